@@ -1,0 +1,1 @@
+"""Questions about loaded files: check, correlate, diff and the laws behind fields."""

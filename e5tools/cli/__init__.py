@@ -1,0 +1,1 @@
+"""The `e5dump` command: one module a command. Only this package prints or exits."""

@@ -1,0 +1,87 @@
+"""The entry point of `e5dump`."""
+
+from __future__ import annotations
+
+import io
+import os
+import sys
+
+import click
+
+from e5tools import __version__
+from e5tools.cli.lazy import LazyGroup
+from e5tools.cli.output import FAILED, Output, examples
+
+_COMMANDS = (
+    "inspect", "hex", "check", "correlate", "diff", "explain",
+    "sweep", "doctor", "cache", "schema", "disasm", "report",
+)  # fmt: skip
+_OWN_OPTIONS = ("-h", "--help", "--version")
+# What a shell reports for a process that SIGINT or SIGPIPE ended.
+_INTERRUPTED, _PIPE_CLOSED = 130, 141
+
+
+class _Root(LazyGroup):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        if args and args[0] not in (*_COMMANDS, *_OWN_OPTIONS) and not ctx.resilient_parsing:
+            args = _with_command(args)
+        return super().parse_args(ctx, args)
+
+    def invoke(self, ctx: click.Context) -> object:
+        # Caught here, since click would turn the first two into exit code 1, which means a finding.
+        try:
+            return super().invoke(ctx)
+        except KeyboardInterrupt:
+            ctx.exit(_INTERRUPTED)
+        except BrokenPipeError:
+            _drop_stdout()
+            ctx.exit(_PIPE_CLOSED)
+        except OSError as error:
+            problem = f"{error.filename}: {error.strerror}" if error.filename else str(error)
+        except MemoryError:
+            problem = "out of memory"
+        _drop_stdout()
+        Output(json=False, redact="--redact" in sys.argv).error(problem)
+        ctx.exit(FAILED)
+
+
+def _with_command(args: list[str]) -> list[str]:
+    """`e5dump PATH` inspects, and `e5dump --json diff A B` is `e5dump diff A B --json`."""
+    flags = next((index for index, arg in enumerate(args) if arg not in ("--json", "--redact")), 0)
+    if args[flags] in _COMMANDS:
+        return [*args[flags:], *args[:flags]]
+    if args[0].isalpha() and not os.path.lexists(args[0]):
+        from difflib import get_close_matches
+
+        if close := get_close_matches(args[0], _COMMANDS, n=1):
+            raise click.UsageError(f"No command or file {args[0]!r}. Did you mean {close[0]!r}?")
+    return ["inspect", *args]
+
+
+def _drop_stdout() -> None:
+    """Keep the flush at exit from failing a second time."""
+    if sys.stdout is sys.__stdout__:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+
+
+@click.group(
+    "e5dump",
+    cls=_Root,
+    modules={name: name for name in _COMMANDS},
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    epilog=examples("e5dump Model.bundle", "e5dump diff old.bundle new.bundle", "e5dump cache scan"),
+)
+@click.version_option(__version__, prog_name="e5dump")
+def cli() -> None:
+    """Read what Apple's Neural Engine compiler writes: E5 bundles, HWX programs and their MIL.
+
+    `e5dump PATH` is short for `e5dump inspect PATH`. The exit code is 0 when nothing was found,
+    1 for a finding, and 2 when the job could not be done.
+    """
+
+
+def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    cli(prog_name="e5dump")

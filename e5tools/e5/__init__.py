@@ -1,0 +1,1 @@
+"""The E5 manifest: bytes in, a frozen `Program` out."""

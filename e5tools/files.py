@@ -1,0 +1,161 @@
+"""Reading and writing files safely: bounded reads, whole-or-nothing writes, confined paths."""
+
+from __future__ import annotations
+
+import codecs
+import errno
+import mmap
+import os
+import stat
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+from e5tools.errors import E5Error, FormatError, LimitError
+
+StrPath = str | os.PathLike[str]
+Buffer = bytes | mmap.mmap
+
+MIB = 1 << 20
+LFS_POINTER = b"version https://git-lfs.github.com/spec/"
+LFS_MESSAGE = "this is a Git LFS pointer, not the file itself; fetch it with `git lfs pull`"
+
+# UTF-32's little-endian mark begins with UTF-16's, so it comes first.
+_BOMS = (
+    (codecs.BOM_UTF8, "utf-8-sig"),
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+)
+
+
+def os_error(error: OSError, path: StrPath) -> E5Error:
+    """Our error for the system's, with the likely cure where there is one."""
+    message = error.strerror or str(error)
+    if error.errno == errno.EPERM:
+        message += "; on macOS, giving your terminal Full Disk Access is the likely cure"
+    elif error.errno == errno.EACCES:
+        message += "; check its owner, mode bits and ACL"
+    return E5Error(message, path=os.fspath(path))
+
+
+def is_litter(name: str) -> bool:
+    """Whether macOS made this file for itself: AppleDouble metadata or Finder's settings."""
+    return name.startswith("._") or name == ".DS_Store"
+
+
+@contextmanager
+def open_regular(path: StrPath) -> Iterator[tuple[int, int]]:
+    """A descriptor and the size of a regular file. A FIFO or a device is refused without blocking."""
+    try:
+        descriptor = os.open(path, os.O_RDONLY | getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_BINARY", 0))
+        try:
+            status = os.fstat(descriptor)
+            if not stat.S_ISREG(status.st_mode):
+                found = "a folder" if stat.S_ISDIR(status.st_mode) else "a pipe, socket or device"
+                raise E5Error(f"expected a regular file, found {found}", path=os.fspath(path))
+            yield descriptor, status.st_size
+        finally:
+            os.close(descriptor)
+    except OSError as error:
+        raise os_error(error, path) from None
+    except E5Error as error:
+        raise error.in_file(os.fspath(path)) from None
+
+
+def check_size(size: int, limit: int, what: str) -> None:
+    if size > limit:
+        raise LimitError(f"{size:,} bytes is over the limit of {limit // MIB} MiB for {what}")
+
+
+def read_bytes(path: StrPath, limit: int, what: str) -> bytes:
+    """A whole file of at most `limit` bytes. `what` names its kind in the error, as in "an E5"."""
+    with open_regular(path) as (descriptor, size):
+        check_size(size, limit, what)
+        data = os.read(descriptor, size)
+        while len(data) < size and (more := os.read(descriptor, size - len(data))):
+            data += more
+        return data
+
+
+def map_file(path: StrPath) -> Buffer:
+    """A read-only mapping of a file, which lasts as long as it is referred to."""
+    with open_regular(path) as (descriptor, size):
+        return mmap.mmap(descriptor, 0, access=mmap.ACCESS_READ) if size else b""
+
+
+def text_encoding(head: bytes) -> str:
+    """The codec for text that starts with `head`: UTF-8, unless a BOM or the NULs of UTF-16 say otherwise."""
+    for mark, codec in _BOMS:
+        if head.startswith(mark):
+            return codec
+    if len(head) >= 4 and head[0] and head[2] and head[1] == head[3] == 0:
+        return "utf-16-le"
+    if len(head) >= 4 and head[1] and head[3] and head[0] == head[2] == 0:
+        return "utf-16-be"
+    return "utf-8"
+
+
+def decode_text(data: bytes) -> str:
+    """Text as an editor on any system saves it, with LF line ends and no BOM."""
+    if data.startswith(LFS_POINTER):
+        raise FormatError(LFS_MESSAGE)
+    codec = text_encoding(data[:4])
+    try:
+        text = data.decode(codec)
+    except UnicodeDecodeError as error:
+        line = error.object[: error.start].count(b"\n") + 1
+        message = f"expected {codec.removesuffix('-sig').upper()} text; save the file as UTF-8"
+        raise FormatError(message, line=line) from None
+    return text.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+
+
+def confined(folder: StrPath, stored: str) -> Path | None:
+    """`folder/stored` for a path taken from a file, or None where it leads out, by `..` or by a link."""
+    try:
+        joined = Path(folder, stored)
+        inside = Path(os.path.realpath(joined)).is_relative_to(os.path.realpath(folder))
+    except (OSError, ValueError):
+        return None
+    return joined if inside and not Path(stored).is_absolute() else None
+
+
+def same_file(one: StrPath, other: StrPath) -> bool:
+    try:
+        return Path(one).samefile(other)
+    except (OSError, ValueError):
+        return False
+
+
+@contextmanager
+def replacing(path: StrPath) -> Iterator[BinaryIO]:
+    """A stream whose content becomes `path` when the block ends well, and is dropped otherwise."""
+    target = Path(os.path.realpath(path))
+    if target.exists() and not target.is_file():
+        raise E5Error("cannot write here: it is not a regular file", path=os.fspath(path))
+    partial = target.with_name(f".{target.name[:200]}.{os.getpid()}.partial")
+    try:
+        try:
+            with partial.open("wb") as stream:
+                yield stream
+                stream.flush()
+                os.fsync(stream.fileno())
+            partial.replace(target)
+        finally:
+            partial.unlink(missing_ok=True)
+    except OSError as error:
+        raise os_error(error, path) from None
+
+
+def write_whole(path: StrPath, content: bytes | str) -> None:
+    with replacing(path) as stream:
+        stream.write(content.encode("utf-8", "backslashreplace") if isinstance(content, str) else content)
+
+
+def packaged(folder: str) -> Path:
+    """`schemas` or `samples`: inside the package when installed, beside it in a checkout."""
+    package = Path(__file__).parent
+    installed = package / "_data" / folder
+    return installed if installed.is_dir() else package.parent / folder

@@ -1,0 +1,1 @@
+"""FlatBuffers in general. Nothing here knows of E5."""

@@ -1,0 +1,1 @@
+"""Text, JSON and HTML from the typed results of the layers below."""

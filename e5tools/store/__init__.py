@@ -1,0 +1,1 @@
+"""Files, bundles and corpora on disk."""

@@ -1,0 +1,51 @@
+"""What tests share: where things are, how to run the command, and what to do when a tool is absent."""
+
+import json
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+from click.testing import CliRunner
+
+from e5tools.cli.main import cli
+
+ROOT = Path(__file__).parent.parent
+SAMPLES = ROOT / "samples"
+SHARED = ROOT.parent / "shared"
+
+
+def require(present, what):
+    """Skip for want of `what`, unless the run is meant to have everything, as `.ci/run` is."""
+    if not present:
+        (pytest.fail if os.environ.get("E5TOOLS_NO_SKIP") else pytest.skip)(f"needs {what}")
+
+
+def shared(relative):
+    """A path under the reference data, which lies beside the checkout."""
+    require(SHARED.is_dir(), "../shared")
+    return SHARED / relative
+
+
+def shared_names(pattern):
+    """Parameters for a test over the reference data. Without it there is one, which `shared` skips."""
+    return sorted(path.relative_to(SHARED).as_posix() for path in SHARED.glob(pattern)) or [pattern]
+
+
+def tool(name):
+    path = shutil.which(name)
+    require(path, name)
+    return path
+
+
+def run(*arguments, code=0):
+    """Run `e5dump` in this process and check its exit code. The result has `stdout` and `stderr`."""
+    result = CliRunner().invoke(cli, [str(argument) for argument in arguments], catch_exceptions=False)
+    assert result.exit_code == code, result.output
+    return result
+
+
+def run_json(*arguments, code=0):
+    document = json.loads(run(*arguments, "--json", code=code).stdout)
+    assert document["json_version"] == 1
+    return document
