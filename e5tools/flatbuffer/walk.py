@@ -1,0 +1,133 @@
+"""Reading a FlatBuffer, or the unnamed part of one, from its bytes alone. All that is found is a guess."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections import defaultdict
+from collections.abc import Hashable, Iterator
+
+from e5tools.errors import FormatError, LimitError
+from e5tools.files import LFS_MESSAGE, LFS_POINTER
+from e5tools.flatbuffer.guess.probe import SMALLEST_BUFFER, Budget, Frame, Probe, frames_in, record_frame
+from e5tools.flatbuffer.guess.survey import Cell, Survey
+from e5tools.flatbuffer.guess.tree import Tree, buffer_node, inline_node
+from e5tools.flatbuffer.nodes import Node
+from e5tools.regions import is_zero
+from e5tools.text import count
+
+__all__ = ["explore", "walk", "walk_record"]
+
+_FIELDS = tuple(field.name for field in dataclasses.fields(Node))
+
+
+def walk(data: bytes) -> Node:
+    """The `buffer` node of any FlatBuffer, plain or size-prefixed, with the buffers nested in it.
+
+    Raises `FormatError` for what is no FlatBuffer, and `LimitError` for one built to exhaust a reader.
+    """
+    budget = Budget(len(data))
+    frames = frames_in(data, 0, len(data), budget)
+    frame = frames[0] if frames else record_frame(data, 0, len(data), budget)
+    if frame is None:
+        raise _refusal(data)
+    node = buffer_node(data, frame, budget)
+    root = node.children[0]
+    if not root.children and not is_zero(data, root.offset + root.size + 4, frame.end):
+        raise FormatError("not a FlatBuffer: the root table is empty, yet data follows", offset=root.offset)
+    return node
+
+
+def walk_record(data: bytes, start: int, end: int) -> Node | None:
+    """The size-prefixed buffer that begins at `start` and ends at or before `end`, if there is one."""
+    end = min(end, len(data))
+    frame = record_frame(data, start, end, Budget(max(0, end - start)))
+    return None if frame is None else buffer_node(data, frame, Budget(frame.end - frame.start))
+
+
+def _refusal(data: bytes) -> FormatError:
+    if data.startswith(LFS_POINTER):
+        return FormatError(LFS_MESSAGE, offset=0)
+    first = int.from_bytes(data[:4], "little")
+    if len(data) < SMALLEST_BUFFER:
+        problem = f"expected at least {SMALLEST_BUFFER} bytes, found {len(data)}"
+    elif not first or first % 4 or first + 4 > len(data):
+        within = count(len(data), "byte")
+        problem = (
+            f"expected a root offset or a size prefix, a multiple of 4 within {within}; found {first:#x}"
+        )
+    else:
+        return FormatError("not a FlatBuffer: the root offset leads to no table with a vtable", offset=first)
+    return FormatError(f"not a FlatBuffer: {problem}", offset=0)
+
+
+def explore(data: bytes, buffer: Node) -> None:
+    """Resolve in place each `unread` node of a buffer that a schema has decoded, but not of those in it."""
+    named = list(_own_nodes(buffer))
+    unread = [node for node in named if node.kind == "unread"]
+    if not unread:
+        return
+    frame = Frame(buffer.offset, min(buffer.offset + buffer.size, len(data)), buffer.size_prefixed)
+    try:
+        tree = Tree(_survey_around(Probe(data, frame, Budget(buffer.size)), named))
+        found = [
+            tree.field(node.offset, node.name, node.slot, 0) if _inside(node, frame) else _raw(data, node)
+            for node in unread
+        ]
+    except LimitError:
+        found = [_raw(data, node) for node in unread]
+    for node, guess in zip(unread, found, strict=True):
+        for name in _FIELDS:
+            setattr(node, name, getattr(guess, name))
+
+
+def _inside(node: Node, frame: Frame) -> bool:
+    return node.size > 0 and frame.start <= node.offset and node.offset + node.size <= frame.end
+
+
+def _raw(data: bytes, node: Node) -> Node:
+    return inline_node(data, "struct", node.name, node.offset, node.size, node.slot)
+
+
+def _own_nodes(buffer: Node) -> Iterator[Node]:
+    pending = list(buffer.children)
+    seen: set[int] = set()
+    while pending:
+        node = pending.pop()
+        if node.kind not in ("scalar", "buffer") and id(node) not in seen:
+            seen.add(id(node))
+            yield node
+            pending += node.children
+
+
+def _survey_around(probe: Probe, named: list[Node]) -> Survey:
+    """A survey in which the named objects own their bytes and each unread slot is a column."""
+    survey = Survey(probe)
+    columns: dict[Hashable, dict[int, Cell]] = defaultdict(dict)
+    for node in named:
+        if node.kind not in ("table", "string", "vector") or not _inside(node, probe.frame):
+            continue
+        if node.offset not in survey.objects:
+            survey.objects[node.offset] = "string" if node.kind == "string" else "named"
+            layout = probe.table(node.offset) if node.kind == "table" and node.size >= 4 else None
+            if layout:
+                survey.claim_table(node.offset, layout)
+            else:
+                probe.budget.spend(node.size >> 6, node.offset)
+                survey.claim(node.offset, node.offset + node.size)
+        if node.kind == "table":
+            for child, cell in _cells(probe, node):
+                columns[node.type_name or node.offset, child.slot][cell.position] = cell
+    for cells in columns.values():
+        survey.add_column(list(cells.values()), 0)
+    return survey
+
+
+def _cells(probe: Probe, table: Node) -> Iterator[tuple[Node, Cell]]:
+    for previous, child in zip([None, *table.children], table.children, strict=False):
+        if child.kind == "unread" and _inside(child, probe.frame):
+            before = tag = None
+            if previous and previous.slot is not None and previous.slot + 1 == child.slot:
+                before = previous.offset if previous.pointer is None else previous.pointer
+                if previous.pointer is None and previous.size < 4 and _inside(previous, probe.frame):
+                    tag = probe.data[before]
+            yield child, Cell(child.offset, child.size, before, tag)
