@@ -85,7 +85,7 @@ class Enum(NamedTuple):
 
 
 class Schema:
-    """A parsed schema. Definitions are keyed by their bare name, or by `Name.Space.Name` where two share it."""
+    """A parsed schema. A definition's key is its bare name, or its full one where two share that."""
 
     def __init__(
         self,

@@ -1,0 +1,31 @@
+"""What the numbers and names in an E5 stand for: chips, element types and backends."""
+
+from __future__ import annotations
+
+SYNTHETIC_KEY = "e5tools-synthetic"
+"""The build-info key in every file that our writer makes for a user."""
+SOURCE_KEY = "input-file-path"
+
+# The first three have been seen in real files. The rest are Asahi Linux's numbers for those SoCs.
+OBSERVED_CHIPS = {0x8103: "M1", 0x6002: "M1 Ultra", 0x6021: "M2 Max"}
+CHIPS = OBSERVED_CHIPS | {
+    0x6000: "M1 Pro", 0x6001: "M1 Max", 0x8112: "M2", 0x6020: "M2 Pro", 0x6022: "M2 Ultra",
+    0x8122: "M3", 0x6030: "M3 Pro", 0x6031: "M3 Max", 0x6032: "M3 Ultra",
+    0x8132: "M4", 0x6040: "M4 Pro", 0x6041: "M4 Max", 0x8142: "M5",
+}  # fmt: skip
+
+# By (component type, component pack). The schema's DataType says how far each is known.
+TESTED_DTYPES = {(4, 3): "fp16", (4, 6): "fp32", (1, 6): "int32"}
+DTYPES = TESTED_DTYPES | {
+    (1, 0): "int8", (1, 3): "int16", (0, 0): "uint8", (0, 3): "uint16", (0, 6): "uint32",
+}  # fmt: skip
+
+BACKENDS = {
+    "AneInference": "ane",
+    "BnnsCpuInference": "cpu", "CpuInference": "cpu", "EirInference": "cpu",
+    "MlcCpuInference": "cpu", "E5MinimalCpu": "cpu",
+    "MpsGraphInference": "gpu",
+    # These convert or order what enters and leaves a graph; they are no part of the model's compute.
+    "Cast": "glue", "Quant": "glue", "Dequant": "glue", "Barrier": "glue",
+}  # fmt: skip
+"""Where each kind of operation runs. Any other kind has the backend `unknown`."""

@@ -1,0 +1,220 @@
+"""Decoded values to the typed `Program`."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from e5tools.e5 import names
+from e5tools.e5.model import Block, Function, Operand, Operation, Platform, Program, Section
+from e5tools.e5.records import NOTHING, Decoded, decode, table, tables
+from e5tools.e5.schema import Layout, layout_of
+from e5tools.errors import LimitError
+from e5tools.flatbuffer.decode import Values, work_limit
+from e5tools.flatbuffer.schema import Schema
+from e5tools.frozen import EMPTY, FrozenMap
+
+OPERATION_NAME = re.compile(r"(.*)__Op([0-9]+)_(.*)", re.DOTALL)
+_SIGN = 1 << 63
+_MAX_WARNINGS = 100
+
+
+def parse_e5(data: bytes, path: str | None = None, schema: Schema | None = None) -> Program:
+    return build_program(decode(data, layout_of(schema)), path)
+
+
+def build_program(decoded: Decoded, path: str | None = None) -> Program:
+    layout, symbols = decoded.layout, decoded.symbols
+    header = decoded.root["header"]
+    sections = tuple(
+        [
+            Section(item.get("name", ""), item.get("size", 0), bool(item.get("stored")))
+            for item in decoded.sections
+        ]
+    )
+    warnings = [*decoded.doubts]
+    operands, operations, functions = [], [], []
+    build_info: dict[str, str] = {}
+    for index, (_, record, role) in decoded.records.items():
+        assert isinstance(record, Values)
+        if role == "operand":
+            operands.append(_operand(index, symbols[index], record, sections, layout, warnings))
+        elif role == "operation":
+            operations.append(_operation(index, record, decoded, warnings))
+        elif role == "function":
+            functions.append(_function(index, symbols[index], record))
+        elif role == "build_info":
+            _add_build_info(record, build_info, warnings)
+
+    version = header.get("version_major", 0), header.get("version_minor", 0)
+    if version != layout.version:
+        known = "{}.{}".format(*layout.version)
+        warnings.insert(
+            0, f"version {version[0]}.{version[1]} is not the known {known}: fields may mean other things"
+        )
+    platform = header.get("platform", 0)
+    if platform not in names.CHIPS:
+        warnings.append(f"platform {platform:#x} is no chip that is known here")
+    new_slots: set[str] = set()
+    for plan in decoded.plans:
+        new_slots.update(plan.new_slots)
+        warnings += plan.doubts
+    _check_references(decoded, operands, operations, functions, warnings)
+    warnings = list(dict.fromkeys(warnings))
+    if len(warnings) > _MAX_WARNINGS:
+        warnings[_MAX_WARNINGS:] = [f"and {len(warnings) - _MAX_WARNINGS:,} more warnings"]
+    return Program(
+        path,
+        names.SYNTHETIC_KEY in build_info,
+        version,
+        Platform(platform, names.CHIPS.get(platform)),
+        FrozenMap(build_info),
+        sections,
+        tuple(operands),
+        tuple(operations),
+        tuple(functions),
+        FrozenMap(_extra(decoded)) if layout.extra else EMPTY,
+        tuple(sorted(new_slots)),
+        tuple(warnings),
+        decoded.data,
+    )
+
+
+def _operand(
+    index: int,
+    symbol: Values,
+    record: Values,
+    sections: tuple[Section, ...],
+    layout: Layout,
+    warnings: list[str],
+) -> Operand:
+    name, place, offset = symbol.get("name", ""), symbol.get("section", 0), symbol.get("offset", 0)
+    section = sections[place].name if 0 <= place < len(sections) else None
+    desc = table(record.get("desc"))
+    role = layout.table_roles.get(desc.plan.table.name) if desc is not NOTHING else None
+    if role == "SurfaceDesc":
+        return Operand(index, name, "surface", section, offset)
+    if role != "TensorDesc":
+        warnings.append(f"operand {name} is of an unknown kind ({record.get('desc_type', 0)})")
+        return Operand(index, name, "unknown", section, offset)
+    pair = desc.get("dtype")
+    code = None if pair is None else (pair.get("component_type", 0), pair.get("component_pack", 0))
+    dtype = names.DTYPES.get(code) if code else None
+    if code not in names.TESTED_DTYPES:
+        standing = f"is taken for {dtype} by analogy" if dtype else "is unknown"
+        warnings.append(f"element type {code} {standing}" if code else f"operand {name} has no element type")
+    strides = desc.get("strides") or ()
+    if strides and max(strides) >= _SIGN:
+        strides = tuple(stride - 2 * _SIGN if stride >= _SIGN else stride for stride in strides)
+    shape = desc.get("shape") or ()
+    return Operand(index, name, "tensor", section, offset, dtype, code, shape, strides, desc.get("size", 0))
+
+
+def _operation(index: int, record: Values, decoded: Decoded, warnings: list[str]) -> Operation:
+    name, opcode = decoded.symbols[index].get("name", ""), record.get("opcode", 0)
+    frame = record.get("frame") or NOTHING
+    known = decoded.layout.opcodes.get(opcode)
+    parts = OPERATION_NAME.fullmatch(name)
+    kind = parts[3] if parts else known or name.rpartition("_")[2]
+    if known is None:
+        warnings.append(f"opcode {opcode} ({kind}) is unknown, and so are its attributes")
+    found = decoded.records.get(frame.get("attributes", 0))
+    attributes = table(found.root) if found and found.role == "attributes" else NOTHING
+    companion, entry = attributes.get("companion"), attributes.get("entry")
+    return Operation(
+        index,
+        name,
+        opcode,
+        kind,
+        names.BACKENDS.get(kind) or names.BACKENDS.get(known or "", "unknown"),
+        companion if isinstance(companion, str) else None,
+        entry if isinstance(entry, str) else None,
+        *_lists(frame),
+    )
+
+
+def _lists(values: Values) -> tuple[tuple[int, ...], tuple[int, ...], tuple[int, ...]]:
+    return values.get("inputs") or (), values.get("outputs") or (), values.get("inouts") or ()
+
+
+def _function(index: int, symbol: Values, record: Values) -> Function:
+    blocks = tuple(
+        [Block(block.get("operations") or (), *_lists(block)) for block in record.get("blocks") or ()]
+    )
+    operations = tuple([operation for block in blocks for operation in block.operations])
+    return Function(index, symbol.get("name", ""), *_lists(record), operations, blocks)
+
+
+def _add_build_info(record: Values, build_info: dict[str, str], warnings: list[str]) -> None:
+    for entry in record.get("entries") or ():
+        key, value = entry.get("key") or "", entry.get("value") or ""
+        if build_info.setdefault(key, value) != value:
+            warnings.append(f"the build info has {key} twice; its other value is {value}")
+
+
+def _check_references(
+    decoded: Decoded,
+    operands: list[Operand],
+    operations: list[Operation],
+    functions: list[Function],
+    warnings: list[str],
+) -> None:
+    """Warn of references that lead nowhere, and refuse ones that would make any listing of the file huge."""
+    sizes = {
+        item.id: len(item.name) + len(item.section or "") + 8 * len(item.shape or ()) for item in operands
+    }
+    operation_sizes: dict[int, int] = {}
+    work = sum(sizes.values())
+    users: list[Operation | Function] = [*operations, *functions]
+    for user in users:
+        size = len(user.name)
+        for target in user.inputs + user.outputs + user.inouts:
+            if target not in sizes:
+                warnings.append(f"{user.name[:200]} refers to symbol {target}, which is no operand")
+            size += sizes.get(target, 0) + len(user.name)
+        if isinstance(user, Operation):
+            operation_sizes[user.id] = size + len(user.companion or "") + len(user.entry or "")
+            work += operation_sizes[user.id]
+            continue
+        work += size
+        for target in user.operations:
+            if target not in operation_sizes:
+                warnings.append(f"{user.name[:200]} refers to symbol {target}, which is no operation")
+            work += operation_sizes.get(target, 0)
+    if work > work_limit(len(decoded.data)):
+        raise LimitError(
+            "the file refers to its operands far more often than its size allows", offset=decoded.root.at
+        )
+
+
+def _extra(decoded: Decoded) -> Iterator[tuple[str, object]]:
+    yield from _extra_in(decoded.root, "", decoded.layout)
+    used: set[str] = set()
+    for index, record in decoded.records.items():
+        name = decoded.symbols[index].get("name", "")
+        yield from _extra_in(
+            table(record.root), f"{name}#{index}." if name in used else f"{name}.", decoded.layout
+        )
+        used.add(name)
+
+
+def _extra_in(values: Values, prefix: str, layout: Layout) -> Iterator[tuple[str, object]]:
+    for slot in values.plan.slots:
+        if slot.field is None:
+            continue
+        value, path = values[slot.key], prefix + slot.field.name
+        if isinstance(value, Values):
+            yield from _extra_in(value, f"{path}.", layout)
+        elif isinstance(value, tuple) and value and isinstance(value[0], Values):
+            for index, item in enumerate(tables(value)):
+                if item is not NOTHING:
+                    yield from _extra_in(item, f"{path}[{index}].", layout)
+        elif value is not None and (values.plan.table.name, slot.field.name) in layout.extra:
+            yield path, _frozen(value)
+
+
+def _frozen(value: Any) -> object:
+    if isinstance(value, dict):
+        return FrozenMap({key: _frozen(item) for key, item in value.items()})
+    return tuple(_frozen(item) for item in value) if isinstance(value, tuple) else value

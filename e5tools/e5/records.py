@@ -1,0 +1,191 @@
+"""An E5's outer tables, and the record of each symbol, as plain values."""
+
+from __future__ import annotations
+
+import struct
+from typing import Any, NamedTuple
+
+from e5tools.e5.schema import Layout, is_reliable, layout_of
+from e5tools.errors import FormatError
+from e5tools.files import MIB, Buffer, check_size
+from e5tools.flatbuffer.decode import Damage, Reader, Values, u32_at
+from e5tools.flatbuffer.plans import Plan
+
+MAX_SIZE = 64 * MIB
+NOTHING: Any = {}
+"""Stands in for a table that is absent or damaged."""
+
+
+class Record(NamedTuple):
+    start: int
+    """Where its size prefix lies in the file."""
+    root: Values | Damage
+    role: str
+    """`function`, `operand`, `operation`, `attributes`, `build_info`, or `other` for a user's own."""
+
+
+class Decoded(NamedTuple):
+    data: bytes
+    layout: Layout
+    root: Values
+    sections: list[Values]
+    symbols: list[Values]
+    extents: dict[int, tuple[int, int]]
+    """Where the bytes of each stored section start and end, by its index."""
+    records: dict[int, Record]
+    """By symbol."""
+    plans: list[Plan]
+    doubts: list[str]
+
+
+def has_magic(data: Buffer) -> bool:
+    """Whether the root's header has the magic. Nothing else tells an E5: one more field would move any offset."""
+    layout = layout_of(None)
+
+    def field(table: int, slot: int) -> int:
+        vtable: int = table - struct.unpack_from("<i", data, table)[0]
+        if vtable < 0 or struct.unpack_from("<H", data, vtable)[0] < 6 + 2 * slot:
+            raise struct.error
+        offset: int = struct.unpack_from("<H", data, vtable + 4 + 2 * slot)[0]
+        if not offset:
+            raise struct.error
+        return table + offset
+
+    try:
+        header = field(u32_at(data, 0)[0], layout.field("Program", "header").slot)
+        magic = field(header + u32_at(data, header)[0], layout.field("Header", "magic").slot)
+        return bool(struct.unpack_from("<H", data, magic)[0] == layout.magic)
+    except struct.error:
+        return False
+
+
+def table(value: object) -> Values:
+    return value if type(value) is Values else NOTHING  # type: ignore[no-any-return]
+
+
+def tables(value: object) -> list[Values]:
+    """A vector of tables. A damaged one keeps its place, since indexes are references."""
+    return [item if type(item) is Values else NOTHING for item in value] if type(value) is tuple else []
+
+
+def decode(data: bytes, layout: Layout, *, tolerant: bool = False) -> Decoded:
+    """With `tolerant`, damage below the root takes a value's place instead of being raised."""
+    check_size(len(data), MAX_SIZE, "an E5")
+    return decode_with(Reader(data, layout.planner, tolerant=tolerant), layout)
+
+
+def decode_with(reader: Reader, layout: Layout) -> Decoded:
+    """As `decode`, with the tables read by `reader`."""
+    data = reader.data
+    root = reader.root(layout.tables["Program"], 0, len(data))
+    header = table(root.get("header"))
+    if header.get("magic") != layout.magic and not reader.tolerant:
+        found = f"{header['magic']:#x}" if "magic" in header else "none"
+        at = header.position("magic") if header else root.at
+        message = f"not an E5: expected the magic {layout.magic:#x}, found {found}"
+        raise FormatError(message, offset=at, field="header.magic")
+    sections, symbols = tables(root.get("sections")), tables(table(root.get("symtab")).get("symbols"))
+    decoded = Decoded(data, layout, root, sections, symbols, {}, {}, [], reader.doubts)
+    _find_extents(decoded, reader.tolerant)
+    _RecordFinder(decoded, reader).read_all()
+    decoded.plans.extend(reader.plans.values())
+    return decoded
+
+
+def _find_extents(decoded: Decoded, tolerant: bool) -> None:
+    stored = tables(decoded.root.get("section_data"))
+    for index, section in enumerate(decoded.sections):
+        if not section.get("stored"):
+            continue
+        entry = section.get("data_index", 0)
+        if not 0 <= entry < len(stored):
+            message = f"expected an index below {len(stored)}, found {entry}"
+            error = FormatError(message, offset=section.position("data_index"))
+            if not tolerant:
+                raise error.under(f"sections[{index}].data_index")
+            if "data_index" in section:
+                section["data_index"] = Damage(error)
+        elif type(content := stored[entry].get("bytes")) is bytes:
+            pointer = stored[entry].position("bytes")
+            start = pointer + u32_at(decoded.data, pointer)[0] + 4
+            decoded.extents[index] = start, start + len(content)
+
+
+class _RecordFinder:
+    def __init__(self, decoded: Decoded, reader: Reader) -> None:
+        self._decoded = decoded
+        self._reader = reader
+        names = [section.get("name") for section in decoded.sections]
+        descriptors = decoded.layout.descriptors
+        self._descriptors = names.index(descriptors) if descriptors in names else None
+
+    def read_all(self) -> None:
+        layout, symbols = self._decoded.layout, self._decoded.symbols
+        roles = {layout.function: "function", layout.operand: "operand", layout.operation: "operation"}
+        operations = []
+        for index, symbol in enumerate(symbols):
+            if symbol is NOTHING:
+                continue
+            kind, name = symbol.get("type", 0), symbol.get("name")
+            # A tensor or a function may be called `build_info` too, so the type decides first.
+            if name in layout.by_symbol_name and (kind not in roles or self._is_misfiled(symbol, name)):
+                of = layout.by_symbol_name[name]
+                self._read(index, of, "build_info" if of == layout.tables["BuildInfo"] else "other")
+            elif kind in roles:
+                self._read(index, layout.by_symbol_type[kind], roles[kind])
+                if kind == layout.operation:
+                    operations.append(index)
+            elif kind in layout.by_symbol_type:
+                self._read(index, layout.by_symbol_type[kind], "other")
+        for index in operations:
+            kernel = table(self._decoded.records[index].root)
+            target = table(kernel.get("frame")).get("attributes", 0)
+            # An absent field reads as symbol 0, which then has a record of another kind.
+            if 0 <= target < len(symbols) and symbols[target] and target not in self._decoded.records:
+                self._read(
+                    target, layout.by_opcode.get(kernel.get("opcode", 0), layout.unknown), "attributes"
+                )
+
+    def _is_misfiled(self, symbol: Values, name: str) -> bool:
+        """Whether a symbol lies in the section named after it, as the build info does whatever its type."""
+        section = symbol.get("section", 0)
+        sections = self._decoded.sections
+        return 0 <= section < len(sections) and sections[section].get("name") == f"__{name}__"
+
+    def _read(self, index: int, of: str, role: str) -> None:
+        decoded = self._decoded
+        symbol = decoded.symbols[index]
+        start = -1
+        try:
+            start, limit = self._place(symbol, role)
+            decoded.records[index] = Record(start, self._reader.record(of, start, limit), role)
+        except FormatError as error:
+            self._reader.spend(256, symbol.at)
+            name = symbol.get("name")
+            name = name[:200] if isinstance(name, str) and name else f"symbol {index}"
+            if role in ("attributes", "other") and not is_reliable(self._reader.planner.types[of].table):
+                decoded.doubts.append(f"{name} has no record that can be read ({error.detail})")
+            elif self._reader.tolerant:
+                decoded.records[index] = Record(start, Damage(error), role)
+            else:
+                raise error.under(name) from None
+
+    def _place(self, symbol: Values, role: str) -> tuple[int, int]:
+        """Where a symbol's record starts, and where its section ends."""
+        extents = self._decoded.extents
+        if role == "operand":
+            section, key = self._descriptors, "descriptor_offset"
+            if section is None or section not in extents:
+                message = f"expected a stored section {self._decoded.layout.descriptors} for its descriptor"
+                raise FormatError(message, offset=symbol.position(key))
+        else:
+            section, key = symbol.get("section", 0), "offset"
+            if section not in extents:
+                message = f"expected the index of a stored section, found {section}"
+                raise FormatError(message, offset=symbol.position("section"))
+        start, end = extents[section]
+        offset = symbol.get(key, 0)
+        if not 0 <= offset <= end - start - 4:
+            message = f"expected a record within its section's {end - start} bytes, found it at {offset}"
+            raise FormatError(message, offset=symbol.position(key))
+        return start + offset, end

@@ -1,0 +1,256 @@
+"""The bounds-checked reader: a FlatBuffer and its schema in, plain values out.
+
+A table becomes a `Values`, a vector a tuple (bytes for `[ubyte]`), a struct a dict. An absent field has no
+key. A field that is present but left unread, such as a union of unknown type, has the value None.
+"""
+
+from __future__ import annotations
+
+import struct
+from typing import Any, NamedTuple
+
+from e5tools.errors import E5Error, FormatError, LimitError
+from e5tools.files import MIB
+from e5tools.flatbuffer.plans import TABLE_COST, Plan, Planner, Pointer, TableType
+from e5tools.flatbuffer.schema import SCALARS, Field, Type
+
+MAX_DEPTH = 64
+MAX_WORK = 320 * MIB
+
+u32_at = struct.Struct("<I").unpack_from
+i32_at = struct.Struct("<i").unpack_from
+
+
+class Values(dict[str, Any]):
+    """A table's fields, with where the table lies and how it was read."""
+
+    __slots__ = ("at", "plan")
+    at: int
+    plan: Plan
+
+    def position(self, key: str) -> int:
+        """Where a field lies; where the table does if the field is absent."""
+        return self.at + next((slot.offset for slot in self.plan.slots if slot.key == key), 0)
+
+
+class Damage(NamedTuple):
+    """What a tolerant reader leaves in place of a value that it cannot read."""
+
+    error: E5Error
+
+
+def work_limit(size: int) -> int:
+    """Offsets can be shared, so a small file can describe gigabytes. Honest files need 3 to 5 times their size."""
+    return min(4 * MIB + 16 * size, MAX_WORK)
+
+
+class Reader:
+    """Reads the buffers in `data`, all against one allowance of work."""
+
+    __slots__ = ("data", "depth", "doubts", "end", "left", "planner", "plans", "start", "tolerant")
+
+    def __init__(self, data: bytes, planner: Planner, *, tolerant: bool = False) -> None:
+        self.data = data
+        self.planner = planner
+        self.tolerant = tolerant
+        self.left = work_limit(len(data))
+        self.start, self.end, self.depth = 0, len(data), 0
+        self.plans: dict[int, Plan] = {}
+        """The plans used so far."""
+        self.doubts: list[str] = []
+
+    def root(self, table: str, start: int, end: int) -> Values:
+        """The root of the buffer that fills `start` to `end`."""
+        self.start, self.end, self.depth = start, end, 0
+        if start + 4 > end:
+            raise self._outside("a root offset", start, start)
+        return self._table(start, start + u32_at(self.data, start)[0], self.planner.types[table])
+
+    def record(self, table: str, start: int, limit: int) -> Values:
+        """The root of the size-prefixed buffer at `start`, which must end by `limit`."""
+        if start + 4 > limit:
+            raise FormatError(
+                "expected a record's size, found the end of its section", offset=min(start, limit)
+            )
+        size = u32_at(self.data, start)[0]
+        if size > limit - start - 4:
+            message = f"expected a record of at most {limit - start - 4} bytes, found a size of {size}"
+            raise FormatError(message, offset=start)
+        return self.root(table, start + 4, start + 4 + size)
+
+    def spend(self, work: int, at: int) -> None:
+        self.left -= work
+        if self.left < 0:
+            limit = work_limit(len(self.data)) // MIB
+            raise LimitError(f"the file decodes to over {limit} MiB, the limit for its size", offset=at)
+
+    def _outside(self, what: str, source: int, at: int) -> FormatError:
+        bounds = f"{self.start:#x} to {self.end:#x}"
+        return FormatError(
+            f"expected {what} within the buffer ({bounds}), found it at {at:#x}", offset=source
+        )
+
+    def _table(self, source: int, at: int, of: TableType) -> Values:
+        data, end = self.data, self.end
+        if at + 4 > end or at - source < 4:
+            raise self._outside("a table", source, at)
+        vtable = at - i32_at(data, at)[0]
+        if not self.start <= vtable <= end - 4:
+            raise self._outside("a vtable", at, vtable)
+        vtable_end = vtable + data[vtable] + (data[vtable + 1] << 8)
+        if vtable_end > end:
+            raise self._outside("the vtable's end", vtable, vtable_end)
+        raw = data[vtable:vtable_end]
+        plan = of.plans.get(raw)
+        if plan is None:
+            self.spend(16 * len(raw), at)
+            plan = self.planner.plan(of, raw, vtable)
+        if at + plan.size > end:
+            raise self._outside("the table's end", at, at + plan.size)
+        self.left -= plan.cost
+        if self.left < 0:
+            self.spend(0, at)
+        self.plans[id(plan)] = plan
+        values = Values(zip(plan.keys, plan.unpack(data, at)))  # noqa: B905 - `strict` doubles the cost
+        values.at = at
+        values.plan = plan
+        if plan.pointers:
+            self._follow(values, at, plan)
+        return values
+
+    def _follow(self, values: Values, at: int, plan: Plan) -> None:
+        depth = self.depth = self.depth + 1
+        if depth > MAX_DEPTH:
+            raise LimitError(f"tables nest over {MAX_DEPTH} deep", offset=at)
+        for pointer in plan.pointers:
+            key, offset, kind, argument, _ = pointer
+            source = at + offset
+            try:
+                if kind == "string":
+                    values[key] = self._string(source, source + values[key])
+                elif kind == "scalars":
+                    values[key] = self._scalars(source, source + values[key], *argument)
+                elif kind == "table":
+                    values[key] = self._table(source, source + values[key], argument)
+                elif kind == "tables":
+                    values[key] = self._tables(source, source + values[key], argument)
+                elif kind == "bytes":
+                    first = source + values[key] + 4
+                    values[key] = self.data[first : first + self._length(source, first - 4, 1)]
+                else:
+                    values[key] = self._other(values, source, pointer)
+            except FormatError as error:
+                values[key] = self._failed(error, plan, pointer.field)
+                self.depth = depth
+        self.depth = depth - 1
+
+    def _failed(self, error: FormatError, plan: Plan, field: Field) -> Damage | None:
+        self.spend(TABLE_COST, error.offset or 0)
+        if (plan.table.name, field.name) in self.planner.doubtful:
+            self.doubts.append(
+                f"{plan.table.name}.{field.name} is not a {field.type} here, and is left unread"
+            )
+            return None
+        if self.tolerant:
+            return Damage(error)
+        raise error.under(field.name) from None
+
+    def _length(self, source: int, at: int, width: int, cost: int = 0) -> int:
+        if at + 4 > self.end or at - source < 4:
+            raise self._outside("a vector", source, at)
+        length: int = u32_at(self.data, at)[0]
+        if at + 4 + length * width > self.end:
+            room = (self.end - at - 4) // width
+            raise FormatError(f"expected a length of at most {room}, found {length}", offset=at)
+        self.left -= length * (width + cost)
+        if self.left < 0:
+            self.spend(0, at)
+        return length
+
+    def _string(self, source: int, at: int) -> str:
+        data = self.data
+        if at + 4 > self.end or at - source < 4:
+            raise self._outside("a string", source, at)
+        length = u32_at(data, at)[0]
+        stop = at + 4 + length
+        if stop >= self.end:
+            room = max(self.end - at - 5, 0)
+            raise FormatError(
+                f"expected a string of at most {room} bytes, found a length of {length}", offset=at
+            )
+        if data[stop]:
+            raise FormatError(
+                f"expected a NUL after a string of {length} bytes, found {data[stop]:#04x}", offset=at
+            )
+        self.left -= length
+        if self.left < 0:
+            self.spend(0, at)
+        return data[at + 4 : stop].decode("utf-8", "surrogateescape")
+
+    def _scalars(self, source: int, at: int, code: str, width: int) -> tuple[Any, ...]:
+        length = self._length(source, at, width, 8)
+        return struct.unpack_from(f"<{length}{code}", self.data, at + 4) if length else ()
+
+    def _tables(self, source: int, at: int, of: TableType) -> tuple[Any, ...]:
+        tables: list[Values | Damage] = []
+        length = self._length(source, at, 4, 28)
+        if length * TABLE_COST > self.left:
+            self.spend(length * TABLE_COST, at)
+        for offset in struct.unpack_from(f"<{length}I", self.data, at + 4):
+            at += 4
+            try:
+                tables.append(self._table(at, at + offset, of))
+            except FormatError as error:
+                if not self.tolerant:
+                    raise error.under(f"[{len(tables)}]") from None
+                self.spend(4 * TABLE_COST, at)
+                tables.append(Damage(error))
+        return tuple(tables)
+
+    def _other(self, values: Values, source: int, pointer: Pointer) -> Any:
+        """Structs, unions, and vectors of those and of strings."""
+        of = pointer.field.type
+        if of.kind == "struct":
+            return self._inline(source, of)
+        at = source + values[pointer.key]
+        tag = next((slot for slot in values.plan.slots if slot.number == pointer.field.slot - 1), None)
+        tags = values.get(tag.key) if tag else None
+        if of.element is None:
+            return self._member(source, at, of, tags)
+        width = self.planner.schema.inline_size(of.element)
+        length = self._length(source, at, width, TABLE_COST)
+        places = range(at + 4, at + 4 + length * width, width)
+        if of.element.kind == "struct":
+            return tuple(self._inline(place, of.element) for place in places)
+        if of.element.kind == "string":
+            return tuple(self._string(place, place + u32_at(self.data, place)[0]) for place in places)
+        if not isinstance(tags, bytes | tuple) or len(tags) != length:
+            raise FormatError(f"expected {length} tags for a vector of unions", offset=at)
+        return tuple(
+            self._member(place, place + u32_at(self.data, place)[0], of.element, tag)
+            for place, tag in zip(places, tags, strict=True)
+        )
+
+    def _member(self, source: int, at: int, union: Type, tag: int | None) -> Any:
+        member = self.planner.schema.enums[union.name].member(tag or 0)
+        if member is None or member.type is None:
+            return None
+        if member.type.kind == "table":
+            return self._table(source, at, self.planner.types[member.type.name])
+        if member.type.kind == "string":
+            return self._string(source, at)
+        if at + self.planner.schema.inline_size(member.type) > self.end:
+            raise self._outside("a struct", source, at)
+        return self._inline(at, member.type)
+
+    def _inline(self, at: int, of: Type) -> Any:
+        schema = self.planner.schema
+        self.spend(16, at)
+        if of.kind == "scalar":
+            return struct.unpack_from("<" + SCALARS[of.name], self.data, at)[0]
+        if of.element:
+            width = schema.inline_size(of.element)
+            return tuple(self._inline(at + index * width, of.element) for index in range(of.length))
+        return {
+            field.name: self._inline(at + field.slot, field.type) for field in schema.structs[of.name].fields
+        }

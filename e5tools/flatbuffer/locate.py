@@ -1,0 +1,152 @@
+"""Decoded values to a `Node` tree: the same content, with the position of every part."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from e5tools.errors import E5Error
+from e5tools.flatbuffer.decode import Damage, Reader, Values, i32_at, u32_at
+from e5tools.flatbuffer.nodes import Node, slot_name
+from e5tools.flatbuffer.plans import Planner, Slot
+from e5tools.flatbuffer.schema import Field, Schema, Type
+from e5tools.flatbuffer.walk import explore
+
+OPEN_WIDTH = "open_width"
+"""The attribute of an integer that is declared at its narrowest. Its width is taken from the vtable."""
+
+
+def damage_node(name: str, error: E5Error, pointer: int | None = None) -> Node:
+    return Node("damage", name, error.offset or 0, 4, error.message, pointer=pointer)
+
+
+def read_buffer(data: bytes, schema: Schema, *, tolerant: bool = False) -> Node:
+    """Any FlatBuffer, plain or size-prefixed, by a schema that has a root type."""
+    if schema.root is None:
+        raise E5Error("the schema has no root_type")
+    reader = Reader(data, Planner(schema), tolerant=tolerant)
+    prefixed = len(data) >= 12 and u32_at(data, 0)[0] == len(data) - 4
+    root = reader.root(schema.root, 4 if prefixed else 0, len(data))
+    return Locator(data, schema).buffer("", root, 0, len(data), size_prefixed=prefixed)
+
+
+class Locator:
+    def __init__(self, data: bytes, schema: Schema) -> None:
+        self._data = data
+        self._schema = schema
+        self._start = 0
+        self._unread = False
+
+    def buffer(self, name: str, root: Values, start: int, end: int, *, size_prefixed: bool) -> Node:
+        """The buffer from `start` to `end`. What lies under its unnamed slots is guessed."""
+        self._start, self._unread = start, False
+        pointer = start + 4 * size_prefixed
+        buffer = Node("buffer", name, start, end - start, size_prefixed=size_prefixed)
+        buffer.type_name = root.plan.table.name
+        buffer.children.append(self._table("", root, pointer))
+        identifier = self._schema.identifier
+        if identifier and self._data[pointer + 4 : pointer + 8] == identifier.encode("utf-8", "replace"):
+            buffer.value = identifier
+        if self._unread:
+            explore(self._data, buffer)
+        return buffer
+
+    def _table(self, name: str, values: Values, pointer: int) -> Node:
+        data, at = self._data, values.at
+        vtable = at - i32_at(data, at)[0]
+        children = []
+        for slot in values.plan.slots:
+            value = values[slot.key] if slot.field else None
+            if slot.field is None or value is None:
+                label = slot.field.name if slot.field else slot_name(slot.number)
+                child = Node("unread", label, at + slot.offset, slot.room, guess=True)
+                self._unread = True
+            elif slot.field.type.kind == "scalar":
+                child = self._scalar(slot, slot.field, at + slot.offset, value)
+            else:
+                child = self._value(slot.field.name, self._held(values, slot.field), at + slot.offset, value)
+            child.slot = slot.number
+            children.append(child)
+        extent = (vtable, data[vtable] | data[vtable + 1] << 8)
+        return Node(
+            "table", name, at, values.plan.size, None, children, None, pointer, values.plan.table.name, extent
+        )
+
+    def _scalar(self, slot: Slot, field: Field, at: int, value: Any) -> Node:
+        width = slot.width
+        if OPEN_WIDTH in field.attributes and type(value) is int and value >= 0:
+            while 2 * width <= min(slot.room, 8) and (at - self._start) % (2 * width) == 0:
+                width *= 2
+            value |= int.from_bytes(self._data[at + slot.width : at + width], "little") << 8 * slot.width
+        return Node("scalar", field.name, at, width, value, type_name=field.type.enum or field.type.name)
+
+    def _held(self, values: Values, field: Field) -> Type | list[Type | None]:
+        """A field's type, with a union replaced by its member's, and a vector of unions by a list of those."""
+        union = field.type.element or field.type
+        if union.kind != "union":
+            return field.type
+        tags = next((values[s.key] for s in values.plan.slots if s.number == field.slot - 1 and s.field), ())
+        tags = [tags] if isinstance(tags, int) else tags if isinstance(tags, bytes | tuple) else ()
+        members = [self._schema.enums[union.name].member(tag) for tag in tags if isinstance(tag, int)]
+        held = [member.type if member else None for member in members]
+        if field.type.element:
+            return held
+        return Type("union", element=held[0]) if held and held[0] else field.type
+
+    def _value(self, name: str, of: Type | list[Type | None], place: int, value: Any) -> Node:
+        """The node for `value`, which lies at `place` or is pointed to from there."""
+        if isinstance(value, Damage):
+            return damage_node(name, value.error, place)
+        if isinstance(value, Values):
+            return self._table(name, value, place)
+        if isinstance(of, Type) and of.kind in ("scalar", "struct", "array"):
+            return self._inline(name, of, place, value)
+        at = place + u32_at(self._data, place)[0]
+        if isinstance(value, str):
+            return Node(
+                "string", name, at, 5 + u32_at(self._data, at)[0], value, pointer=place, type_name="string"
+            )
+        if isinstance(of, list):
+            vector = Node(
+                "vector", name, at, 4 + 4 * len(value), pointer=place, element="table", element_size=4
+            )
+            for index, (held, item) in enumerate(zip(of, value, strict=True)):
+                where = at + 4 + 4 * index
+                if held is None:
+                    vector.children.append(
+                        Node("scalar", f"[{index}]", where, 4, u32_at(self._data, where)[0])
+                    )
+                else:
+                    vector.children.append(
+                        self._value(f"[{index}]", Type("union", element=held), where, item)
+                    )
+            return vector
+        assert of.element is not None
+        if of.kind == "union":
+            node = self._inline(name, of.element, at, value)
+            node.pointer = place
+            return node
+        width = self._schema.inline_size(of.element)
+        vector = Node("vector", name, at, 4 + width * len(value), pointer=place, type_name=str(of))
+        vector.element, vector.element_size = of.element.kind, width
+        if of.element.kind == "scalar":
+            vector.value = self._data[at + 4 : at + vector.size] if width == 1 else value
+        else:
+            vector.children = [
+                self._value(f"[{index}]", of.element, at + 4 + index * width, item)
+                for index, item in enumerate(value)
+            ]
+        return vector
+
+    def _inline(self, name: str, of: Type, at: int, value: Any) -> Node:
+        size = self._schema.inline_size(of)
+        if of.kind == "scalar":
+            return Node("scalar", name, at, size, value, type_name=str(of))
+        if of.element:
+            width = size // of.length
+            parts = [(f"[{index}]", of.element, at + index * width, item) for index, item in enumerate(value)]
+        else:
+            fields = self._schema.structs[of.name].fields
+            parts = [(field.name, field.type, at + field.slot, value[field.name]) for field in fields]
+        return Node(
+            "struct", name, at, size, children=[self._inline(*part) for part in parts], type_name=str(of)
+        )
