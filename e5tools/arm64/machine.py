@@ -1,0 +1,133 @@
+"""The state of one path through ARM64 code. A value is a constant, or None where it is not known."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import NamedTuple, Protocol
+
+LINK, SP, ZERO, SINK = 30, 31, 32, 33
+"""Register numbers. `ZERO` is only read and `SINK` only written; vector registers are never known."""
+STACK_TOP = 0x7F00_0000_0000
+_STACK_BOTTOM = STACK_TOP - (1 << 23)
+RETURNED = 0x7F10_0000_0000
+"""The return address of the outermost function."""
+
+_N, _Z, _C, _V = 8, 4, 2, 1
+LESS, EQUAL, GREATER = _N, _Z | _C, _C
+"""The flags after a comparison."""
+
+
+def _conditions() -> dict[str, tuple[bool, ...]]:
+    tests: dict[tuple[str, str], Callable[[bool, bool, bool, bool], bool]] = {
+        ("eq", "ne"): lambda n, z, c, v: z,
+        ("hs", "lo"): lambda n, z, c, v: c,
+        ("mi", "pl"): lambda n, z, c, v: n,
+        ("vs", "vc"): lambda n, z, c, v: v,
+        ("hi", "ls"): lambda n, z, c, v: c and not z,
+        ("ge", "lt"): lambda n, z, c, v: n == v,
+        ("gt", "le"): lambda n, z, c, v: n == v and not z,
+    }
+    table = {}
+    for (name, opposite), test in tests.items():
+        table[name] = tuple(test(*(flags & bit != 0 for bit in (_N, _Z, _C, _V))) for flags in range(16))
+        table[opposite] = tuple(not holds for holds in table[name])
+    return table
+
+
+CONDITIONS = _conditions()
+"""Whether each condition holds, for each value of the flags."""
+Condition = tuple[bool, ...]
+
+
+class DeadEnd(Exception):
+    """The path traps, or calls a function that does not return."""
+
+
+class Lost(Exception):
+    """The path cannot be followed. The message says why."""
+
+
+class Host(Protocol):
+    """Whoever runs the machine: it supplies memory other than the stack, and watches."""
+
+    forks: list[Machine]
+
+    def read(self, machine: Machine, address: int, size: int) -> int | None: ...
+
+    def compared(self, machine: Machine, left: int, right: int, condition: Condition) -> None: ...
+
+    def branch(self, machine: Machine, target: int | None, *, call: bool) -> None: ...
+
+
+class Frame(NamedTuple):
+    call_site: int
+    return_address: int
+    functions: tuple[int, ...]
+    """The function called, and those that it went on to by tail calls."""
+
+
+class Machine:
+    __slots__ = ("flags", "frames", "host", "next", "operands", "other_way", "pc", "stack", "x")
+
+    def __init__(self, host: Host, entry: int, *arguments: int) -> None:
+        self.host = host
+        self.pc = self.next = entry
+        self.x: list[int | None] = [*arguments, *[None] * (SINK + 1 - len(arguments))]
+        self.x[LINK], self.x[SP], self.x[ZERO] = RETURNED, STACK_TOP, 0
+        self.flags: int | None = None
+        self.operands: tuple[int, int] | None = None
+        """What was compared, if the flags come from a comparison of 64 bits."""
+        self.stack: dict[int, int | None] = {}
+        self.frames: tuple[Frame, ...] = (Frame(entry, RETURNED, (entry,)),)
+        self.other_way = False
+
+    def copy(self, host: Host) -> Machine:
+        """A machine that is about to run the current instruction again."""
+        twin = Machine.__new__(Machine)
+        twin.host, twin.pc, twin.next, twin.frames = host, self.pc, self.pc, self.frames
+        twin.x, twin.stack = self.x.copy(), self.stack.copy()
+        twin.flags, twin.operands, twin.other_way = self.flags, self.operands, False
+        return twin
+
+    @property
+    def site(self) -> int:
+        """The instruction of the outermost function that is running, or that called what is."""
+        return self.frames[1].call_site if len(self.frames) > 1 else self.pc
+
+    def choose(self) -> bool:
+        """Settle a question that no constant answers: True now, and False in a fork that the host keeps."""
+        if self.other_way:
+            self.other_way = False
+            return False
+        twin = self.copy(self.host)
+        twin.other_way = True
+        self.host.forks.append(twin)
+        return True
+
+    def holds(self, condition: Condition) -> bool:
+        if self.flags is None:
+            # Equality is tried first, since it passes both a limit and the stack guard. The flags are
+            # then fixed, so that two instructions cannot read them in opposite ways.
+            opposite = (flags for flags in (LESS, GREATER, _C | _V) if condition[flags] != condition[EQUAL])
+            self.flags = EQUAL if self.choose() else next(opposite)
+        elif self.operands:
+            self.host.compared(self, *self.operands, condition)
+        return condition[self.flags]
+
+    def load(self, address: int | None, size: int) -> int | None:
+        if address is None:
+            return None
+        if not _STACK_BOTTOM <= address < STACK_TOP:
+            return self.host.read(self, address, size)
+        value = 0
+        for at in range(address + size - 1, address - 1, -1):
+            if (byte := self.stack.get(at)) is None:
+                return None
+            value = value << 8 | byte
+        return value
+
+    def store(self, address: int | None, size: int, value: int | None) -> None:
+        """Only the stack is kept."""
+        if address is not None and _STACK_BOTTOM <= address < STACK_TOP:
+            content = [None] * size if value is None else (value % (1 << 8 * size)).to_bytes(size, "little")
+            self.stack.update(zip(range(address, address + size), content, strict=True))

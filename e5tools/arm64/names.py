@@ -1,0 +1,130 @@
+"""C++ symbols: their demangled form, what they say about FlatBuffers, and selection by pattern."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection
+from enum import IntEnum
+from fnmatch import fnmatchcase
+from functools import lru_cache
+from typing import NamedTuple
+
+from pycxxfilt import itanium_demangle
+
+# The demangler recurses on nesting, and each back-reference can double its output.
+_LONGEST, _MOST_REFERENCES = 2048, 36
+_REFERENCE = re.compile(r"[ST][0-9A-Z]{0,2}_")
+
+
+class Does(IntEnum):
+    """What a function verifies. Any of the first five can stand for a table, the earlier the better."""
+
+    TABLE = 0
+    TABLE_POINTER = 1
+    TABLE_VECTOR = 2
+    BUFFER = 3
+    ROOT = 4
+    NESTED_BUFFER = 5
+    FLEXBUFFER = 6
+    UNION = 7
+    FIELD = 8
+    STRUCT = 9
+    VECTOR = 10
+
+
+class Role(NamedTuple):
+    does: Does
+    type: str
+    """The C++ type that the function is about."""
+
+
+# Vendors rename the library's namespace, so it is not spelled out.
+_VERIFIER = r"(?:\w+::)*Verifier(?:Template<\w+>)?"
+_SCOPE = r"(?:(?:\w+|\(anonymous namespace\))::)*"
+_FLAG = r"(?:<(?:true|false)>)?"
+_FIRST = r"<(?P<type>(?:[^<>,]|<[^<>]*>)+)(?:,[^()]*)?>"
+_PATTERNS = tuple(
+    (does, re.compile(f"(?:bool )?{pattern}"))
+    for does, pattern in (
+        (Does.FLEXBUFFER, r"(?:\w+::)*flexbuffers\d*::(?P<type>Verif\w+).*"),
+        (Does.TABLE, rf"(?P<type>{_SCOPE}\w+)::Verify{_FLAG}\({_VERIFIER}&\) const"),
+        (Does.TABLE_POINTER, rf"{_VERIFIER}::VerifyTable{_FIRST}\(.*"),
+        (Does.TABLE_VECTOR, rf"{_VERIFIER}::VerifyVectorOfTables{_FIRST}\(.*"),
+        (Does.BUFFER, rf"{_VERIFIER}::VerifyBuffer(?:FromStart)?{_FIRST}\(.*"),
+        (Does.ROOT, rf"(?P<scope>{_SCOPE})Verify(?!SizePrefixed)(?P<type>\w+)Buffer{_FLAG}\({_VERIFIER}&\)"),
+        (Does.NESTED_BUFFER, rf"{_VERIFIER}::VerifyNestedFlatBuffer{_FIRST}\(.*"),
+        (Does.UNION, rf"(?P<scope>{_SCOPE})Verify(?P<type>\w+){_FLAG}\({_VERIFIER}&, void const\*, .*"),
+        (Does.UNION, rf"(?P<scope>{_SCOPE})Verify(?P<type>\w+)Vector{_FLAG}\({_VERIFIER}&, .*Offset<void>.*"),
+        (Does.FIELD, rf"(?:\w+::)*Table::VerifyField(?:Required)?{_FIRST}\(.*"),
+        (Does.STRUCT, rf"{_VERIFIER}::VerifyField{_FIRST}\(.*"),
+        (Does.VECTOR, rf"{_VERIFIER}::VerifyVector{_FIRST}\(.*"),
+    )
+)
+# An ABI tag, or the suffix that link-time optimisation gives a whole function. A `.cold` part keeps its own.
+_DECORATION = re.compile(r"\[abi:\w+\]| \((?:\.llvm)?\.\d+\)$")
+_NO_RETURN = re.compile(
+    r"^_+(?:stack_chk_fail|assert_rtn|abort|cxa_(?:re)?throw|clang_call_terminate|Unwind_Resume)$"
+    r"|libcpp_verbose_abort|^__ZSt9terminatev$"
+)
+_SCALARS = {
+    "signed char": "byte", "char": "byte", "unsigned char": "ubyte", "short": "short",
+    "unsigned short": "ushort", "int": "int", "unsigned int": "uint", "long": "long", "long long": "long",
+    "unsigned long": "ulong", "unsigned long long": "ulong", "float": "float", "double": "double",
+    "bool": "bool",
+}  # fmt: skip
+
+
+def demangle(symbol: str) -> str:
+    """A symbol as the source spells it. One that cannot be demangled only loses the linker's underscore."""
+    name = symbol.removeprefix("_")
+    if not (name.startswith("_Z") and name.isascii()) or len(name) > _LONGEST:
+        return name
+    if name.count("_") > _MOST_REFERENCES and len(_REFERENCE.findall(name)) > _MOST_REFERENCES:
+        return name
+    try:
+        return itanium_demangle(name) or name
+    except ValueError:
+        return name
+
+
+@lru_cache(maxsize=4096)
+def role(symbol: str) -> Role | None:
+    """The part that a function plays in verifying a FlatBuffer, as far as its name tells."""
+    if "Verif" not in symbol:
+        return None
+    name = _DECORATION.sub("", demangle(symbol))
+    if "(.cold" in name or len(name) > 2 * _LONGEST:
+        return None
+    for does, pattern in _PATTERNS:
+        if match := pattern.fullmatch(name):
+            return Role(does, match.groupdict().get("scope", "") + match["type"])
+    return None
+
+
+def never_returns(symbol: str) -> bool:
+    return _NO_RETURN.search(symbol) is not None
+
+
+def schema_type(cpp_type: str) -> str:
+    """A scalar's name in a schema, or a struct's or an enum's own name."""
+    name = cpp_type.removesuffix(" const*")
+    return _SCALARS.get(name, name)
+
+
+def pointee(cpp_type: str | None) -> str | None:
+    """The `T` of `Offset<T>`."""
+    match = re.fullmatch(r"(?:\w+::)*Offset(?:64)?<(.+)>", cpp_type or "")
+    return match[1] if match else None
+
+
+def matching(pattern: str, names: Collection[str]) -> set[str]:
+    """The names that contain `pattern` or match it as a glob; failing that, as a regular expression."""
+    found = {name for name in names if pattern in name}
+    if any(mark in pattern for mark in "*?["):
+        found |= {name for name in names if fnmatchcase(name, pattern)}
+    if found:
+        return found
+    try:
+        return set(filter(re.compile(pattern).search, names))
+    except (re.error, OverflowError):
+        return found

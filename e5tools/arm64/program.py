@@ -1,0 +1,48 @@
+"""A library's code, prepared for running as it is reached: nothing else is disassembled."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from e5tools.arm64.decode import decode
+from e5tools.arm64.machine import Lost
+from e5tools.arm64.macho import Image
+from e5tools.arm64.names import Role, demangle, never_returns, role
+from e5tools.arm64.semantics import Step, compile_step
+
+
+class Callee(NamedTuple):
+    address: int | None
+    """None where the code is not in this library."""
+    name: str
+    roles: tuple[Role, ...]
+    """More than one where the linker folded identical functions."""
+    returns: bool
+
+
+class Program:
+    def __init__(self, image: Image) -> None:
+        self.image = image
+        self._steps: dict[int, Step] = {}
+        self._callees: dict[int, Callee] = {}
+
+    def step(self, address: int) -> Step:
+        if (found := self._steps.get(address)) is None:
+            word = self.image.code(address, 4)
+            if len(word) < 4 or address % 4:
+                raise Lost(f"no code at {address:#x}")
+            found = self._steps[address] = compile_step(next(decode(word, address)), word)
+        return found
+
+    def callee(self, target: int) -> Callee:
+        """What a branch to `target` reaches. It has no name if that is not the start of a function."""
+        if (found := self._callees.get(target)) is None:
+            symbols = self.image.names_at(target)
+            address = self.image.behind_stub(target)
+            found = self._callees[target] = Callee(
+                address if address is not None and self.image.code(address, 4) else None,
+                demangle(symbols[0]) if symbols else "",
+                tuple(sorted({known for symbol in symbols if (known := role(symbol))})),
+                not any(map(never_returns, symbols)),
+            )
+        return found
