@@ -1,0 +1,1 @@
+"""MIL text, the compiler's input, and its weight files."""

@@ -1,0 +1,173 @@
+"""A parsed MIL program. Lines and columns count from 1, and take no part in comparisons."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, NamedTuple
+
+from e5tools.frozen import EMPTY
+from e5tools.text import shape_text
+
+Shape = tuple[int | None, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Type:
+    """`name<arguments, key=value>`. An argument is a type, a shape, a number, or None for `?`."""
+
+    name: str
+    arguments: tuple[Any, ...] = ()
+    named: Mapping[str, Any] = EMPTY
+
+    @property
+    def dtype(self) -> str | None:
+        """The element type, through `state<>`; a pixel buffer's format; None for a list, dict or tuple."""
+        if not self.arguments:
+            return self.name
+        first = self.arguments[0]
+        return first.dtype if isinstance(first, Type) and self.name not in ("list", "dict", "tuple") else None
+
+    @property
+    def shape(self) -> Shape | None:
+        if not self.arguments:
+            return ()
+        if self.name == "state" and isinstance(self.arguments[0], Type):
+            return self.arguments[0].shape
+        extents = self.named.get("shape", self.arguments[-1])
+        return extents if isinstance(extents, tuple) else None
+
+    def __str__(self) -> str:
+        def text(item: Any) -> str:
+            return shape_text(item) if isinstance(item, tuple) else "?" if item is None else str(item)
+
+        parts = [*map(text, self.arguments), *(f"{key}={text(item)}" for key, item in self.named.items())]
+        return f"{self.name}<{', '.join(parts)}>" if parts else self.name
+
+
+class Blob(NamedTuple):
+    """A reference to a record in a weight file."""
+
+    path: str
+    offset: int
+
+
+class Value(NamedTuple):
+    """A typed literal. Lists, tuples and dictionaries are tuples; a dictionary's items are pairs."""
+
+    type: Type
+    literal: Any
+
+
+Argument = str | Value | tuple["Argument", ...]
+"""A name, a value, or a tuple of those."""
+
+
+@dataclass(frozen=True, slots=True)
+class Variable:
+    name: str
+    type: Type
+    line: int = field(compare=False)
+    column: int = field(compare=False)
+
+    @property
+    def dtype(self) -> str | None:
+        return self.type.dtype
+
+    @property
+    def shape(self) -> Shape | None:
+        return self.type.shape
+
+    @property
+    def is_state(self) -> bool:
+        return self.type.name == "state"
+
+
+@dataclass(frozen=True, slots=True)
+class Block:
+    """A branch of `cond`, or the condition or the body of `while_loop`."""
+
+    inputs: tuple[Variable, ...]
+    operations: tuple[Operation, ...]
+    outputs: tuple[str, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Operation:
+    kind: str
+    opset: str | None
+    outputs: tuple[Variable, ...]
+    arguments: Mapping[str, Argument]
+    attributes: Mapping[str, Value]
+    blocks: tuple[Block, ...]
+    line: int = field(compare=False)
+    column: int = field(compare=False)
+
+    def operands(self) -> Iterator[str | Value]:
+        """Every name and value among its arguments and attributes."""
+        pending: list[Argument] = [*self.arguments.values(), *self.attributes.values()][::-1]
+        while pending:
+            item = pending.pop()
+            if isinstance(item, str | Value):
+                yield item
+            else:
+                pending.extend(reversed(item))
+
+
+class Flexibility(NamedTuple):
+    """The shapes that a function's inputs may have, each by the input's name."""
+
+    defaults: Mapping[str, tuple[int, ...]] = EMPTY
+    ranges: Mapping[str, tuple[tuple[int, int], ...]] = EMPTY
+    """The least and the greatest extent of each axis. A negative greatest means that there is none."""
+    enumerated: tuple[Mapping[str, tuple[int, ...]], ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Function:
+    name: str
+    opset: str
+    inputs: tuple[Variable, ...]
+    """States too."""
+    outputs: tuple[Variable, ...]
+    operations: tuple[Operation, ...]
+    attributes: Mapping[str, Value]
+    flexibility: Flexibility
+    line: int = field(compare=False)
+    column: int = field(compare=False)
+
+    def all_operations(self) -> Iterator[Operation]:
+        """Its operations and those of their blocks, in the order of the text."""
+        pending = list(reversed(self.operations))
+        while pending:
+            operation = pending.pop()
+            yield operation
+            for block in reversed(operation.blocks):
+                pending.extend(reversed(block.operations))
+
+    @property
+    def operation_count(self) -> int:
+        """With constants, and with the operations in nested blocks."""
+        return sum(1 for _ in self.all_operations())
+
+
+@dataclass(frozen=True, slots=True)
+class MilProgram:
+    kind: ClassVar[str] = "mil"
+
+    path: str | None = field(compare=False)
+    version: str
+    attributes: Mapping[str, Value]
+    build_info: Mapping[str, str]
+    """What the text claims of the tools that wrote it. It does not prove origin."""
+    functions: tuple[Function, ...]
+    warnings: tuple[str, ...]
+    data: bytes = field(repr=False, compare=False)
+
+    def blobs(self) -> Iterator[tuple[Operation, Type, Blob]]:
+        """Each reference to a weight file, with its operation and its type."""
+        for function in self.functions:
+            for operation in function.all_operations():
+                for operand in operation.operands():
+                    if isinstance(operand, Value) and isinstance(operand.literal, Blob):
+                        yield operation, operand.type, operand.literal
