@@ -1,0 +1,125 @@
+"""`net.plist`, XML or binary: what the source of an HWX states of its ports."""
+
+from __future__ import annotations
+
+import plistlib
+import re
+from dataclasses import dataclass
+from typing import Any
+from xml.parsers.expat import ExpatError
+
+from e5tools.errors import FormatError
+from e5tools.files import MIB, check_size, decode_text
+
+MAX_SIZE = 64 * MIB
+_DTYPES = {"float16": "fp16", "float32": "fp32"}
+_KEEP_SHAPE = ("Neuron", "GOC")
+_DECLARATION = re.compile(r"\s*<\?xml[^>]*>")
+
+Extents = tuple[int | None, ...]
+_UNSTATED: Extents = (None, None, None, None)
+
+
+@dataclass(frozen=True, slots=True)
+class NetPort:
+    """Extents and strides are for N, C, H, W. None stands for whatever the source does not state."""
+
+    network: str
+    name: str
+    direction: str
+    dtype: str | None
+    shape: Extents
+    strides: Extents
+
+
+def parse_net_plist(data: bytes) -> tuple[NetPort, ...]:
+    root = _load(data)
+    networks = _names(root, "Networks")
+    if not networks:
+        raise FormatError("expected a net.plist with a list of Networks")
+    ports = []
+    for network in networks:
+        items = _entry(root, network)
+        for name in _names(items, "Inputs"):
+            ports.append(_port(network, name, "Input", _entry(items, name), _input_shape(_entry(items, name))))
+        shapes: dict[str, Extents] = {port.name: port.shape for port in ports if port.network == network}
+        for name in _names(items, "Units"):
+            shapes[name] = _unit_shape(_entry(items, name), shapes)
+        for name in _names(items, "Outputs"):
+            output = _entry(items, name)
+            bottom = next(iter(_names(output, "Bottom")), "")
+            ports.append(_port(network, name, "Output", output, shapes.get(bottom, _UNSTATED)))
+    return tuple(ports)
+
+
+def _load(data: bytes) -> dict[str, Any]:
+    check_size(len(data), MAX_SIZE, "a net.plist")
+    form = plistlib.FMT_BINARY
+    if not data.startswith(b"bplist"):
+        # An editor may save in another encoding than the declaration names, or put a blank line before it.
+        text = decode_text(data)
+        found = _DECLARATION.match(text)
+        data, form = (
+            ("\n" * found[0].count("\n") + text[found.end() :] if found else text).encode(),
+            plistlib.FMT_XML,
+        )
+    try:
+        root = plistlib.loads(data, fmt=form)
+    except ExpatError as error:
+        message = f"expected a property list: {str(error).partition(':')[0]}"
+        raise FormatError(message, line=error.lineno, column=error.offset + 1) from None
+    # plistlib lets each of these out on a malformed file.
+    except (
+        ValueError,
+        LookupError,
+        TypeError,
+        AttributeError,
+        OverflowError,
+        RecursionError,
+        MemoryError,
+    ) as error:
+        raise FormatError(f"expected a property list: {error}") from None
+    if not isinstance(root, dict):
+        raise FormatError("expected a property list that holds a dictionary")
+    return root
+
+
+def _names(entry: dict[str, Any], key: str) -> list[str]:
+    value = entry.get(key, [])
+    names = [value] if isinstance(value, str) else value
+    if not isinstance(names, list) or not all(isinstance(name, str) for name in names):
+        raise FormatError("expected a name or a list of names", field=key)
+    return list(dict.fromkeys(names))
+
+
+def _entry(parent: dict[str, Any], name: str) -> dict[str, Any]:
+    entry = parent.get(name)
+    if not isinstance(entry, dict):
+        raise FormatError("expected a dictionary for this name, since a list has it", field=name)
+    return entry
+
+
+def _integer(entry: dict[str, Any], key: str) -> int | None:
+    value = entry.get(key)
+    if value is not None and (type(value) is not int or abs(value) >> 64):
+        raise FormatError(f"expected an integer of at most 64 bits, found a {type(value).__name__}", field=key)
+    return value
+
+
+def _input_shape(entry: dict[str, Any]) -> Extents:
+    return tuple(_integer(entry, key) for key in ("BatchSize", "InputChannels", "InputHeight", "InputWidth"))
+
+
+def _unit_shape(unit: dict[str, Any], shapes: dict[str, Extents]) -> Extents:
+    """Only what is stated outright, or passes unchanged through a unit that works element by element."""
+    bottoms = _names(unit, "Bottom")
+    keeps = unit.get("Type") in _KEEP_SHAPE and len(bottoms) == 1
+    batch, channels, height, width = shapes.get(bottoms[0], _UNSTATED) if keeps else _UNSTATED
+    return batch, _integer(unit, "OutputChannels") or channels, height, width
+
+
+def _port(network: str, name: str, side: str, entry: dict[str, Any], shape: Extents) -> NetPort:
+    stated = entry.get(f"{side}Type")
+    dtype = _DTYPES.get(stated.lower(), stated.lower()) if isinstance(stated, str) else None
+    strides = (*(_integer(entry, f"{side}{axis}Stride") for axis in ("Batch", "Plane", "Row")), None)
+    return NetPort(network, name, side.lower(), dtype, shape, strides)

@@ -1,0 +1,103 @@
+"""HWX layouts. All are little-endian, and checked on real H13 files from compilers 4, 5, 7 and 9.
+
+A field whose name starts with `unknown` is one whose meaning is not established.
+"""
+
+from __future__ import annotations
+
+from construct import Array, Bytes, Int8ul, Int16ul, Int32ul, Int64ul, Struct
+
+MAGIC = (0xBEEFFACE).to_bytes(4, "little")
+PAGE = 0x4000
+
+SYMTAB, THREAD, WINDOW_32, BANNER, SEGMENT, NOTE, WINDOW_64 = 0x02, 0x04, 0x06, 0x08, 0x19, 0x31, 0x40
+PROGRAM_FLAVOR, PORT_FLAVOR = 1, 3
+DIRECTIONS = {1: "input", 2: "output"}
+DEFINED, SHAPE_STAB, TYPE_STAB = 0x0F, 0x20, 0x80
+H13 = 4
+# By CPU subtype. Only H13 is checked on files; the rest is from freedomtan's parser and 751K's notes.
+TARGETS = {1: "h11", 3: "h12", 4: "h13", 5: "h14", 6: "h15", 7: "h16", 9: "h17", 10: "h18", 11: "h18g"}
+
+HEADER = Struct(
+    "magic" / Int32ul,
+    "cputype" / Int32ul,
+    "cpusubtype" / Int32ul,
+    "filetype" / Int32ul,
+    "ncmds" / Int32ul,
+    "sizeofcmds" / Int32ul,
+    "flags" / Int32ul,
+    "reserved" / Int32ul,
+)
+COMMAND = Struct("cmd" / Int32ul, "cmdsize" / Int32ul)
+
+# The commands below are given from byte 8 on, after COMMAND.
+SEGMENT_COMMAND = Struct(
+    "segname" / Bytes(16),
+    "vmaddr" / Int64ul,
+    "vmsize" / Int64ul,
+    "fileoff" / Int64ul,
+    "filesize" / Int64ul,
+    "maxprot" / Int32ul,
+    "initprot" / Int32ul,
+    "nsects" / Int32ul,
+    "flags" / Int32ul,
+)
+SECTION = Struct(
+    "sectname" / Bytes(16),
+    "segname" / Bytes(16),
+    "addr" / Int64ul,
+    "size" / Int64ul,
+    "offset" / Int32ul,
+    "align" / Int32ul,
+    "reloff" / Int32ul,
+    "nreloc" / Int32ul,
+    "flags" / Int32ul,
+    "reserved" / Array(3, Int32ul),
+)
+WINDOWS = {
+    WINDOW_32: Struct("name_offset" / Int32ul, "unknown" / Bytes(4), "address" / Int32ul),
+    WINDOW_64: Struct("name_offset" / Int32ul, "unknown" / Bytes(4), "address" / Int64ul),
+}
+# The one note seen points into the load commands, so its offset is shown and never followed.
+NOTE_COMMAND = Struct("owner" / Bytes(16), "offset" / Int64ul, "size" / Int64ul)
+SYMTAB_COMMAND = Struct("symoff" / Int32ul, "nsyms" / Int32ul, "stroff" / Int32ul, "strsize" / Int32ul)
+
+# Unlike Mach-O's, a thread holds one flavor: `count` words of state from byte 16, then strings.
+THREAD_COMMAND = Struct("flavor" / Int32ul, "count" / Int32ul)
+PROGRAM_STATE = Struct(
+    "slots" / Array(256, Int64ul),
+    "first_task" / Int64ul,
+    "first_task_words" / Int32ul,  # less one
+    "task_count" / Int32ul,
+    "unknown" / Bytes(28),
+    "procedure_offset" / Int32ul,
+)
+PORT_STATE = Struct(
+    "unknown" / Bytes(4),
+    "direction" / Int32ul,
+    "procedure_offset" / Int32ul,
+    "unknown_2" / Bytes(4),
+    "port_name_offset" / Int32ul,
+    "dtype" / Int32ul,
+    "shape" / Array(4, Int32ul),
+    "unknown_3" / Bytes(24),
+    "strides" / Array(4, Int64ul),
+    "size" / Int64ul,
+    "unknown_4" / Bytes(4),
+    "name_offset" / Int32ul,
+    "used_size" / Int32ul,  # the size again, or the end of the last element
+)
+
+SYMBOL = Struct("strx" / Int32ul, "type" / Int8ul, "sect" / Int8ul, "desc" / Int16ul, "value" / Int64ul)
+RELOCATION = Struct("address" / Int32ul, "info" / Int32ul)
+
+H13_TASK_HEADER = Struct(
+    "number" / Int16ul,
+    "flags" / Int16ul,  # bit 9: the last task
+    "cycles" / Int16ul,
+    "next_words" / Int16ul,  # bits 0-8: the next task's length in words, less one
+    "unknown" / Bytes(20),
+    "next_offset" / Int32ul,
+    "slots" / Int32ul,  # six bits each, a slot and its enable: source, second source, destination, scratch
+    "kernel_slots" / Int32ul,
+)
