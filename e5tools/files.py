@@ -41,6 +41,11 @@ def os_error(error: OSError, path: StrPath) -> E5Error:
     return E5Error(message, path=os.fspath(path))
 
 
+# Unlike pathlib's methods, these answer False for a name that is too long or a folder that cannot be entered.
+is_folder = os.path.isdir
+is_file = os.path.isfile
+
+
 def is_litter(name: str) -> bool:
     """Whether macOS made this file for itself: AppleDouble metadata or Finder's settings."""
     return name.startswith("._") or name == ".DS_Store"
@@ -49,6 +54,8 @@ def is_litter(name: str) -> bool:
 @contextmanager
 def open_regular(path: StrPath) -> Iterator[tuple[int, int]]:
     """A descriptor and the size of a regular file. A FIFO or a device is refused without blocking."""
+    if "\0" in os.fspath(path):
+        raise E5Error("a path cannot hold a NUL", path=os.fspath(path))
     try:
         descriptor = os.open(path, os.O_RDONLY | getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_BINARY", 0))
         try:
@@ -74,16 +81,26 @@ def read_bytes(path: StrPath, limit: int, what: str) -> bytes:
     """A whole file of at most `limit` bytes. `what` names its kind in the error, as in "an E5"."""
     with open_regular(path) as (descriptor, size):
         check_size(size, limit, what)
-        data = os.read(descriptor, size)
-        while len(data) < size and (more := os.read(descriptor, size - len(data))):
-            data += more
-        return data
+        return _read(descriptor, size)
+
+
+def _read(descriptor: int, size: int) -> bytes:
+    data = os.read(descriptor, size)
+    while len(data) < size and (more := os.read(descriptor, size - len(data))):
+        data += more
+    return data
 
 
 def map_file(path: StrPath) -> Buffer:
     """A read-only mapping of a file, which lasts as long as it is referred to."""
     with open_regular(path) as (descriptor, size):
         return mmap.mmap(descriptor, 0, access=mmap.ACCESS_READ) if size else b""
+
+
+def read_or_map(path: StrPath) -> Buffer:
+    """A small file is read: a mapping holds a descriptor, and a thousand of them would run out."""
+    with open_regular(path) as (descriptor, size):
+        return _read(descriptor, size) if size <= MIB else mmap.mmap(descriptor, 0, access=mmap.ACCESS_READ)
 
 
 def text_encoding(head: bytes) -> str:

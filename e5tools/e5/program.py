@@ -11,6 +11,7 @@ from e5tools.e5.model import Block, Function, Operand, Operation, Platform, Prog
 from e5tools.e5.records import NOTHING, Decoded, decode, table, tables
 from e5tools.e5.schema import Layout, layout_of
 from e5tools.errors import LimitError
+from e5tools.files import Buffer
 from e5tools.flatbuffer.decode import Values, work_limit
 from e5tools.flatbuffer.schema import Schema
 from e5tools.frozen import EMPTY, FrozenMap
@@ -20,7 +21,7 @@ _SIGN = 1 << 63
 _MAX_WARNINGS = 100
 
 
-def parse_e5(data: bytes, path: str | None = None, schema: Schema | None = None) -> Program:
+def parse_e5(data: Buffer, path: str | None = None, schema: Schema | None = None) -> Program:
     return build_program(decode(data, layout_of(schema)), path)
 
 
@@ -28,10 +29,7 @@ def build_program(decoded: Decoded, path: str | None = None) -> Program:
     layout, symbols = decoded.layout, decoded.symbols
     header = decoded.root["header"]
     sections = tuple(
-        [
-            Section(item.get("name", ""), item.get("size", 0), bool(item.get("stored")))
-            for item in decoded.sections
-        ]
+        [Section(item.get("name", ""), item.get("size", 0), bool(item.get("stored"))) for item in decoded.sections]
     )
     warnings = [*decoded.doubts]
     operands, operations, functions = [], [], []
@@ -50,9 +48,7 @@ def build_program(decoded: Decoded, path: str | None = None) -> Program:
     version = header.get("version_major", 0), header.get("version_minor", 0)
     if version != layout.version:
         known = "{}.{}".format(*layout.version)
-        warnings.insert(
-            0, f"version {version[0]}.{version[1]} is not the known {known}: fields may mean other things"
-        )
+        warnings.insert(0, f"version {version[0]}.{version[1]} is not the known {known}: fields may mean other things")
     platform = header.get("platform", 0)
     if platform not in names.CHIPS:
         warnings.append(f"platform {platform:#x} is no chip that is known here")
@@ -139,9 +135,7 @@ def _lists(values: Values) -> tuple[tuple[int, ...], tuple[int, ...], tuple[int,
 
 
 def _function(index: int, symbol: Values, record: Values) -> Function:
-    blocks = tuple(
-        [Block(block.get("operations") or (), *_lists(block)) for block in record.get("blocks") or ()]
-    )
+    blocks = tuple([Block(block.get("operations") or (), *_lists(block)) for block in record.get("blocks") or ()])
     operations = tuple([operation for block in blocks for operation in block.operations])
     return Function(index, symbol.get("name", ""), *_lists(record), operations, blocks)
 
@@ -161,9 +155,7 @@ def _check_references(
     warnings: list[str],
 ) -> None:
     """Warn of references that lead nowhere, and refuse ones that would make any listing of the file huge."""
-    sizes = {
-        item.id: len(item.name) + len(item.section or "") + 8 * len(item.shape or ()) for item in operands
-    }
+    sizes = {item.id: len(item.name) + len(item.section or "") + 8 * len(item.shape or ()) for item in operands}
     operation_sizes: dict[int, int] = {}
     work = sum(sizes.values())
     users: list[Operation | Function] = [*operations, *functions]
@@ -183,9 +175,7 @@ def _check_references(
                 warnings.append(f"{user.name[:200]} refers to symbol {target}, which is no operation")
             work += operation_sizes.get(target, 0)
     if work > work_limit(len(decoded.data)):
-        raise LimitError(
-            "the file refers to its operands far more often than its size allows", offset=decoded.root.at
-        )
+        raise LimitError("the file refers to its operands far more often than its size allows", offset=decoded.root.at)
 
 
 def _extra(decoded: Decoded) -> Iterator[tuple[str, object]]:
@@ -193,9 +183,7 @@ def _extra(decoded: Decoded) -> Iterator[tuple[str, object]]:
     used: set[str] = set()
     for index, record in decoded.records.items():
         name = decoded.symbols[index].get("name", "")
-        yield from _extra_in(
-            table(record.root), f"{name}#{index}." if name in used else f"{name}.", decoded.layout
-        )
+        yield from _extra_in(table(record.root), f"{name}#{index}." if name in used else f"{name}.", decoded.layout)
         used.add(name)
 
 

@@ -60,7 +60,7 @@ def has_magic(data: Buffer) -> bool:
 
 
 def table(value: object) -> Values:
-    return value if type(value) is Values else NOTHING  # type: ignore[no-any-return]
+    return value if type(value) is Values else NOTHING
 
 
 def tables(value: object) -> list[Values]:
@@ -68,10 +68,10 @@ def tables(value: object) -> list[Values]:
     return [item if type(item) is Values else NOTHING for item in value] if type(value) is tuple else []
 
 
-def decode(data: bytes, layout: Layout, *, tolerant: bool = False) -> Decoded:
+def decode(data: Buffer, layout: Layout, *, tolerant: bool = False) -> Decoded:
     """With `tolerant`, damage below the root takes a value's place instead of being raised."""
     check_size(len(data), MAX_SIZE, "an E5")
-    return decode_with(Reader(data, layout.planner, tolerant=tolerant), layout)
+    return decode_with(Reader(data[:], layout.planner, tolerant=tolerant), layout)
 
 
 def decode_with(reader: Reader, layout: Layout) -> Decoded:
@@ -142,13 +142,11 @@ class _RecordFinder:
             target = table(kernel.get("frame")).get("attributes", 0)
             # An absent field reads as symbol 0, which then has a record of another kind.
             if 0 <= target < len(symbols) and symbols[target] and target not in self._decoded.records:
-                self._read(
-                    target, layout.by_opcode.get(kernel.get("opcode", 0), layout.unknown), "attributes"
-                )
+                self._read(target, layout.by_opcode.get(kernel.get("opcode", 0), layout.unknown), "attributes")
 
     def _is_misfiled(self, symbol: Values, name: str) -> bool:
         """Whether a symbol lies in the section named after it, as the build info does whatever its type."""
-        section = symbol.get("section", 0)
+        section: int = symbol.get("section", 0)
         sections = self._decoded.sections
         return 0 <= section < len(sections) and sections[section].get("name") == f"__{name}__"
 

@@ -109,10 +109,7 @@ class Layout:
         self.opcodes = {member.value: member.name for member in named if member.value}
 
         named_fields = [
-            (table.name, field)
-            for table in schema.tables.values()
-            for field in table.fields
-            if not field.placeholder
+            (table.name, field) for table in schema.tables.values() for field in table.fields if not field.placeholder
         ]
         self.extra = {(table, field.name) for table, field in named_fields} - self.roles.keys()
         self.unknown = _EMPTY_TABLE
@@ -125,8 +122,7 @@ class Layout:
         doubtful = {
             (table, field.name)
             for table, field in named_fields
-            if not is_reliable(field)
-            and ("confidence" in field.attributes or (table, field.name) in self.extra)
+            if not is_reliable(field) and ("confidence" in field.attributes or (table, field.name) in self.extra)
         }
         # A field that the code does not read must not take the key of one that it does.
         taken = {(table, role) for (table, _), role in self.roles.items()}
@@ -157,9 +153,7 @@ class Layout:
         text = table.attributes[selector]
         if selector == "symbol_name":
             return self.by_symbol_name.setdefault(text, name) if name else self.by_symbol_name.get(text)
-        chosen, enum = (
-            (self.by_opcode, "Opcode") if selector == "opcode" else (self.by_symbol_type, "SymbolType")
-        )
+        chosen, enum = (self.by_opcode, "Opcode") if selector == "opcode" else (self.by_symbol_type, "SymbolType")
         value = number(self.schema, enum, text)
         return chosen.setdefault(value, name) if name else chosen.get(value)
 
@@ -173,9 +167,7 @@ class Layout:
                 raise UnboundError(f"the built-in schema has no {role}.{key}")
             found = table.field(key) or next((f for f in table.fields if f.slot == wanted.slot), None)
             if found is None or found.placeholder or _shape(found.type) != _shape(wanted.type):
-                raise UnboundError(
-                    f"the schema has no {role}.{key} of type {wanted.type}, by name or by slot"
-                )
+                raise UnboundError(f"the schema has no {role}.{key} of type {wanted.type}, by name or by slot")
             if self.roles.setdefault((name, found.name), key) != key:
                 raise UnboundError(f"the schema's {name}.{found.name} is in the slot of {role}.{key}")
             self._bind_held(wanted.type.element or wanted.type, found.type.element or found.type)

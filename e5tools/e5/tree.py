@@ -54,9 +54,7 @@ def build_tree(decoded: Decoded) -> Tree:
     stored = role_child(root.children[0], "section_data", decoded)
     contents = [role_child(entry, "bytes", decoded) for entry in (stored.children if stored else ())]
     opened = 0
-    for content in sorted(
-        (node for node in contents if node and node.kind == "vector"), key=lambda n: n.offset
-    ):
+    for content in sorted((node for node in contents if node and node.kind == "vector"), key=lambda n: n.offset):
         if content.offset >= opened:
             opened = content.offset + content.size
             _open(data, content, pending)

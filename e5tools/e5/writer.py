@@ -27,6 +27,7 @@ _COMPANIONS = {
 _FRAME, _BLOCK, _BUILD_INFO, _NO_DESCRIPTOR = 4, 5, 6, 0xFFFFFFFF
 # Zeros in place of what a real function and a real Neural Engine operation hold beyond the known fields.
 _FUNCTION_FILLER, _ANE_FILLER = 56, 44
+_IN_ORDER = True
 _OFFSET = 0
 """In place of a width: the field is an offset."""
 _PREPEND = {_OFFSET: "UOffsetTRelative", 1: "Uint8", 2: "Uint16", 4: "Uint32", 8: "Uint64"}
@@ -100,7 +101,7 @@ class _Buffer:
             getattr(self.builder, "Prepend" + _PREPEND[width])(item)
         return int(self.builder.EndVector())
 
-    def table(self, of: str, /, *, in_order: bool = False, **values: int) -> int:
+    def table(self, of: str, in_order: bool = False, /, **values: int) -> int:
         """Fields go in as flatc's code adds them, the widest and then the highest first, unless `in_order`."""
         schema = bundled_schema()
         fields = []
@@ -109,9 +110,7 @@ class _Buffer:
                 width = schema.inline_size(field.type) if field.type.kind == "scalar" else _OFFSET
                 fields.append((8 if (of, field.name) in _WIDE else width, field.slot, field.name))
         order = list(values)
-        fields.sort(
-            key=lambda item: order.index(item[2]) if in_order else -(item[0] or 4) * 0x10000 - item[1]
-        )
+        fields.sort(key=lambda item: order.index(item[2]) if in_order else -(item[0] or 4) * 0x10000 - item[1])
         self.builder.StartObject(len(schema.tables[of].fields))
         for width, slot, name in fields:
             getattr(self.builder, f"Prepend{_PREPEND[width]}Slot")(slot, values[name], 0)
@@ -133,7 +132,7 @@ def _tensor_record(tensor: TensorSpec) -> bytes:
     family, pack = _DTYPE_CODES[tensor.dtype]
     dtype = out.table("DataType", component_type=family, component_pack=pack)
     desc = out.table(
-        "TensorDesc", in_order=True,
+        "TensorDesc", _IN_ORDER,
         shape=shape, strides=strides, dtype=dtype, slot_4=empty, size=tensor.size, slot_6=per_axis,
     )  # fmt: skip
     tag = number(bundled_schema(), "OperandKind", "TensorDesc")
@@ -156,7 +155,7 @@ def _attributes_record(function: str, kind: str) -> bytes:
 def _build_info_record(build_info: Mapping[str, str]) -> bytes:
     out = _Buffer()
     entries = [
-        out.table("KeyValuePair", in_order=True, key=out.string(key), value=out.string(value))
+        out.table("KeyValuePair", _IN_ORDER, key=out.string(key), value=out.string(value))
         for key, value in build_info.items()
     ]
     return out.record(out.table("BuildInfo", entries=out.vector(entries, _OFFSET)))
@@ -220,9 +219,7 @@ class _Image:
         """A symbol that points into the record of the next one."""
         self._symbols.append(_Symbol(name, kind, "__text__", 16, len(self._symbols) + 1))
 
-    def _add_operation(
-        self, function: str, position: int, operation: OperationSpec, ids: dict[str, int]
-    ) -> int:
+    def _add_operation(self, function: str, position: int, operation: OperationSpec, ids: dict[str, int]) -> int:
         schema = bundled_schema()
         name, opcode = f"{function}__Op{position}_{operation.kind}", number(schema, "Opcode", operation.kind)
         record = _attributes_record(function, operation.kind)
@@ -230,9 +227,7 @@ class _Image:
             f"{name}__op_attrs", number(schema, "SymbolType", "Attributes"), "__const__", record
         )
         out = _Buffer()
-        lists = [
-            [ids[item] for item in group] for group in (operation.inputs, operation.outputs, operation.inouts)
-        ]
+        lists = [[ids[item] for item in group] for group in (operation.inputs, operation.outputs, operation.inouts)]
         frame = out.table("KernelArgFrame", attributes=attributes, **_lists(out, *lists))
         self._add_inner(f"{name}__arg_frame", _FRAME)
         record = out.record(out.table("Kernel", opcode=opcode, frame=frame))
@@ -261,9 +256,7 @@ class _Image:
             size = len(contents[name]) if name in contents else self._buffers[name]
             stored = {"stored": 1, "data_index": list(contents).index(name)} if name in contents else {}
             label = out.string(name)
-            sections.append(
-                out.table("Section", name=label, type=1, permissions=name != last, size=size, **stored)
-            )
+            sections.append(out.table("Section", name=label, type=1, permissions=name != last, size=size, **stored))
         section_vector = out.vector(sections, _OFFSET)
         symbols = []
         for symbol in self._symbols:
@@ -273,18 +266,12 @@ class _Image:
                 "descriptor_offset": start if is_operand else _NO_DESCRIPTOR,
             }
             label, place = out.string(symbol.name), order[symbol.section]
-            symbols.append(
-                out.table("Symbol", name=label, type=symbol.type, section=place, slot_3=1, **fields)
-            )
+            symbols.append(out.table("Symbol", name=label, type=symbol.type, section=place, slot_3=1, **fields))
         symtab = out.table("Symtab", symbols=out.vector(symbols, _OFFSET))
-        data = [
-            out.table("SectionData", bytes=out.builder.CreateByteVector(item)) for item in contents.values()
-        ]
+        data = [out.table("SectionData", bytes=out.builder.CreateByteVector(item)) for item in contents.values()]
         data_vector = out.vector(data, _OFFSET)
         out.builder.Finish(
-            out.table(
-                "Program", header=header, sections=section_vector, symtab=symtab, section_data=data_vector
-            )
+            out.table("Program", header=header, sections=section_vector, symtab=symtab, section_data=data_vector)
         )
         return bytes(out.builder.Output())
 

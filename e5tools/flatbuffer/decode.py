@@ -69,9 +69,7 @@ class Reader:
     def record(self, table: str, start: int, limit: int) -> Values:
         """The root of the size-prefixed buffer at `start`, which must end by `limit`."""
         if start + 4 > limit:
-            raise FormatError(
-                "expected a record's size, found the end of its section", offset=min(start, limit)
-            )
+            raise FormatError("expected a record's size, found the end of its section", offset=min(start, limit))
         size = u32_at(self.data, start)[0]
         if size > limit - start - 4:
             message = f"expected a record of at most {limit - start - 4} bytes, found a size of {size}"
@@ -86,9 +84,7 @@ class Reader:
 
     def _outside(self, what: str, source: int, at: int) -> FormatError:
         bounds = f"{self.start:#x} to {self.end:#x}"
-        return FormatError(
-            f"expected {what} within the buffer ({bounds}), found it at {at:#x}", offset=source
-        )
+        return FormatError(f"expected {what} within the buffer ({bounds}), found it at {at:#x}", offset=source)
 
     def _table(self, source: int, at: int, of: TableType) -> Values:
         data, end = self.data, self.end
@@ -147,9 +143,7 @@ class Reader:
     def _failed(self, error: FormatError, plan: Plan, field: Field) -> Damage | None:
         self.spend(TABLE_COST, error.offset or 0)
         if (plan.table.name, field.name) in self.planner.doubtful:
-            self.doubts.append(
-                f"{plan.table.name}.{field.name} is not a {field.type} here, and is left unread"
-            )
+            self.doubts.append(f"{plan.table.name}.{field.name} is not a {field.type} here, and is left unread")
             return None
         if self.tolerant:
             return Damage(error)
@@ -175,13 +169,9 @@ class Reader:
         stop = at + 4 + length
         if stop >= self.end:
             room = max(self.end - at - 5, 0)
-            raise FormatError(
-                f"expected a string of at most {room} bytes, found a length of {length}", offset=at
-            )
+            raise FormatError(f"expected a string of at most {room} bytes, found a length of {length}", offset=at)
         if data[stop]:
-            raise FormatError(
-                f"expected a NUL after a string of {length} bytes, found {data[stop]:#04x}", offset=at
-            )
+            raise FormatError(f"expected a NUL after a string of {length} bytes, found {data[stop]:#04x}", offset=at)
         self.left -= length
         if self.left < 0:
             self.spend(0, at)
@@ -251,6 +241,4 @@ class Reader:
         if of.element:
             width = schema.inline_size(of.element)
             return tuple(self._inline(at + index * width, of.element) for index in range(of.length))
-        return {
-            field.name: self._inline(at + field.slot, field.type) for field in schema.structs[of.name].fields
-        }
+        return {field.name: self._inline(at + field.slot, field.type) for field in schema.structs[of.name].fields}

@@ -199,9 +199,7 @@ class _Resolver:
             if unit.kind == "union":
                 tag = Type("scalar", self.schema.enums[unit.name].base, enum=unit.name)
                 tag_type, tag_default = (Type("vector", element=tag), None) if of.element else (tag, 0)
-                added.append(
-                    Field(f"{entry.name.text}_type", slot - 1, tag_type, tag_default, entry.attributes, "")
-                )
+                added.append(Field(f"{entry.name.text}_type", slot - 1, tag_type, tag_default, entry.attributes, ""))
             for field in added:
                 if not 0 <= field.slot <= _MAX_SLOT or by_slot.setdefault(field.slot, field) is not field:
                     source.fail(entry.name, f"{field.name} needs id {field.slot}: taken, or out of range")

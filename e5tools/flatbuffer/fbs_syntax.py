@@ -153,9 +153,7 @@ class File:
                 entries.append(self._entry(needs_type=False))
                 if self._pending[-1].text != "}":
                     self._expect(",")
-        self.declarations.append(
-            Declaration(keyword, name, self._namespace, base, attributes, entries, self.source)
-        )
+        self.declarations.append(Declaration(keyword, name, self._namespace, base, attributes, entries, self.source))
 
     def _entry(self, *, needs_type: bool) -> Entry:
         name = self._take("a name or '}'", "name", *(("number",) if self._is_word() else ()))

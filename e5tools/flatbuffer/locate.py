@@ -67,9 +67,7 @@ class Locator:
             child.slot = slot.number
             children.append(child)
         extent = (vtable, data[vtable] | data[vtable + 1] << 8)
-        return Node(
-            "table", name, at, values.plan.size, None, children, None, pointer, values.plan.table.name, extent
-        )
+        return Node("table", name, at, values.plan.size, None, children, None, pointer, values.plan.table.name, extent)
 
     def _scalar(self, slot: Slot, field: Field, at: int, value: Any) -> Node:
         width = slot.width
@@ -102,23 +100,15 @@ class Locator:
             return self._inline(name, of, place, value)
         at = place + u32_at(self._data, place)[0]
         if isinstance(value, str):
-            return Node(
-                "string", name, at, 5 + u32_at(self._data, at)[0], value, pointer=place, type_name="string"
-            )
+            return Node("string", name, at, 5 + u32_at(self._data, at)[0], value, pointer=place, type_name="string")
         if isinstance(of, list):
-            vector = Node(
-                "vector", name, at, 4 + 4 * len(value), pointer=place, element="table", element_size=4
-            )
+            vector = Node("vector", name, at, 4 + 4 * len(value), pointer=place, element="table", element_size=4)
             for index, (held, item) in enumerate(zip(of, value, strict=True)):
                 where = at + 4 + 4 * index
                 if held is None:
-                    vector.children.append(
-                        Node("scalar", f"[{index}]", where, 4, u32_at(self._data, where)[0])
-                    )
+                    vector.children.append(Node("scalar", f"[{index}]", where, 4, u32_at(self._data, where)[0]))
                 else:
-                    vector.children.append(
-                        self._value(f"[{index}]", Type("union", element=held), where, item)
-                    )
+                    vector.children.append(self._value(f"[{index}]", Type("union", element=held), where, item))
             return vector
         assert of.element is not None
         if of.kind == "union":
@@ -132,8 +122,7 @@ class Locator:
             vector.value = self._data[at + 4 : at + vector.size] if width == 1 else value
         else:
             vector.children = [
-                self._value(f"[{index}]", of.element, at + 4 + index * width, item)
-                for index, item in enumerate(value)
+                self._value(f"[{index}]", of.element, at + 4 + index * width, item) for index, item in enumerate(value)
             ]
         return vector
 
@@ -147,6 +136,4 @@ class Locator:
         else:
             fields = self._schema.structs[of.name].fields
             parts = [(field.name, field.type, at + field.slot, value[field.name]) for field in fields]
-        return Node(
-            "struct", name, at, size, children=[self._inline(*part) for part in parts], type_name=str(of)
-        )
+        return Node("struct", name, at, size, children=[self._inline(*part) for part in parts], type_name=str(of))

@@ -98,9 +98,7 @@ class Planner:
 
     def _make(self, of: TableType, vtable: bytes, at: int) -> Plan:
         if len(vtable) < 4 or len(vtable) % 2:
-            raise FormatError(
-                f"expected a vtable of 4 or more bytes, an even number, found {len(vtable)}", offset=at
-            )
+            raise FormatError(f"expected a vtable of 4 or more bytes, an even number, found {len(vtable)}", offset=at)
         _, size, *offsets = struct.unpack(f"<{len(vtable) // 2}H", vtable)
         if size < 4:
             raise FormatError(f"expected a table of 4 or more bytes, found {size}", offset=at + 2)

@@ -67,9 +67,7 @@ def _vector_regions(label: str, node: Node) -> Iterator[Region]:
         return
     if isinstance(node.value, tuple) and len(node.value) <= 64:
         for index, value in enumerate(node.value):
-            yield Region(
-                at + 4 + index * width, width, "vector", f"{label}[{index}]", value, guess=node.guess
-            )
+            yield Region(at + 4 + index * width, width, "vector", f"{label}[{index}]", value, guess=node.guess)
     elif node.element != "buffer":
         kind = "vector" if isinstance(node.value, tuple) else "bytes"
         yield Region(at + 4, node.size - 4, kind, label, guess=node.guess)
