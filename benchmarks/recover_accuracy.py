@@ -46,14 +46,10 @@ class Case:
         self.keeps_all = rng.random() < 0.5
         live = [(table.name, field) for table in self.schema.tables for field in _live(table)]
         self.vectors = {
-            (name, field.slot)
-            for name, field in live
-            if isinstance(field.type, model.Union) and rng.random() < 0.4
+            (name, field.slot) for name, field in live if isinstance(field.type, model.Union) and rng.random() < 0.4
         }
         self.required = {
-            (name, field.slot)
-            for name, field in live
-            if isinstance(field.type, model.Indirect) and rng.random() < 0.2
+            (name, field.slot) for name, field in live if isinstance(field.type, model.Indirect) and rng.random() < 0.2
         }
 
     def name(self, table: model.Table) -> str:
@@ -143,9 +139,7 @@ def accuracy(prefix: Path, level: str, seeds: range) -> bool:
         library = compile_library(case.text, case.source, prefix, [level, *case.flags])
         tally += score(case, recover_schema(Image(library)))
     total = tally["slots"] + tally["invented"]
-    version = subprocess.run(
-        [prefix / "bin" / "flatc", "--version"], capture_output=True, text=True, check=True
-    )
+    version = subprocess.run([prefix / "bin" / "flatc", "--version"], capture_output=True, text=True, check=True)
     print(
         f"FlatBuffers {version.stdout.split()[-1]:9} {level}  {tally['slots']:5} slots  "
         f"kind and width {tally['right'] / total:6.1%} (target {TARGETS[level]:.0%})  "
@@ -163,9 +157,7 @@ def speed(prefix: Path, seed: int) -> bool:
         f'.fill {FILLER_WORDS}, 4, 0x91000400\\nret\\n"\n'
         for index in range(FILLER_FUNCTIONS)
     )
-    library = compile_library(
-        case.text, f'{case.source}asm(".text\\n.p2align 2\\n"\n{filler});', prefix, ["-Os"]
-    )
+    library = compile_library(case.text, f'{case.source}asm(".text\\n.p2align 2\\n"\n{filler});', prefix, ["-Os"])
     start = time.process_time()
     image = Image(library)
     recover_schema(image)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from macholib import mach_o
@@ -61,8 +61,7 @@ class Slice:
 def arm64_slice(data: Buffer, architecture: str | None = None) -> Slice:
     """The part of a thin or universal Mach-O that is for `architecture`, or else for arm64e or arm64."""
     whole = Slice(data, 0, len(data))
-    parts = _universal_parts(whole) if data[:4] in _UNIVERSAL else [whole]
-    slices = [Slice(data, part.start, part.size, _architecture(part)) for part in parts]
+    slices = _universal_parts(whole) if data[:4] in _UNIVERSAL else [_identified(whole)]
     for wanted in (architecture,) if architecture else ARCHITECTURES:
         for found in slices:
             if found.architecture == wanted:
@@ -85,11 +84,12 @@ def _universal_parts(whole: Slice) -> list[Slice]:
     for index in range(total):
         entry = whole.record(layout, 8 + index * layout._size_, "universal header", ">")
         whole.check(int(entry.offset), int(entry.size), f"slice {index}")
-        parts.append(Slice(whole.data, int(entry.offset), int(entry.size)))
+        part = Slice(whole.data, int(entry.offset), int(entry.size), _cpu_name(entry))
+        parts.append(_identified(part) if part.architecture in ARCHITECTURES else part)
     return parts
 
 
-def _architecture(part: Slice) -> str:
+def _identified(part: Slice) -> Slice:
     head = part.read(0, min(part.size, 64), "header")
     for magic, message in _OTHER_FORMATS.items():
         if head.startswith(magic):
@@ -99,7 +99,15 @@ def _architecture(part: Slice) -> str:
         found = f"the bytes {head[:4].hex(' ')}" if head else "no bytes"
         raise FormatError(f"expected a Mach-O library, found {found}", offset=part.start)
     header = part.record(mach_o.mach_header, 0, "Mach-O header", ">" if big_endian else "<")
+    name = _cpu_name(header)
+    if name in ARCHITECTURES and head[:4] != _THIN_64:
+        raise FormatError("expected ARM64 code to have a 64-bit, little-endian header", offset=part.start)
+    return replace(part, architecture=name)
+
+
+def _cpu_name(header: Any) -> str:
     cpu = int(header.cputype)
-    if cpu == _CPU_ARM64 and head[:4] == _THIN_64:
+    if cpu == _CPU_ARM64:
+        # The subtype's top byte holds the version of the pointer-authentication ABI.
         return "arm64e" if header.cpusubtype & 0xFFFFFF == _SUBTYPE_ARM64E else "arm64"
     return _CPU_NAMES.get(cpu, f"CPU type {cpu:#x}")

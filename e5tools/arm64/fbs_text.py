@@ -77,9 +77,7 @@ class _Writer:
             if slot + 1 in unions:
                 continue  # flatc adds the tag
             if (field := fields.get(slot)) is None:
-                lines.append(
-                    f"  {slot_name(slot)}: ubyte (id: {slot});  // not checked: deprecated, or unknown"
-                )
+                lines.append(f"  {slot_name(slot)}: ubyte (id: {slot});  // not checked: deprecated, or unknown")
                 continue
             of = self._union(table, field) if slot in unions else self._type(table, field)
             notes = [f"{field.address:#x}"]

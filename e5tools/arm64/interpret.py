@@ -7,7 +7,7 @@ from dataclasses import replace
 from e5tools.arm64.decoy import LENGTH, SLOTS, VTABLE_SIZE, Node
 from e5tools.arm64.model import Element, RecoveredField, RecoveredTable, UnionMember
 from e5tools.arm64.names import Does, pointee, schema_type
-from e5tools.arm64.trace import Trace
+from e5tools.arm64.trace import TAGS, Trace
 
 
 class Interpreter:
@@ -33,9 +33,11 @@ class Interpreter:
             if found:
                 fields.append(replace(found, required=None) if cut_short else found)
             if doubt or not found:
-                warnings.append(
-                    f"slot {slot}: {doubt or 'it is looked up, but no check of it was recognised'}"
-                )
+                warnings.append(f"slot {slot}: {doubt or 'it is looked up, but no check of it was recognised'}")
+            sides = trace.members.get((node, slot), {})
+            if unclear := [tag for tag, side in sides.items() if side.doubts or not side.passed]:
+                more = f" and {len(unclear) - 1} more" if unclear[1:] else ""
+                warnings.append(f"slot {slot}: the checks for tag {unclear[0]}{more} could not be followed")
         if not trace.passed and not slots:
             warnings.append(trace.lost or "the code rejects the made-up table")
         elif not slots and not is_table(trace, node):
@@ -57,9 +59,7 @@ class Interpreter:
             ((size, site),) = checks.items()
             name = _named(trace, position, Does.FIELD)
             return RecoveredField(slot, "scalar", size, site, name and schema_type(name), required=required)
-        offset = RecoveredField(
-            slot, "offset", read.size, checks.get(read.size, read.site), required=required
-        )
+        offset = RecoveredField(slot, "offset", read.size, checks.get(read.size, read.site), required=required)
         union = _named(trace, target.position, Does.UNION)
         sides = trace.members.get((node, slot))
         width = _element_size(trace, target)
@@ -102,10 +102,10 @@ class Interpreter:
                 members.append(UnionMember(tag, "table", child))
             elif side.passed and not side.doubts and len(sizes := side.checks.get(value.position, {})) == 1:
                 members.append(UnionMember(tag, "scalar", _named(side, value.position, Does.STRUCT), *sizes))
-            elif side.doubts or _named(side, value.position, Does.STRUCT):
+            elif side.doubts or not side.passed or _named(side, value.position, Does.STRUCT):
                 members.append(UnionMember(tag, None))
-        # What happens for every tag alike is no evidence of a member.
-        return tuple(members) if len(members) < 255 or members[-1].kind else ()
+        # Trouble with every tag alike is no evidence of a member.
+        return tuple(member for member in members if member.kind or len(members) < len(TAGS))
 
     def _child(self, trace: Trace, node: Node, path: str, name: str | None = None) -> str | None:
         """The name of the table at `node`, if it is one."""

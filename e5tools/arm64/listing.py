@@ -34,10 +34,10 @@ class ListedFunction:
 
 
 def list_functions(image: Image, pattern: str) -> tuple[ListedFunction, ...]:
-    """The functions whose demangled name matches, or failing that whose symbol does, by address."""
+    """The functions whose names match, demangled or not, by address."""
     names = {symbol: demangle(symbol) for symbols in image.functions.values() for symbol in symbols}
-    wanted = matching(pattern, set(names.values()))
-    symbols = {symbol for symbol, name in names.items() if name in wanted} or matching(pattern, names)
+    wanted = matching(pattern, {*names, *names.values()})
+    symbols = {symbol for symbol, name in names.items() if symbol in wanted or name in wanted}
     chosen = {
         address: next(symbol for symbol in aliases if symbol in symbols)
         for address, aliases in sorted(image.functions.items())
@@ -87,7 +87,5 @@ def _slot_comments(image: Image, chosen: dict[int, str]) -> dict[int, list[str]]
         owner = "" if table.name in wanted else f"{table.name} "
         for field in table.fields:
             required = ", required" if field.required else ""
-            comments.setdefault(field.address, []).append(
-                f"{owner}slot {field.slot}: {field.shape}{required}"
-            )
+            comments.setdefault(field.address, []).append(f"{owner}slot {field.slot}: {field.shape}{required}")
     return comments

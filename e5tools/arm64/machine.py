@@ -12,6 +12,7 @@ _STACK_BOTTOM = STACK_TOP - (1 << 23)
 RETURNED = 0x7F10_0000_0000
 """The return address of the outermost function."""
 
+_MOST_FORKS = 64
 _N, _Z, _C, _V = 8, 4, 2, 1
 LESS, EQUAL, GREATER = _N, _Z | _C, _C
 """The flags after a comparison."""
@@ -99,6 +100,8 @@ class Machine:
         if self.other_way:
             self.other_way = False
             return False
+        if len(self.host.forks) >= _MOST_FORKS:
+            raise Lost("too many branches depend on unknown values")
         twin = self.copy(self.host)
         twin.other_way = True
         self.host.forks.append(twin)

@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection
-from enum import IntEnum
+from enum import IntEnum, auto
 from fnmatch import fnmatchcase
-from functools import lru_cache
 from typing import NamedTuple
 
 from pycxxfilt import itanium_demangle
@@ -17,19 +16,23 @@ _REFERENCE = re.compile(r"[ST][0-9A-Z]{0,2}_")
 
 
 class Does(IntEnum):
-    """What a function verifies. Any of the first five can stand for a table, the earlier the better."""
+    """What a function verifies. Any before `NESTED_BUFFER` can stand for a table, the earlier the better."""
 
-    TABLE = 0
-    TABLE_POINTER = 1
-    TABLE_VECTOR = 2
-    BUFFER = 3
-    ROOT = 4
-    NESTED_BUFFER = 5
-    FLEXBUFFER = 6
-    UNION = 7
-    FIELD = 8
-    STRUCT = 9
-    VECTOR = 10
+    TABLE = auto()
+    TABLE_POINTER = auto()
+    TABLE_VECTOR = auto()
+    BUFFER = auto()
+    # These three are told by a convention or a signature, which other functions may share.
+    ROOT = auto()
+    TABLE_THEN_VERIFIER = auto()
+    VERIFIER_THEN_TABLE = auto()
+
+    NESTED_BUFFER = auto()
+    FLEXBUFFER = auto()
+    UNION = auto()
+    FIELD = auto()
+    STRUCT = auto()
+    VECTOR = auto()
 
 
 class Role(NamedTuple):
@@ -58,13 +61,15 @@ _PATTERNS = tuple(
         (Does.FIELD, rf"(?:\w+::)*Table::VerifyField(?:Required)?{_FIRST}\(.*"),
         (Does.STRUCT, rf"{_VERIFIER}::VerifyField{_FIRST}\(.*"),
         (Does.VECTOR, rf"{_VERIFIER}::VerifyVector{_FIRST}\(.*"),
+        (Does.TABLE_THEN_VERIFIER, rf"[^(]+\((?P<type>{_SCOPE}\w+) const[*&], {_VERIFIER}&\)"),
+        (Does.VERIFIER_THEN_TABLE, rf"[^(]+\({_VERIFIER}&, (?P<type>{_SCOPE}\w+) const[*&]\)"),
     )
 )
 # An ABI tag, or the suffix that link-time optimisation gives a whole function. A `.cold` part keeps its own.
 _DECORATION = re.compile(r"\[abi:\w+\]| \((?:\.llvm)?\.\d+\)$")
 _NO_RETURN = re.compile(
     r"^_+(?:stack_chk_fail|assert_rtn|abort|cxa_(?:re)?throw|clang_call_terminate|Unwind_Resume)$"
-    r"|libcpp_verbose_abort|^__ZSt9terminatev$"
+    r"|^_+ubsan_handle_|libcpp_verbose_abort|^__ZSt9terminatev$"
 )
 _SCALARS = {
     "signed char": "byte", "char": "byte", "unsigned char": "ubyte", "short": "short",
@@ -87,7 +92,6 @@ def demangle(symbol: str) -> str:
         return name
 
 
-@lru_cache(maxsize=4096)
 def role(symbol: str) -> Role | None:
     """The part that a function plays in verifying a FlatBuffer, as far as its name tells."""
     if "Verif" not in symbol:
@@ -97,7 +101,8 @@ def role(symbol: str) -> Role | None:
         return None
     for does, pattern in _PATTERNS:
         if match := pattern.fullmatch(name):
-            return Role(does, match.groupdict().get("scope", "") + match["type"])
+            about = match.groupdict().get("scope", "") + match["type"]
+            return Role(does, about) if about != "void" else None
     return None
 
 

@@ -41,7 +41,7 @@ def entries(image: Image) -> dict[str, Entry]:
 def _all_entries(image: Image) -> Iterator[tuple[str, Entry]]:
     for address, symbols in image.functions.items():
         for symbol in symbols:
-            if "Verif" in symbol and (found := role(symbol)) and found.does <= Does.ROOT:
+            if (found := role(symbol)) and found.does < Does.NESTED_BUFFER:
                 yield found.type, Entry(found.does, address, symbol)
 
 
@@ -59,6 +59,8 @@ def recover_schema(image: Image, match: str | None = None) -> RecoveredSchema:
     if not wanted:
         raise E5Error(f"no table matches {match!r}; there are {len(known)}, such as {min(known)}")
     schema = recover_tables(image, known, wanted)
+    if not schema.tables:
+        raise E5Error(f"found no check of a table in {demangle(known[min(wanted)].symbol)}")
     if not any(table.fields or table.complete for table in schema.tables):
         first = schema.tables[0]
         raise FormatError(
@@ -76,8 +78,7 @@ def recover_tables(image: Image, known: dict[str, Entry], wanted: Collection[str
         entry = known[name]
         interpreter = Interpreter(entry.address, demangle(entry.symbol))
         table, found = _study(program, interpreter, name, entry)
-        # `Verify<Name>Buffer` is only a convention, which a handwritten function may follow too.
-        if found or entry.does != Does.ROOT or len(wanted) == 1:
+        if found or entry.does < Does.ROOT:
             tables[name] = table
         for key, inlined in interpreter.inlined.items():
             if key not in known:
@@ -91,9 +92,7 @@ def recover_tables(image: Image, known: dict[str, Entry], wanted: Collection[str
     )
 
 
-def _study(
-    program: Program, interpreter: Interpreter, name: str, entry: Entry
-) -> tuple[RecoveredTable, bool]:
+def _study(program: Program, interpreter: Interpreter, name: str, entry: Entry) -> tuple[RecoveredTable, bool]:
     """The table, and whether the function was seen to check one.
 
     When a slot's checks cannot be got through, the run is repeated without that slot to reach the rest.
@@ -125,9 +124,9 @@ def _study(
 
 
 def _arguments(does: Does, pointer: int) -> tuple[int, ...]:
-    if does == Does.TABLE:
+    if does in (Does.TABLE, Does.TABLE_THEN_VERIFIER):
         return pointer, VERIFIER
-    if does in (Does.TABLE_POINTER, Does.TABLE_VECTOR):
+    if does in (Does.TABLE_POINTER, Does.TABLE_VECTOR, Does.VERIFIER_THEN_TABLE):
         return VERIFIER, pointer
     return VERIFIER, 0, 0  # no file identifier, and a start of 0
 
@@ -142,9 +141,7 @@ def _share_members(*groups: dict[str, RecoveredTable]) -> list[dict[str, Recover
     members = {union(field): field.members for field in fields if union(field) and field.members}
 
     def filled(table: RecoveredTable) -> RecoveredTable:
-        shared = (
-            replace(field, members=field.members or members.get(union(field), ())) for field in table.fields
-        )
+        shared = (replace(field, members=field.members or members.get(union(field), ())) for field in table.fields)
         return replace(table, fields=tuple(shared))
 
     return [{name: filled(table) for name, table in group.items()} for group in groups]
@@ -153,7 +150,7 @@ def _share_members(*groups: dict[str, RecoveredTable]) -> list[dict[str, Recover
 def _root(image: Image, tables: dict[str, RecoveredTable]) -> str | None:
     """The only table that a whole buffer is verified as, or else the top of the only tree of tables."""
     nested = {field.nested for table in tables.values() for field in table.fields}
-    roots = {name for name, entry in _all_entries(image) if entry.does >= Does.BUFFER} - nested
+    roots = {name for name, entry in _all_entries(image) if entry.does in (Does.BUFFER, Does.ROOT)} - nested
     if len(roots) != 1:
         children = {name: table.children - {name} for name, table in tables.items()}
         roots = set(tables).difference(*children.values())

@@ -28,7 +28,7 @@ from e5tools.arm64.program import Callee, Program
 Slot = tuple[Node, int]
 
 _STEPS_A_SLOT, _STEPS_A_TABLE = 10_000, 3_000_000
-_TAGS = range(1, 256)
+TAGS = range(1, 256)
 # The argument that points at the node. These functions are not entered: each is a table's own subject.
 _CHILD_ARGUMENT = {Does.TABLE: 0, Does.TABLE_POINTER: 1, Does.TABLE_VECTOR: 1, Does.NESTED_BUFFER: 1}
 
@@ -181,7 +181,7 @@ class Trace:
         if not self._explores:
             return
         members = self.members[union] = {}
-        for tag in _TAGS:
+        for tag in TAGS:
             side = Trace(self.study, self, union)
             side._tags[position], side._current = tag, union
             side.run(machine.copy(side))
@@ -212,9 +212,7 @@ class Trace:
         if self._note_call(machine, callee):
             self._skip(machine, 1, call=call)
         elif callee.address is None:
-            self._doubt(
-                machine, f"a call at {machine.pc:#x} leads to {callee.name or 'code'} that is not here"
-            )
+            self._doubt(machine, f"a call at {machine.pc:#x} leads to {callee.name or 'code'} that is not here")
             self._skip(machine, None, call=call)
         elif self._is_recursion(machine, callee, call=call):
             if not any(role.does == Does.UNION for role in callee.roles):

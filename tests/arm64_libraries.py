@@ -1,0 +1,54 @@
+"""The ARM64 libraries in `fixtures/arm64`, and ways to alter one."""
+
+import functools
+import gzip
+import struct
+
+from e5tools.arm64.macho import Image
+from e5tools.arm64.names import demangle
+from e5tools.arm64.recover import recover_schema
+from tests.support import ROOT
+
+FIXTURES = ROOT / "tests" / "fixtures" / "arm64"
+X86_64, ARM64, ARM64E = (0x01000007, 3), (0x0100000C, 0), (0x0100000C, 0x80000002)
+
+
+@functools.cache
+def library(name):
+    return gzip.decompress((FIXTURES / f"{name}.dylib.gz").read_bytes())
+
+
+@functools.cache
+def recovered(name):
+    return recover_schema(Image(library(name)))
+
+
+def saved(folder, data):
+    """`data`, or the fixture of that name, as a file."""
+    path = folder / "library.dylib"
+    path.write_bytes(library(data) if isinstance(data, str) else data)
+    return path
+
+
+def patched(data, offset, new):
+    return data[:offset] + new + data[offset + len(new) :]
+
+
+def for_cpu(data, cpu):
+    return patched(data, 4, struct.pack("<II", *cpu))
+
+
+def universal(*parts, wide=False):
+    head, body = struct.pack(">II", 0xCAFEBABE + wide, len(parts)), b""
+    for part in parts:
+        entry = (*struct.unpack_from("<II", part, 4), 0x1000 + len(body), len(part), 0)
+        head += struct.pack(">IIQQI4x" if wide else ">5I", *entry)
+        body += part
+    return head.ljust(0x1000, b"\0") + body
+
+
+def address_of(data, name):
+    """Of the one function whose name contains `name`. In the fixtures it is also its offset in the file."""
+    functions = Image(data).functions
+    (address,) = (address for address, symbols in functions.items() if name in demangle(symbols[0]))
+    return address
