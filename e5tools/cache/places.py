@@ -1,0 +1,72 @@
+"""Where macOS keeps the compiler's caches. The places come from public reports, and none was tried on a Mac."""
+
+from __future__ import annotations
+
+import errno
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from e5tools.errors import E5Error
+from e5tools.files import StrPath, is_litter, os_error
+
+CACHE_NAME = "com.apple.e5rt.e5bundlecache"
+ABSENT = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP)
+"""What the system says of a folder that is not there, or is no folder any more."""
+
+_CONTAINERS = (
+    "",
+    "Library/Containers/*/Data",
+    "Library/Developer/CoreSimulator/Devices/*/data",
+    "Library/Developer/CoreSimulator/Devices/*/data/Containers/Data/Application/*",
+    "Containers/Data/Application/*",  # iOS, where the home folder is /var/mobile
+)
+
+
+class Places(NamedTuple):
+    caches: list[Path]
+    problems: list[E5Error]
+    """Folders that could not be looked into, and so may hide more caches."""
+
+
+def known_caches(home: StrPath | None = None) -> list[Path]:
+    """The cache folders at the known places under `home`, by default the user's own."""
+    return search_places(home).caches
+
+
+def search_places(home: StrPath | None = None) -> Places:
+    """As `known_caches`, with what stood in the way."""
+    top = os.path.expanduser("~") if home is None else os.fspath(home)  # noqa: PTH111 - Path.home() can raise
+    problems: dict[str, E5Error] = {}
+    found = {
+        cache
+        for container in _CONTAINERS
+        for owner in ("", "*")
+        for cache in _matches(top, Path(container, "Library/Caches", owner, CACHE_NAME).parts, problems)
+    }
+    return Places(sorted(found), list(problems.values()))
+
+
+def _matches(folder: str, pattern: tuple[str, ...], problems: dict[str, E5Error]) -> Iterator[Path]:
+    """Unlike `glob`, this reports a folder that it cannot read."""
+    if not pattern:
+        yield Path(folder)
+        return
+    try:
+        with os.scandir(folder) as listing:
+            # A container is full of links to the user's own folders, so `*` takes no link. A named step may
+            # be one: people move `Library/Caches` to another disk.
+            below = [
+                item.path
+                for item in listing
+                if pattern[0] in ("*", item.name)
+                and not is_litter(item.name)
+                and (item.is_dir(follow_symlinks=False) or (item.name == pattern[0] and Path(item).is_dir()))
+            ]
+    except OSError as error:
+        if error.errno not in ABSENT:
+            problems.setdefault(folder, os_error(error, folder))
+        return
+    for path in below:
+        yield from _matches(path, pattern[1:], problems)
