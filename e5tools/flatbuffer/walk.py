@@ -52,9 +52,7 @@ def _refusal(data: bytes) -> FormatError:
         problem = f"expected at least {SMALLEST_BUFFER} bytes, found {len(data)}"
     elif not first or first % 4 or first + 4 > len(data):
         within = count(len(data), "byte")
-        problem = (
-            f"expected a root offset or a size prefix, a multiple of 4 within {within}; found {first:#x}"
-        )
+        problem = f"expected a root offset or a size prefix, a multiple of 4 within {within}; found {first:#x}"
     else:
         return FormatError("not a FlatBuffer: the root offset leads to no table with a vtable", offset=first)
     return FormatError(f"not a FlatBuffer: {problem}", offset=0)

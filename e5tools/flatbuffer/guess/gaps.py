@@ -113,9 +113,7 @@ def _best_chain(survey: Survey, gap: _Gap, gains: dict[int, int]) -> list[int]:
             (_fit_cost(survey, start, stops[after]) + costs[after], after) for after in choices(first)
         )
         costs[index] = cost - gains[start]
-    _, index = min(
-        (_lead_cost(survey, gap.start, stops[first]) + costs[first], first) for first in choices(0)
-    )
+    _, index = min((_lead_cost(survey, gap.start, stops[first]) + costs[first], first) for first in choices(0))
     chain = []
     while index < last:
         chain.append(stops[index])
@@ -216,9 +214,7 @@ def _are_strings(survey: Survey, own: dict[int, int], shared: set[int]) -> bool:
     probe = survey.probe
     if any(survey.objects[target] != "string" for target in shared):
         return False
-    if not all(
-        probe.text(target) and 1 <= end - target - 4 - probe.word(target) < 8 for target, end in own.items()
-    ):
+    if not all(probe.text(target) and 1 <= end - target - 4 - probe.word(target) < 8 for target, end in own.items()):
         return False
     if any(end - target >= 12 for target, end in own.items() if probe.word(target) == 1):
         return False

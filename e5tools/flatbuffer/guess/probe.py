@@ -126,9 +126,7 @@ class Probe:
         if (order[0] if order else table_size) > 4 + 32:
             return None
         ends = [*order[1:], table_size]
-        fields = sorted(
-            (places[offset], offset, end - offset) for offset, end in zip(order, ends, strict=False)
-        )
+        fields = sorted((places[offset], offset, end - offset) for offset, end in zip(order, ends, strict=False))
         return Layout(vtable, size, table_size, tuple(fields), order[-1] if order else 0)
 
     def length(self, position: int) -> int | None:

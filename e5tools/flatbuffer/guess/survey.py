@@ -202,9 +202,7 @@ class Survey:
     def _reading(self, kind: str, column: Column, targets: dict[Cell, int]) -> _Claim | None:
         probe = self.probe
         if kind in ("string", "table"):
-            leaves = (
-                self._strings(targets.values(), 2) if kind == "string" else self._tables(targets.values())
-            )
+            leaves = self._strings(targets.values(), 2) if kind == "string" else self._tables(targets.values())
             good = set(leaves)
             kept = {cell: target for cell, target in targets.items() if target in good}
         else:
@@ -252,9 +250,7 @@ class Survey:
     def _grant(self, claim: _Claim) -> bool:
         kind, leaf_kind = claim.kind, claim.kind.removesuffix("s")
         is_list = kind in ("strings", "tables")
-        fitting = {
-            target for target in set(claim.targets.values()) if self._fits(target, kind, claim.evidence)
-        }
+        fitting = {target for target in set(claim.targets.values()) if self._fits(target, kind, claim.evidence)}
         if is_list:
             elements = {target: self.probe.elements(target) or () for target in fitting}
             evidence = claim.evidence if len(set(claim.leaves)) == 1 and kind == "tables" else SHARES
@@ -312,9 +308,7 @@ class Survey:
         layout = self.probe.table(position)
         if layout is None or not self.is_free(position, self._table_end(position, layout)):
             return False
-        return self.objects.get(layout.offset) == "vtable" or self.is_free(
-            layout.offset, layout.offset + layout.size
-        )
+        return self.objects.get(layout.offset) == "vtable" or self.is_free(layout.offset, layout.offset + layout.size)
 
 
 def _far_behind(position: int, layout: Layout) -> bool:

@@ -69,9 +69,7 @@ class Tree:
             length = self._probe.word(position)
             self._probe.budget.spend(1 + length // 16, position)
             node.kind, node.size = "string", 4 + length + 1
-            node.value = self._probe.data[position + 4 : position + 4 + length].decode(
-                errors="surrogateescape"
-            )
+            node.value = self._probe.data[position + 4 : position + 4 + length].decode(errors="surrogateescape")
         elif kind in ("strings", "tables"):
             self._offsets(node, kind.removesuffix("s"), depth)
         else:
@@ -84,8 +82,7 @@ class Tree:
         self._probe.budget.spend(2 + 2 * len(layout.fields), node.offset)
         node.kind, node.vtable = "table", (layout.offset, layout.size)
         node.children = [
-            self.field(node.offset + offset, slot_name(slot), slot, depth)
-            for slot, offset, _ in layout.fields
+            self.field(node.offset + offset, slot_name(slot), slot, depth) for slot, offset, _ in layout.fields
         ]
         end = min(node.offset + layout.table_size, self._probe.end)
         after_last = range((node.offset + layout.last + 2) & ~1, min(end, node.offset + layout.last + 16), 2)
@@ -123,8 +120,7 @@ class Tree:
         else:
             node.element = "struct"
             node.children = [
-                inline_node(data, "struct", f"[{index}]", start + index * size, size, None)
-                for index in range(length)
+                inline_node(data, "struct", f"[{index}]", start + index * size, size, None) for index in range(length)
             ]
 
 

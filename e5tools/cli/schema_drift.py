@@ -1,0 +1,26 @@
+"""`e5dump schema drift`."""
+
+from __future__ import annotations
+
+import click
+
+from e5tools.analysis.drift import schema_drift
+from e5tools.cli.options import PATH, schema_option
+from e5tools.cli.output import DONE, FAILED, FINDING, Output, examples, with_output
+from e5tools.render.schemaless import drift_lines
+
+
+@click.command("drift", epilog=examples("e5dump schema drift corpus/", "e5dump schema drift --schema mine.fbs H16G.e5"))
+@click.argument("paths", nargs=-1, required=True, type=PATH, metavar="PATH...")
+@schema_option
+@with_output
+def command(output: Output, paths: tuple[str, ...], schema: str | None) -> int:
+    """List what E5 files have that the schema lacks or contradicts.
+
+    The exit code is 1 if there is any such thing, and 2 if a file could not be read.
+    """
+    report = schema_drift(paths, schema=schema)
+    output.result(lambda: report, lambda: drift_lines(report))
+    for error in report.errors:
+        output.error(error)
+    return FAILED if report.errors else FINDING if report.has_drift else DONE
