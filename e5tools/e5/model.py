@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import ClassVar
+from typing import ClassVar, Literal
 
 from e5tools.e5.names import SOURCE_KEY
 
@@ -86,7 +86,7 @@ class Function:
 
 @dataclass(frozen=True, slots=True)
 class Program:
-    kind: ClassVar[str] = "e5"
+    kind: ClassVar[Literal["e5"]] = "e5"
 
     path: str | None = field(compare=False)
     synthetic: bool

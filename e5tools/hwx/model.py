@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import ClassVar, NamedTuple
+from typing import ClassVar, Literal, NamedTuple
 
 from e5tools.files import Buffer
 from e5tools.hwx import registers
@@ -130,7 +130,7 @@ class Task:
 
 @dataclass(frozen=True, slots=True)
 class HwxProgram:
-    kind: ClassVar[str] = "hwx"
+    kind: ClassVar[Literal["hwx"]] = "hwx"
 
     path: str | None = field(compare=False)
     compiler: str | None

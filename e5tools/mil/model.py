@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, Literal, NamedTuple
 
 from e5tools.frozen import EMPTY
 from e5tools.text import shape_text
@@ -153,7 +153,7 @@ class Function:
 
 @dataclass(frozen=True, slots=True)
 class MilProgram:
-    kind: ClassVar[str] = "mil"
+    kind: ClassVar[Literal["mil"]] = "mil"
 
     path: str | None = field(compare=False)
     version: str

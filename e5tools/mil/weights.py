@@ -6,7 +6,7 @@ The meanings of the fields agree with coremltools' `MILBlob` (BSD-3-Clause).
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
 
 from construct import Bytes, Int32ul, Int64ul, Struct
 
@@ -47,7 +47,7 @@ class WeightRecord:
 
 @dataclass(frozen=True, slots=True)
 class WeightFile:
-    kind: ClassVar[str] = "weights"
+    kind: ClassVar[Literal["weights"]] = "weights"
 
     path: str | None = field(compare=False)
     version: int

@@ -6,34 +6,39 @@ import dataclasses
 import json
 import math
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
-from e5tools.text import redact
+from e5tools.text import redact, redact_bytes
 
 JSON_VERSION = 1
 
 
-def plain(value: object, text: Callable[[str], str] = str) -> Any:
+def fields_of(value: Any) -> dict[str, Any]:
+    """A dataclass's fields, without those that its `repr` leaves out."""
+    return {field.name: getattr(value, field.name) for field in dataclasses.fields(value) if field.repr}
+
+
+def plain(value: object, private: bool = False) -> Any:
     """`value` in JSON's types: dataclasses by their shown fields, bytes as hex, `inf` and `nan` as text."""
     if value is None or isinstance(value, int):
         return value
     if isinstance(value, str):
         # A byte that was not UTF-8 becomes `\xNN`: strict JSON readers refuse a lone surrogate.
-        return text(value if value.isascii() else _without_surrogates(value))
+        text = value if value.isascii() else _without_surrogates(value)
+        return redact(text) if private else text
     if isinstance(value, float):
         return value if math.isfinite(value) else str(value)
     if isinstance(value, Mapping):
-        return {plain(str(key), text): plain(item, text) for key, item in value.items()}
+        return {plain(str(key), private): plain(item, private) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [plain(item, text) for item in value]
+        return [plain(item, private) for item in value]
     if isinstance(value, bytes):
-        return value.hex()
+        return (redact_bytes(value) if private else value).hex()
     if isinstance(value, os.PathLike):
-        return plain(os.fspath(value), text)
+        return plain(os.fspath(value), private)
     if dataclasses.is_dataclass(value):
-        shown = (field.name for field in dataclasses.fields(value) if field.repr)
-        return {name: plain(getattr(value, name), text) for name in shown}
+        return plain(fields_of(value), private)
     raise TypeError(f"no JSON form for {type(value).__name__}")
 
 
@@ -46,5 +51,5 @@ def _without_surrogates(text: str) -> str:
 
 def to_json(body: object, *, private: bool = False, indent: int | None = None) -> str:
     """The document for `body`, a mapping or a dataclass. It is ASCII, so no terminal acts on it."""
-    document = {"json_version": JSON_VERSION, **plain(body, redact if private else str)}
+    document = {"json_version": JSON_VERSION, **plain(body, private)}
     return json.dumps(document, indent=indent).replace("\x7f", "\\u007f")

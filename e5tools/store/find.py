@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from e5tools.errors import E5Error
-from e5tools.files import StrPath, is_folder, is_litter, os_error, read_or_map
+from e5tools.files import StrPath, is_folder, is_litter, map_file, os_error
 from e5tools.store.kinds import PROGRAMS, kind_by_name, kind_of
 
 
@@ -38,7 +38,7 @@ def _is_file(entry: os.DirEntry[str]) -> bool:
 def program_kind(path: Path) -> str | None:
     """`e5`, `hwx` or `mil` for a file met in a folder: by its content, or by its name if it is damaged."""
     try:
-        kind = kind_of(read_or_map(path))
+        kind = kind_of(map_file(path))
     except E5Error:
         kind = None
     return kind if kind in PROGRAMS else kind_by_name(path.name)

@@ -1,0 +1,12 @@
+"""Arguments that several commands take."""
+
+from __future__ import annotations
+
+import click
+
+# Whether a path exists is for the library to say, so that the message is ours and `--redact` covers it.
+PATH = click.Path(readable=False)
+
+schema_option = click.option(
+    "--schema", type=PATH, metavar="FILE.fbs", help="Read by this schema in place of the built-in one."
+)
