@@ -134,6 +134,6 @@ def _new_names(program: Program) -> Iterator[Difference]:
             yield Difference("section", section.name, "stored" if section.stored else "not stored")
     for operand in program.operands:
         if operand.kind == "tensor" and operand.dtype not in DTYPES.values():
-            yield Difference("value", "TensorDesc.dtype", f"{operand.dtype}, which is no known element type")
+            yield Difference("value", "TensorDesc.dtype", "no known element type", f"operand {operand.id}")
     if program.platform.chip is None:
         yield Difference("value", "Header.platform", f"{program.platform.id:#x}, which is no known chip")

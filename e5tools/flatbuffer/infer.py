@@ -95,6 +95,9 @@ class _Inference:
                     self.additions = [item for item in self.additions if item.field != f"{name}.field_{number - 1}"]
                 label = old.name if old and number in named else f"field_{number}"
                 kept = {key: value for key, value in (old.attributes if old else {}).items() if key != OPEN_WIDTH}
+                if len(slot.forms) > 1 and {form.kind for form in slot.forms} == {"scalar"}:
+                    kept[OPEN_WIDTH] = ""
+                    self.schema.attributes = tuple(dict.fromkeys([*self.schema.attributes, OPEN_WIDTH]))
                 field = Field(label, number, of, 0, kept | self._mark, old.doc if old else "")
                 self.additions.append(Addition(f"{name}.{label}", str(of), slot.count))
             records = [self.new_table(f"{stem}Record{index}", root) for index, root in enumerate(slot.records)]

@@ -99,7 +99,7 @@ def _own_nodes(buffer: Node) -> Iterator[Node]:
 
 def _survey_around(probe: Probe, named: list[Node]) -> Survey:
     """A survey in which the named objects own their bytes and each unread slot is a column."""
-    survey = Survey(probe)
+    survey = Survey(probe, cautious=True)
     columns: dict[Hashable, dict[int, Cell]] = defaultdict(dict)
     for node in named:
         if node.kind not in ("table", "string", "vector") or not _inside(node, probe.frame):

@@ -161,9 +161,8 @@ def _sizes(survey: Survey, start: int, end: int) -> dict[int, int]:
     most = room // length
     for size in range(max(3, most - 7 // length), min(most, _LARGEST_STRUCT) + 1):
         padding = room - size * length
-        if size not in sizes and padding < max(4, min(size & -size, aligned)):
-            if _is_padding(survey, end - padding, end):
-                sizes[size] = _LOOSE + (size % 4 != 0)
+        if padding < max(4, min(size & -size, aligned)) and _is_padding(survey, end - padding, end):
+            sizes.setdefault(size, _LOOSE + (size % 4 != 0))
     return sizes
 
 

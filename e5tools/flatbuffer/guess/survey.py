@@ -59,9 +59,10 @@ def evidence_of(distances: Iterable[int]) -> int:
 
 
 class Survey:
-    """The verdicts on one buffer."""
+    """The verdicts on one buffer. A `cautious` survey doubts a table's stated size only on proof."""
 
-    def __init__(self, probe: Probe) -> None:
+    def __init__(self, probe: Probe, *, cautious: bool = False) -> None:
+        self._cautious = cautious
         self.probe = probe
         self.objects: dict[int, str] = {}
         """The kind of each object: those of a claim, `vtable`, `vector` (of scalars) or `named`."""
@@ -165,7 +166,7 @@ class Survey:
             return target
         # What follows an offset is padding, unless a borrowed vtable has overstated the table's size.
         after, end = cell.position + 4, cell.position + cell.room
-        overstated = after in self.tails and (target == after or after in self.objects)
+        overstated = after in self.tails and (not self._cautious or target == after or after in self.objects)
         return target if overstated or is_zero(self.probe.data, after, end) else None
 
     def _claims(self, column: Column) -> list[_Claim]:
