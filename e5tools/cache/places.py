@@ -30,6 +30,10 @@ class Places(NamedTuple):
     """Folders that could not be looked into, and so may hide more caches."""
 
 
+def home_folder(home: StrPath | None = None) -> str:
+    return os.path.expanduser("~") if home is None else os.fspath(home)  # noqa: PTH111 - Path.home() can raise
+
+
 def known_caches(home: StrPath | None = None) -> list[Path]:
     """The cache folders at the known places under `home`, by default the user's own."""
     return search_places(home).caches
@@ -37,7 +41,7 @@ def known_caches(home: StrPath | None = None) -> list[Path]:
 
 def search_places(home: StrPath | None = None) -> Places:
     """As `known_caches`, with what stood in the way."""
-    top = os.path.expanduser("~") if home is None else os.fspath(home)  # noqa: PTH111 - Path.home() can raise
+    top = home_folder(home)
     problems: dict[str, E5Error] = {}
     found = {
         cache

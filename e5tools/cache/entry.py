@@ -1,0 +1,190 @@
+"""Measures one entry and tells its state. Of its files, only E5s and a pointer are opened."""
+
+from __future__ import annotations
+
+import os
+import stat
+
+from e5tools.cache.layout import ANALYTICS, HASH, POINTER, TEMPORARY, Place
+from e5tools.cache.model import Bundle, Entry, Temporary
+from e5tools.cache.places import ABSENT
+from e5tools.cache.reading import RecordMemo, read_bundle, read_small
+from e5tools.files import is_litter, os_error
+
+_ATTEMPTS = 3
+_POINTER_SIZE = 128
+_MOST_FAULTS = 3
+
+
+class _Listing:
+    """The files of an entry, by their paths from it."""
+
+    __slots__ = ("bytes", "faults", "files", "newest", "temporaries")
+
+    def __init__(self, entry: str) -> None:
+        self.bytes = 0
+        self.newest: float | None = None
+        self.files: list[tuple[str, int]] = []
+        """With their sizes. Litter and what lies in a temporary bundle are left out."""
+        self.temporaries: dict[str, int] = {}
+        """The size of each temporary bundle, by its full path."""
+        self.faults: list[str] = []
+        self._walk(entry)
+        self.files.sort()
+
+    def _walk(self, entry: str) -> None:
+        skip = len(entry) + 1
+        pending = [(entry, self._temporary(entry))]
+        while pending:
+            folder, temporary = pending.pop()
+            try:
+                for item in list(os.scandir(folder)):
+                    if item.is_dir(follow_symlinks=False):
+                        pending.append((item.path, temporary or self._temporary(item.path)))
+                    else:
+                        self._add(item, item.path[skip:], temporary)
+            except OSError as error:
+                if error.errno in ABSENT:
+                    raise
+                self.faults.append(f"{folder[skip:] or 'its folder'}: {os_error(error, folder).message}")
+
+    def _temporary(self, folder: str) -> str | None:
+        if ".tmp." in folder and TEMPORARY.fullmatch(folder.rpartition("/")[2]):
+            self.temporaries[folder] = 0
+            return folder
+        return None
+
+    def _add(self, item: os.DirEntry[str], name: str, temporary: str | None) -> None:
+        try:
+            status = item.stat(follow_symlinks=False)
+        except FileNotFoundError:
+            if temporary:  # A running compile renames its files all the time.
+                return
+            raise
+        litter = is_litter(item.name)
+        if not stat.S_ISREG(status.st_mode):
+            if not litter and not temporary and (name.endswith(".e5") or name == POINTER):
+                found = "a link, which is not followed" if item.is_symlink() else "a pipe, socket or device"
+                self.faults.append(f"{item.name}: expected a regular file, found {found}")
+            return
+        self.bytes += status.st_size
+        if temporary:
+            self.temporaries[temporary] += status.st_size
+        elif not litter:
+            self.files.append((name, status.st_size))
+        # Litter dates from a copy or from a look in Finder, not from the compile.
+        if not litter and (self.newest is None or status.st_mtime > self.newest):
+            self.newest = status.st_mtime
+
+
+def read_entry(path: str, place: Place, now: float, memo: RecordMemo) -> Entry | None:
+    """None if it has vanished. One that changes while it is read is read again."""
+    for _ in range(_ATTEMPTS):
+        try:
+            return _read(path, place, now, memo)
+        except OSError as error:
+            if error.errno not in ABSENT:
+                reason = os_error(error, path).message
+                break
+            if not os.path.lexists(path):
+                return None
+    else:
+        reason = "it kept changing while it was read"
+    return Entry(path, place.owner, place.os_build, "damaged", 0, now, 0, reason=reason)
+
+
+def _read(path: str, place: Place, now: float, memo: RecordMemo) -> Entry:
+    listing = _Listing(path)
+    files, faults = listing.files, listing.faults
+    bundles = tuple([_bundle(path, name, size, files, memo) for name, size in files if name.endswith(".e5")])
+    faults += [f"{bundle.path.rpartition('/')[2]}: {bundle.error}" for bundle in bundles if bundle.error]
+    if not faults:
+        faults += _bundles_without_e5(files)
+    pointer = next((size for name, size in files if name == POINTER), None)
+    if faults:
+        state = "damaged"
+    elif bundles:
+        state = "complete"
+    elif listing.temporaries:
+        state = "temporary"
+    elif pointer is not None:
+        state = "pointer"
+    elif files:
+        state, faults = "damaged", [f"expected a bundle or {POINTER}, found {files[0][0]}"]
+    else:
+        state = "purged"
+    if faults[_MOST_FAULTS:]:
+        faults[_MOST_FAULTS:] = [f"and {len(faults) - _MOST_FAULTS:,} more"]
+
+    modified = os.lstat(path).st_mtime if listing.newest is None else listing.newest
+    source = chip = None
+    backends: set[str] = set()
+    synthetic = False
+    for bundle in bundles:
+        source, chip, synthetic = source or bundle.source, chip or bundle.chip, synthetic or bundle.synthetic
+        backends.update(bundle.backends)
+    return Entry(
+        path,
+        place.owner,
+        place.os_build,
+        state,
+        listing.bytes,
+        modified,
+        max(int(now - modified), 0),
+        source,
+        chip,
+        tuple(sorted(backends)),
+        _on_ane(backends) if chip else None,
+        synthetic,
+        "; ".join(faults) or None,
+        _target(f"{path}/{POINTER}", pointer) if state == "pointer" and pointer else None,
+        tuple([f"{path}/{name}" for name, _ in files if name.rpartition("/")[2] == ANALYTICS]),
+        bundles,
+        tuple([_temporary(folder, size) for folder, size in sorted(listing.temporaries.items())]),
+    )
+
+
+def _bundle(entry: str, e5: str, size: int, files: list[tuple[str, int]], memo: RecordMemo) -> Bundle:
+    folder = e5[: e5.rfind("/") + 1]
+    companions = [(name[len(folder) :], length) for name, length in files if name.startswith(folder) and name != e5]
+    return read_bundle(f"{entry}/{e5}", size, tuple(companions), memo)
+
+
+def _bundles_without_e5(files: list[tuple[str, int]]) -> list[str]:
+    """A fault for each `<hash>.bundle` that has files and no E5."""
+    tops = {name.partition("/")[0] for name, _ in files if ".bundle/" in name}
+    tops -= {name.partition("/")[0] for name, _ in files if name.endswith(".e5")}
+    return [f"{top} has files but no E5" for top in sorted(tops)]
+
+
+def _on_ane(backends: set[str]) -> str:
+    if "ane" in backends and backends & {"cpu", "gpu"}:
+        return "partly"
+    return "unknown" if "unknown" in backends else "yes" if "ane" in backends else "no"
+
+
+def _target(path: str, size: int) -> str | None:
+    try:
+        text = read_small(path, min(size, _POINTER_SIZE)).decode("latin-1").strip()
+    except PermissionError:
+        return None
+    return text if HASH.fullmatch(text) else None
+
+
+def _temporary(folder: str, size: int) -> Temporary:
+    parts = TEMPORARY.fullmatch(folder)
+    assert parts
+    pid = int(parts[1])
+    return Temporary(folder, pid, _is_running(pid), size)
+
+
+def _is_running(pid: int) -> bool:
+    if pid == 0:  # It would name our own process group.
+        return False
+    try:
+        os.kill(pid, 0)  # Signal 0 only asks.
+    except PermissionError:  # another user's
+        return True
+    except (ProcessLookupError, OverflowError):
+        return False
+    return True

@@ -1,0 +1,73 @@
+"""What the path of an entry says: `<device>/.../<owner>/<cache>/<OS build>/<64 hex digits>`."""
+
+from __future__ import annotations
+
+import os
+import re
+from pathlib import PurePath
+from typing import NamedTuple
+
+from e5tools.cache.places import CACHE_NAME
+
+POINTER = "model.milhash"
+ANALYTICS = "analytics.mil"
+HASH = re.compile(r"[0-9A-Fa-f]{64}")
+TEMPORARY = re.compile(r".*\.tmp\.([0-9]+)_[0-9]+\.bundle", re.DOTALL)
+
+_BUILD = re.compile(r"([0-9]{2})([A-Z])([0-9]{1,7})([a-z]?)")
+_SIMULATORS = "/Library/Developer/CoreSimulator/Devices"
+_SANDBOX = re.compile(r".*/([^/]+)/Data/Library/Caches", re.DOTALL)
+_DEVICES = [
+    re.compile(pattern + r"/Library/Caches(?:/[^/]+)?", re.DOTALL)
+    for pattern in (
+        r"(.*/CoreSimulator/Devices/[^/]+)/data(?:/.*)?",
+        r"(.*)/Library/Containers/[^/]+/Data",
+        r"(.*)/Containers/Data/[^/]+/[^/]+",
+        r"(.*)",
+    )
+]
+
+
+class Place(NamedTuple):
+    """What all entries of one folder share."""
+
+    owner: str | None
+    os_build: str | None
+    device: str
+    """A folder whose caches were all written under one system: a home folder, a simulator, or else the cache."""
+
+
+def is_build_folder(folder: str) -> bool:
+    """Whether entries belong here. A cache may have been renamed when it was copied."""
+    path = PurePath(folder)
+    return path.parent.name == CACHE_NAME or bool(_BUILD.fullmatch(path.name))
+
+
+def place_of(folder: str) -> Place:
+    """`folder` is absolute, and holds entries."""
+    path = PurePath(folder)
+    build, cache = (path.name, path.parent) if is_build_folder(folder) else (None, path)
+    if cache.name != CACHE_NAME:
+        return Place(None, build, str(cache))
+    above = cache.parent
+    owner = above.name or None
+    if above.parts[-2:] == ("Library", "Caches"):
+        sandbox = _SANDBOX.fullmatch(str(above))
+        owner = sandbox[1] if sandbox else None
+    device = next((found[1] or "/" for pattern in _DEVICES if (found := pattern.fullmatch(str(above)))), str(cache))
+    return Place(owner, build, os.path.realpath(device))
+
+
+def is_local(device: str, home: str) -> bool:
+    """Whether the paths recorded in a device's caches are this machine's. A simulator records its host's."""
+    return device == home or str(PurePath(device).parent) == os.path.realpath(home + _SIMULATORS)
+
+
+def build_order(build: str | None) -> tuple[int, str, bool, int, str] | None:
+    """A key by which later OS builds sort later; None for a name of another form."""
+    parts = _BUILD.fullmatch(build or "")
+    if parts is None:
+        return None
+    # Betas are numbered from 5000 and end in a letter: 25A5279m came before 25A354.
+    is_beta = bool(parts[4]) and 5000 <= int(parts[3]) < 10000
+    return int(parts[1]), parts[2], not is_beta, int(parts[3]), parts[4]

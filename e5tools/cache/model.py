@@ -1,0 +1,147 @@
+"""What a scan finds. Sizes are in bytes, and times in seconds."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from e5tools.frozen import EMPTY
+
+COMPARED = (
+    "every byte of each E5 but its build info and chip, and the names and sizes of its companions; "
+    "companions are not read, so weights may differ"
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Bundle:
+    """A finished compile: one E5 and the files beside it."""
+
+    path: str
+    """Of the E5."""
+    error: str | None = None
+    """Why it cannot be read. Nothing below is known then, except the companions."""
+    chip: str | None = None
+    """Its name, or its number in hex where it has none."""
+    source: str | None = None
+    backends: tuple[str, ...] = ()
+    """Of `ane`, `cpu`, `gpu` and `unknown`. Casts and the like do not count."""
+    synthetic: bool = False
+    sha256: str | None = None
+    missing: tuple[str, ...] = ()
+    """Companions that an operation names and the bundle lacks."""
+    program: str | None = field(default=None, repr=False)
+    """Equal for bundles that agree in what `COMPARED` says."""
+    build_info: Mapping[str, str] = field(default=EMPTY, repr=False)
+    companions: tuple[tuple[str, int], ...] = field(default=(), repr=False)
+    """The path from the E5's folder and the size of each other file there, less macOS's litter."""
+
+
+@dataclass(frozen=True, slots=True)
+class Temporary:
+    """The bundle of a compile that is running, or was killed."""
+
+    path: str
+    pid: int
+    running: bool
+    """Whether this machine has such a process. It may be another that got the same number."""
+    bytes: int
+
+
+@dataclass(frozen=True, slots=True)
+class Waste:
+    kind: str
+    """`abandoned`, `older-build`, `source-gone` or `duplicate`."""
+    path: str
+    """An entry, or a temporary bundle in one."""
+    bytes: int
+    """Less what another `Waste` of the entry has counted."""
+    reason: str
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    path: str
+    owner: str | None
+    os_build: str | None
+    state: str
+    """`complete`, `pointer`, `temporary`, `purged` or `damaged`."""
+    bytes: int
+    """The sum of the sizes of its regular files, macOS's litter included."""
+    modified: float
+    """When its newest file was written, since 1970."""
+    age: int
+    source: str | None = None
+    """That of its first bundle to record one; likewise `chip`."""
+    chip: str | None = None
+    backends: tuple[str, ...] = ()
+    on_ane: str | None = None
+    """`yes`, `partly`, `no` or `unknown`; None without a bundle that can be read."""
+    synthetic: bool = False
+    reason: str | None = None
+    """What is wrong with a damaged entry."""
+    target: str | None = None
+    """The hash that a pointer holds."""
+    analytics: tuple[str, ...] = ()
+    """Its `analytics.mil` files, which are said to give each operation's backend and the reason for it."""
+    bundles: tuple[Bundle, ...] = ()
+    temporaries: tuple[Temporary, ...] = ()
+    waste: tuple[Waste, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Total:
+    name: str | None
+    entries: int
+    bytes: int
+
+
+@dataclass(frozen=True, slots=True)
+class Recompile:
+    """Entries that are one program but for provenance."""
+
+    entries: tuple[str, ...]
+    """Their paths, oldest first."""
+    bytes: int
+    differs: Mapping[str, tuple[str | None, ...]]
+    """The values of what differs: `path`, `os_build`, `chip`, `owner`, `compiler`, or a build-info key."""
+    source: str | None
+    """That of the newest."""
+    synthetic: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Problem:
+    """A folder that could not be searched. What it holds is in no total."""
+
+    path: str
+    message: str
+    is_root: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Scan:
+    """Totals are of the chosen entries, largest first. Waste and recompiles are judged among all that were found."""
+
+    roots: tuple[str, ...]
+    found: int
+    """The number of entries before any was chosen."""
+    bytes: int
+    entries: tuple[Entry, ...]
+    """By path."""
+    owners: tuple[Total, ...]
+    sources: tuple[Total, ...]
+    states: tuple[Total, ...]
+    on_ane: tuple[Total, ...]
+    waste: tuple[Total, ...]
+    """One for each kind, in the order in which they claim a byte. No byte is in two."""
+    sources_not_checked: int
+    """Entries with a source of which it cannot be told whether it is gone, as in a copied tree."""
+    recompiles: tuple[Recompile, ...]
+    """Those with a chosen entry."""
+    outside: tuple[str, ...]
+    """E5 files that lie in no entry, such as those shipped with the system. They are not read."""
+    links: tuple[str, ...]
+    """Links in the place of a cache, an OS build or an entry. They are not followed."""
+    problems: tuple[Problem, ...]
+    compared: str = COMPARED

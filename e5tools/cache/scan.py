@@ -1,0 +1,110 @@
+"""`cache scan`: what the caches hold, what is wasted, and what was compiled more than once."""
+
+from __future__ import annotations
+
+import gc
+import os
+import time
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+
+from e5tools.cache.entry import read_entry
+from e5tools.cache.model import Entry, Problem, Scan, Total
+from e5tools.cache.places import home_folder, search_places
+from e5tools.cache.reading import RecordMemo
+from e5tools.cache.recompiles import find_recompiles
+from e5tools.cache.search import Search
+from e5tools.cache.selection import EVERYTHING, WASTE_KINDS, Selection
+from e5tools.cache.waste import Judge
+from e5tools.errors import E5Error
+from e5tools.files import StrPath
+
+Progress = Callable[[int, int | None], None]
+"""Called with the work done and its total, which is None while it is not known."""
+
+
+def scan_caches(
+    *roots: StrPath, select: Selection = EVERYTHING, home: StrPath | None = None, progress: Progress | None = None
+) -> Scan:
+    """Scan the trees at `roots`, or with none the known places under `home`. It only reads.
+
+    `home` is by default the user's own. Only its caches count as this machine's, whose sources can be gone.
+    A folder that cannot be read is in `Scan.problems`; if no root can be, that is an `E5Error`.
+    """
+    report = progress or (lambda done, total: None)
+    top = home_folder(home)
+    search = Search(lambda found: report(found, None))
+    searched = _search(search, [os.fspath(root) for root in roots], top)
+    now, memo, found = time.time(), RecordMemo(), []
+    with _no_collection():
+        for done, (path, place) in enumerate(sorted(search.entries.items()), 1):
+            if entry := read_entry(path, place, now, memo):
+                found.append(entry)
+            report(done, len(search.entries))
+        judge = Judge(found, search.entries, os.path.realpath(top))
+        entries = tuple(filter(select.takes, judge.judged()))
+        chosen = {entry.path for entry in entries}
+        return Scan(
+            roots=searched,
+            found=len(found),
+            bytes=sum(entry.bytes for entry in entries),
+            entries=entries,
+            owners=_totals(entries, lambda entry: entry.owner),
+            sources=_totals(entries, lambda entry: entry.source),
+            states=_totals(entries, lambda entry: entry.state),
+            on_ane=_totals([entry for entry in entries if entry.on_ane], lambda entry: entry.on_ane),
+            waste=tuple(_wasted(entries, kind) for kind in WASTE_KINDS),
+            sources_not_checked=sum(judge.source_exists(entry) is None for entry in entries if entry.source),
+            recompiles=tuple(group for group in find_recompiles(found) if not chosen.isdisjoint(group.entries)),
+            outside=tuple(sorted(search.outside)),
+            links=tuple(sorted(search.links)),
+            problems=tuple(problem for _, problem in sorted(search.problems.items())),
+        )
+
+
+def _search(search: Search, roots: list[str], home: str) -> tuple[str, ...]:
+    """Fill `search`, and return the roots."""
+    if "" in roots:
+        raise E5Error("expected a folder, found an empty name")
+    if not roots:
+        places = search_places(home)
+        roots = [str(cache) for cache in places.caches]
+        for error in places.problems:
+            search.problems[str(error.path)] = Problem(str(error.path), error.message, not roots)
+    roots = list(dict.fromkeys(roots))
+    for root in roots:
+        search.add_root(root)
+    failed = {path: problem for path, problem in search.problems.items() if problem.is_root}
+    if failed and all(root in failed for root in roots):
+        first, *others = failed.values()
+        more = f" ({len(others):,} more cannot be read either)" if others else ""
+        raise E5Error(first.message + more, path=first.path)
+    return tuple(roots)
+
+
+@contextmanager
+def _no_collection() -> Iterator[None]:
+    """The collector would go through the growing result again and again, and find no cycle in it."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+def _totals(entries: Iterable[Entry], name_of: Callable[[Entry], str | None]) -> tuple[Total, ...]:
+    counts: Counter[str | None] = Counter()
+    sizes: Counter[str | None] = Counter()
+    for entry in entries:
+        name = name_of(entry)
+        counts[name] = counts.get(name, 0) + 1
+        sizes[name] = sizes.get(name, 0) + entry.bytes
+    return tuple(Total(name, counts[name], size) for name, size in sizes.most_common())
+
+
+def _wasted(entries: Iterable[Entry], kind: str) -> Total:
+    found = [(entry.path, waste.bytes) for entry in entries for waste in entry.waste if waste.kind == kind]
+    return Total(kind, len({path for path, _ in found}), sum(size for _, size in found))

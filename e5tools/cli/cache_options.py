@@ -1,0 +1,65 @@
+"""What `cache scan` and `cache pull` share: their roots, their filters, and how they report a folder."""
+
+from __future__ import annotations
+
+import functools
+import time
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from e5tools.cache.selection import BACKENDS, STATES, WASTE_KINDS, Selection, parse_time
+from e5tools.cli.output import DONE, FAILED, FINDING, Output
+from e5tools.errors import E5Error
+
+if TYPE_CHECKING:
+    from e5tools.cache.model import Problem
+
+_MOST_WARNINGS = 10
+
+
+def _moment(context: click.Context, option: click.Parameter, text: str | None) -> float | None:
+    try:
+        return None if text is None else parse_time(text, time.time())
+    except E5Error as error:
+        raise click.BadParameter(str(error)) from None
+
+
+def with_selection(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command `roots`, and its filters as `select`."""
+
+    @click.argument("roots", nargs=-1, metavar="[ROOT]...", type=click.Path(readable=False))
+    @click.option("--owner", multiple=True, metavar="NAME", help="Only this app or tool: a name or a glob.")
+    @click.option("--source", multiple=True, metavar="TEXT", help="Only sources with this text or glob in their path.")
+    @click.option("--state", multiple=True, type=click.Choice(STATES), help="Only entries in this state.")
+    @click.option("--backend", multiple=True, type=click.Choice(BACKENDS), help="Only entries that compute there.")
+    @click.option("--waste", multiple=True, type=click.Choice(["all", *WASTE_KINDS]), help="Only waste of this kind.")
+    @click.option("--since", metavar="WHEN", callback=_moment, help="Only entries written since: 10m, 2h, 2026-03-01.")
+    @functools.wraps(command)
+    def run(**arguments: Any) -> None:
+        waste = arguments.pop("waste")
+        select = Selection(
+            owners=arguments.pop("owner"),
+            sources=arguments.pop("source"),
+            states=arguments.pop("state"),
+            backends=arguments.pop("backend"),
+            waste=WASTE_KINDS if "all" in waste else waste,
+            since=arguments.pop("since"),
+        )
+        command(select=select, **arguments)
+
+    return run
+
+
+def report_problems(output: Output, problems: Sequence[Problem]) -> int:
+    """Name the folders that could not be searched, and return the exit code."""
+    below = [problem for problem in problems if not problem.is_root]
+    for problem in below[:_MOST_WARNINGS]:
+        output.warn(f"{problem.path}: {problem.message}")
+    if below[_MOST_WARNINGS:]:
+        output.warn(f"and {len(below) - _MOST_WARNINGS:,} more folders cannot be read; --json lists them")
+    for problem in problems:
+        if problem.is_root:
+            output.error(f"{problem.path}: {problem.message}")
+    return FAILED if len(below) < len(problems) else FINDING if below else DONE
