@@ -8,14 +8,14 @@ import pytest
 
 from e5tools.analysis.infer import infer_schema
 from e5tools.flatbuffer.fbs import load_schema, parse_schema
+from e5tools.flatbuffer.walk import walk
 from tests.random_buffers import random_buffer, write_by_builder
 from tests.random_schemas import Field, RandomSchema, Scalar, String, Table, Union, random_schema
-from tests.support import run, run_json, shared, tool
+from tests.support import SAMPLES, run, run_json, shared, tool
 
 
 def flatc_json(schema, file, folder):
-    data = file.read_bytes()
-    flags = ["--size-prefixed"] * (int.from_bytes(data[:4], "little") == len(data) - 4)
+    flags = ["--size-prefixed"] * walk(file.read_bytes()).size_prefixed
     options = ["-t", "--strict-json", "--raw-binary", "--allow-non-utf8", *flags, "-o", folder]
     subprocess.run([tool("flatc"), *options, schema, "--", file], check=True, capture_output=True)
     return json.loads((folder / f"{file.stem}.json").read_text(errors="replace"))
@@ -101,3 +101,11 @@ def test_drift_is_grouped_and_outlasts_a_damaged_file(tmp_path):
     assert ("enum", "Kernel.opcode") in found["24G90"] - found["25A354"]
     assert ("slot", "TensorDesc.slot_6") not in found["24G90"]
     assert len(report["errors"]) == 1
+
+
+def test_both_commands_show_the_synthetic_mark(tmp_path):
+    sample, out = SAMPLES / "matmul", tmp_path / "out.fbs"
+    for options in (["--no-base"], []):
+        assert "synthetic" in run("schema", "infer", *options, sample, "-o", out).stdout
+        assert "// synthetic" in out.read_text()
+    assert "synthetic" in run("schema", "drift", "--schema", out, sample).stdout

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from e5tools.analysis.specimens import e5_specimen, input_files
 from e5tools.e5.names import SYNTHETIC_KEY
@@ -13,10 +14,12 @@ from e5tools.e5.records import has_magic
 from e5tools.e5.schema import bundled_schema, schema_path
 from e5tools.errors import E5Error
 from e5tools.files import MIB, StrPath, read_bytes, same_file, write_whole
+from e5tools.flatbuffer.decode import Reader
 from e5tools.flatbuffer.evidence import Evidence
 from e5tools.flatbuffer.fbs import parse_schema
 from e5tools.flatbuffer.infer import Addition, infer_text
 from e5tools.flatbuffer.locate import read_buffer
+from e5tools.flatbuffer.plans import Planner
 from e5tools.flatbuffer.schema import Schema
 from e5tools.flatbuffer.walk import walk
 from e5tools.store.loading import SchemaSource, as_schema
@@ -59,6 +62,7 @@ def infer_schema(
     chosen = as_schema(base)
     evidence, marked = Evidence(), 0
     records: dict[str, dict[str, str]] = {}
+    extents: dict[Path, tuple[int, int]] = {}
     as_e5: bool | None = None
     for path in files:
         data = read_bytes(path, MAX_SIZE, "a FlatBuffer")
@@ -74,7 +78,9 @@ def infer_schema(
                 records |= specimen.new_records
                 marked += specimen.program.synthetic
             else:
-                evidence.add(data, read_buffer(data, chosen) if chosen else walk(data))
+                buffer = read_buffer(data, chosen) if chosen else walk(data)
+                evidence.add(data, buffer)
+                extents[path] = 4 * buffer.size_prefixed, buffer.size
                 marked += is_e5 and SYNTHETIC_KEY.encode() in data
         except E5Error as error:
             raise error.in_file(path) from None
@@ -83,10 +89,14 @@ def infer_schema(
     text, additions = infer_text(evidence, chosen, _heading(len(files), marked), records)
     text = redact(text) if private else text
     schema = parse_schema(text)
+    planner = Planner(schema)
     for path in files:
         data = read_bytes(path, MAX_SIZE, "a FlatBuffer")
         try:
-            parse_e5(data, None, schema) if as_e5 else read_buffer(data, schema)
+            if as_e5:
+                parse_e5(data, None, schema)
+            else:
+                Reader(data, planner).root(schema.root or "", *extents[path])
         except E5Error as error:
             raise E5Error(f"the inferred schema does not read this file: {error.detail}", path=str(path)) from None
     if output is not None:
