@@ -1,0 +1,147 @@
+"""Pairs the compiled ports of one function with the stated ones, and compares each pair."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from e5tools.analysis.correlate.axes import forms_text, inner_axes, map_axes
+from e5tools.analysis.correlate.stated import StatedPort
+from e5tools.analysis.padding import Laid, padding_of
+from e5tools.text import shape_text
+
+
+class CompiledPort(NamedTuple):
+    name: str
+    direction: str
+    tensor: Laid
+
+
+@dataclass(frozen=True)
+class AxisMatch:
+    extent: int
+    stride: int | None
+    source_axis: int | None
+    """None for a 1 that pads the rank."""
+    stride_from: tuple[int, ...]
+    """The source's axes whose extents make this stride."""
+
+
+@dataclass(frozen=True)
+class PortMatch:
+    function: str
+    name: str
+    direction: str
+    status: str
+    """`match`, `padded`, `mismatch`, `missing` (only in the source) or `extra`."""
+    matched_by: str | None = None
+    """`name` or `position`."""
+    source_name: str | None = None
+    source_dtype: str | None = None
+    source_shape: tuple[int | None, ...] | None = None
+    dtype: str | None = None
+    shape: tuple[int, ...] | None = None
+    strides: tuple[int, ...] | None = None
+    size: int | None = None
+    axes: tuple[AxisMatch, ...] = ()
+    padding: str | None = None
+    problems: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
+
+    @property
+    def ok(self) -> bool:
+        return self.status in ("match", "padded")
+
+
+def match_ports(function: str, compiled: Sequence[CompiledPort], stated: Sequence[StatedPort]) -> Iterator[PortMatch]:
+    partners: dict[int, int] = {}
+    keys: tuple[Callable[[CompiledPort | StatedPort], object], ...] = (
+        lambda port: (port.name, port.direction),
+        lambda port: (_bare(port.name), port.direction),
+        lambda port: _bare(port.name),
+    )
+    for key in keys:
+        taken = set(partners.values())
+        free = {key(port): index for index, port in reversed(list(enumerate(stated))) if index not in taken}
+        for index, port in enumerate(compiled):
+            if index not in partners and key(port) in free:
+                partners[index] = free.pop(key(port))
+    results = {index: _compare(function, compiled[index], stated[other]) for index, other in partners.items()}
+
+    taken = set(partners.values())
+    for direction in dict.fromkeys(port.direction for port in compiled):
+        ours = [i for i, port in enumerate(compiled) if port.direction == direction and i not in partners]
+        theirs = [i for i, port in enumerate(stated) if port.direction == direction and i not in taken]
+        for index, other in zip(ours, theirs, strict=False):
+            result = _compare(function, compiled[index], stated[other])
+            if result.ok and result.dtype and result.shape is not None:
+                results[index] = replace(result, matched_by="position")
+                taken.add(other)
+
+    for index, port in enumerate(compiled):
+        yield results.get(index) or _compiled_side(function, port, "extra")
+    for index, source in enumerate(stated):
+        if index not in taken:
+            name = source.name
+            yield PortMatch(function, name, source.direction, "missing", None, name, source.dtype, source.shape)
+
+
+def _bare(name: str) -> str:
+    return name.removesuffix("@output")
+
+
+def _compiled_side(function: str, port: CompiledPort, status: str) -> PortMatch:
+    tensor, padding = port.tensor, padding_of(port.tensor)
+    shape, strides = (None if values is None else tuple(values) for values in (tensor.shape, tensor.strides))
+    return PortMatch(
+        function, port.name, port.direction, status,
+        dtype=tensor.dtype, shape=shape, strides=strides, size=tensor.size, padding=padding.advice if padding else None,
+    )  # fmt: skip
+
+
+def _compare(function: str, port: CompiledPort, source: StatedPort) -> PortMatch:
+    side = _compiled_side(function, port, "match")
+    problems, notes = [], []
+    # Where a state is kept has not been seen in a real file, so any direction is taken for one.
+    if port.direction != source.direction and source.direction != "inout":
+        problems.append(f"it is an {port.direction}, but an {source.direction} in the source")
+    if side.shape is None:
+        notes.append("its descriptor is not a tensor's, so type and shape are not compared")
+    elif side.dtype is None:
+        notes.append("its element type is unknown, and is not compared")
+    elif source.dtype not in (None, side.dtype):
+        problems.append(f"its type is {side.dtype}, but the source says {source.dtype}")
+
+    axes: tuple[AxisMatch, ...] = ()
+    if side.shape is not None and source.allowed:
+        mapping = next((m for form in source.allowed if (m := map_axes(form, side.shape)) is not None), None)
+        if mapping is None:
+            problems.append(f"its shape is {shape_text(side.shape)}, but the source says {forms_text(source.allowed)}")
+        elif len(side.shape) == len(side.strides or ()) <= 64:
+            strides = side.strides or ()
+            axes = tuple(
+                AxisMatch(extent, strides[axis], mapping[axis], inner_axes(mapping, strides, axis))
+                for axis, extent in enumerate(side.shape)
+            )
+    if side.shape is not None and len(side.shape) != len(side.strides or ()):
+        problems.append(f"it has {len(side.shape)} extents but {len(side.strides or ())} strides")
+    for axis, (found, wanted) in enumerate(zip(side.strides or (), source.strides or (), strict=False)):
+        if wanted not in (None, found):
+            problems.append(f"its stride {axis} is {found}, but the source says {wanted}")
+    padding = padding_of(port.tensor)
+    if padding and padding.reach > (side.size or 0):
+        problems.append(f"its strides need {padding.reach} bytes, but its size is {side.size}")
+    elif padding and padding.overlaps and 0 not in (side.strides or ()):
+        problems.append("its strides make its elements overlap")
+    return replace(
+        side,
+        status="mismatch" if problems else "padded" if side.padding else "match",
+        matched_by="name",
+        source_name=source.name,
+        source_dtype=source.dtype,
+        source_shape=source.shape,
+        axes=axes,
+        problems=tuple(problems),
+        notes=tuple(notes),
+    )

@@ -1,0 +1,82 @@
+"""What a source, MIL or `net.plist`, states of its ports, in one form."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from e5tools.errors import E5Error
+from e5tools.files import StrPath, check_size
+from e5tools.hwx import netplist
+from e5tools.mil.model import Function, Shape, Variable
+from e5tools.mil.parser import parse_mil
+from e5tools.store.kinds import kind_to_try
+from e5tools.store.loading import opened
+from e5tools.store.sources import is_plist
+
+Range = tuple[int, int | None]
+"""The least and the greatest extent; None where there is no greatest."""
+ANY: Range = (0, None)
+
+
+class StatedPort(NamedTuple):
+    name: str
+    direction: str
+    dtype: str | None
+    shape: Shape | None
+    allowed: tuple[tuple[Range, ...], ...]
+    """The forms that its shape may take. Empty where it has no shape."""
+    strides: Shape | None = None
+
+
+class Stated(NamedTuple):
+    kind: str
+    """`mil` or `plist`."""
+    functions: dict[str, list[StatedPort]]
+    depth: int = 0
+    """The number of operations, without constants and casts."""
+
+
+def read_stated(path: StrPath) -> Stated:
+    with opened(path) as file:
+        if is_plist(file.data[:512]):
+            check_size(len(file.data), netplist.MAX_SIZE, "a net.plist")
+            networks: dict[str, list[StatedPort]] = {}
+            for port in netplist.parse_net_plist(file.data[:]):
+                stated = StatedPort(
+                    port.name, port.direction, port.dtype, port.shape, (_fixed(port.shape),), port.strides
+                )
+                networks.setdefault(port.network, []).append(stated)
+            return Stated("plist", networks)
+        kind = kind_to_try(file.data, file.path)
+        if kind != "mil":
+            raise E5Error(f"expected MIL text or a net.plist as the source, found {kind.upper()}")
+        functions = parse_mil(file.data).functions
+    kinds = [operation.kind for function in functions for operation in function.all_operations()]
+    depth = sum(not kind.startswith("const") and kind != "cast" for kind in kinds)
+    return Stated("mil", {function.name: list(_ports(function)) for function in functions}, depth)
+
+
+def _fixed(shape: Shape) -> tuple[Range, ...]:
+    return tuple(ANY if extent is None else (extent, extent) for extent in shape)
+
+
+def _ports(function: Function) -> Iterator[StatedPort]:
+    for variable in function.inputs:
+        yield _port(function, variable, "inout" if variable.is_state else "input")
+    for variable in function.outputs:
+        yield _port(function, variable, "output")
+
+
+def _port(function: Function, variable: Variable, direction: str) -> StatedPort:
+    name, shape, flexible = variable.name, variable.shape, function.flexibility
+    allowed = [_fixed(group[name]) for group in flexible.enumerated if name in group]
+    if name in flexible.ranges:
+        allowed.append(tuple((low, None if high < 0 else high) for low, high in flexible.ranges[name]))
+    if allowed and name in flexible.defaults:
+        allowed.append(_fixed(flexible.defaults[name]))
+    if shape is not None:
+        allowed = [form for form in dict.fromkeys(allowed) if len(form) == len(shape)] or [_fixed(shape)]
+    # A pixel buffer names a format where a tensor names a type.
+    dtype = None if variable.type.name == "pixel_buffer" else variable.dtype
+    return StatedPort(name, direction, dtype, shape, tuple(allowed) if shape is not None else ())

@@ -1,0 +1,70 @@
+"""Pairs the files of two bundles or cases, whose folders are named after hashes, builds and chips."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from pathlib import Path
+from typing import NamedTuple
+
+from e5tools.analysis.diff.model import Change
+from e5tools.analysis.diff.residue import first_difference
+from e5tools.analysis.facts.model import BYTES, PROVENANCE, STRUCTURE, WEIGHTS
+from e5tools.files import Buffer, StrPath, read_or_map
+from e5tools.store.find import files_under, find, program_kind
+from e5tools.store.kinds import kind_of
+from e5tools.store.sources import CACHE_FOLDER
+
+MAIN = ""
+"""The role of the one program that a folder stands for."""
+
+_VARYING = re.compile(rf"(?<={re.escape(CACHE_FOLDER)}/)[^/]+|\b[0-9A-Fa-f]{{64}}\b|[^/]+(?=\.bundle/|\.e5$)")
+_SHOWN_TEXT = 200
+
+
+class Held(NamedTuple):
+    path: Path
+    kind: str | None
+
+
+def files_by_role(folder: StrPath) -> dict[str, Held]:
+    """Each file under a name that its counterpart in a like folder has too; the main program first."""
+    programs = find(folder)
+    held = [Held(file, program_kind(file)) for file in files_under(folder)]
+    top = next(item.kind for item in held if item.path == programs[0])
+    main = programs[0] if sum(item.kind == top for item in held) == 1 else None
+
+    def role(file: Path) -> str:
+        if file == main:
+            return MAIN
+        if main and main.parent in file.parents:
+            return file.relative_to(main.parent).as_posix()
+        return _VARYING.sub("*", file.relative_to(folder).as_posix())
+
+    roles = {item.path: role(item.path) for item in held}
+    uses = Counter(roles.values())
+    unique = {roles[i.path] if uses[roles[i.path]] == 1 else f"./{i.path.relative_to(folder)}": i for i in held}
+    return dict(sorted(unique.items(), key=lambda item: item[0] != MAIN))
+
+
+def opaque_change(role: str, old: StrPath | None, new: StrPath | None) -> Change | None:
+    """For a file that only one side has, or that is no program."""
+    ours, theirs = (read_or_map(path) if path else None for path in (old, new))
+    name = role.rpartition("/")[2]
+    is_weights = name.endswith(".anehash") or "weight" in name or kind_of(ours or theirs or b"") == "weights"
+    category = WEIGHTS if is_weights else PROVENANCE if name == "net.plist" else BYTES
+    if ours is None or theirs is None:
+        return Change(
+            role or "program", _describe(ours), _describe(theirs), STRUCTURE if category == BYTES else category
+        )
+    at = first_difference(ours, theirs)
+    return None if at is None else Change(role, _describe(ours, at), _describe(theirs, at), category, at, at)
+
+
+def _describe(data: Buffer | None, at: int | None = None) -> str | None:
+    if data is None:
+        return None
+    if 0 < len(data) <= _SHOWN_TEXT and data[:].isascii() and data[:].decode().isprintable():
+        return data[:].decode()
+    shown = "" if at is None or at >= len(data) else f", {data[at : at + 4].hex(' ')} where they part"
+    return f"{len(data)} bytes{shown}"

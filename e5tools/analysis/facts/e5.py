@@ -1,0 +1,273 @@
+"""The facts of an E5. Every symbol index becomes a name, so that an insertion shifts nothing."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator
+
+from e5tools.analysis.facts.model import (
+    ADDITIONS,
+    COUNT,
+    LAYOUT,
+    MOVES,
+    PROVENANCE,
+    STRUCTURE,
+    UNKNOWN,
+    Fact,
+    Facts,
+    Members,
+    Thing,
+    file_thing,
+    value_path,
+)  # fmt: skip
+from e5tools.e5.model import Function, Operand, Operation, Program
+from e5tools.e5.records import Decoded, table
+from e5tools.e5.tree import build_tree, role_child
+from e5tools.flatbuffer import views
+from e5tools.flatbuffer.nodes import Node
+from e5tools.regions import tile
+from e5tools.text import shape_text
+
+_TOP = {"file", "header", "program", "build_info", "sections", "symbols"}
+_OPERAND_LISTS = ("inputs", "outputs", "inouts")
+# Taken care of elsewhere, as the key of a thing or as a thing.
+_SKIPPED = {
+    ("Program", "header"), ("Program", "sections"), ("Symtab", "symbols"), ("Program", "section_data"),
+    ("SectionData", "bytes"), ("Section", "name"), ("Symbol", "name"), ("BuildInfo", "entries"),
+    ("KeyValuePair", "key"), ("KeyValuePair", "value"), ("TensorDesc", "dtype"),
+    ("DataType", "component_type"), ("DataType", "component_pack"),
+}  # fmt: skip
+# Their fields read as the thing's own: `t1.strides`, not `t1.desc.strides`.
+_TRANSPARENT = {("OperandDesc", "desc"), ("Kernel", "frame")}
+_CATEGORIES = {"TensorDesc": LAYOUT, "SurfaceDesc": LAYOUT, "DataType": LAYOUT, "BuildInfo": PROVENANCE}
+_BOOKKEEPING = {
+    ("Section", "data_index"),
+    ("KernelArgFrame", "attributes"),
+    ("Symbol", "descriptor_offset"),
+    ("Symbol", "offset"),
+}
+
+
+def e5_facts(decoded: Decoded, program: Program) -> Facts:
+    return _Builder(decoded, program).facts
+
+
+def _fact(node: Node, category: str, follows: str | None = None) -> Fact:
+    if node.kind == "vector":
+        return Fact(() if node.value is None else node.value, category, node.offset + 4, node.size - 4, follows)
+    return Fact(node.value, category, node.offset, node.size, follows)
+
+
+class _Builder:
+    def __init__(self, decoded: Decoded, program: Program) -> None:
+        self._decoded, self._program, self._layout = decoded, program, decoded.layout
+        self._tree = build_tree(decoded)
+        root = self._tree.root.children[0]
+        self._symbols = self._elements(self._child(root, "symtab"), "symbols")
+        self._names = [symbol.get("name", "") for symbol in decoded.symbols]
+        self._by_name = {name: index for index, name in enumerate(self._names)}
+        self._unplaced = set(range(len(self._names))) - {item.id for item in program.operands}
+        self._paths: dict[int, str] = {}
+        self._function_of = {
+            member: function
+            for function in reversed(program.functions)
+            for member in function.operations + function.inputs + function.outputs + function.inouts
+        }
+        self._reserved = _TOP | {function.name for function in program.functions}
+        self.facts = Facts(regions=lambda: tile(views.regions(self._tree.root), decoded.data, views.MAX_PADDING))
+
+        self._add_outer(root)
+        for function in program.functions:
+            name = f"{function.name}()" if function.name in _TOP else function.name
+            self._paths[function.id] = self.facts.add(name, Thing(f"function {function.name}", None))
+        writers: dict[int, str] = {}
+        for operation in program.operations:
+            self._add_operation(operation)
+            writers |= dict.fromkeys(operation.outputs, self._paths[operation.id])
+        for function in program.functions:
+            self._fill_function(function)
+        for operand in program.operands:
+            self._add_operand(operand, writers.get(operand.id))
+        self._add_build_info()
+        self._add_sections(root)
+        self._add_other_symbols()
+
+    def _child(self, node: Node | None, role: str) -> Node | None:
+        return role_child(node, role, self._decoded)
+
+    def _elements(self, node: Node | None, role: str) -> list[Node]:
+        vector = self._child(node, role)
+        return vector.children if vector else []
+
+    def _record(self, symbol: int) -> Node | None:
+        record = self._tree.records.get(symbol)
+        return record.children[0] if record else None
+
+    def _name(self, symbol: int) -> str:
+        return self._names[symbol] if 0 <= symbol < len(self._names) else f"#{symbol}"
+
+    def _flatten(self, node: Node | None, prefix: str = "", category: str = STRUCTURE) -> Iterator[tuple[str, Fact]]:
+        """The fields at and below a table, with a default for each absent scalar that the schema names."""
+        if node is None:
+            return
+        of = node.type_name or ""
+        role = self._layout.table_roles.get(of, "")
+        category = UNKNOWN if node.guess else _CATEGORIES.get(role, category)
+        if node.kind == "table" and of in self._layout.schema.tables:
+            for field in self._layout.schema.tables[of].fields:
+                key = role, self._layout.roles.get((of, field.name), "")
+                if field.default is not None and not field.placeholder and key not in _SKIPPED:
+                    yield (
+                        f"{prefix}.{field.name}",
+                        Fact(field.default, category, None, 0, MOVES if key in _BOOKKEEPING else None),
+                    )
+        for child in node.children:
+            key = role, self._layout.roles.get((of, child.name), "")
+            path = prefix + (child.name if child.name.startswith("[") else f".{child.name}" if child.name else "")
+            if key in _SKIPPED:
+                continue
+            if child.children or child.kind == "table":
+                yield from self._flatten(child, prefix if key in _TRANSPARENT else path, category)
+                if not child.children and child.guess:
+                    yield path, Fact("{}", UNKNOWN, child.offset, child.size)
+            elif key[1] in _OPERAND_LISTS and isinstance(child.value, tuple) and not child.guess:
+                yield path, _fact(child, STRUCTURE)._replace(value=tuple(self._name(int(i)) for i in child.value))
+            elif key[1] == "operations" and isinstance(child.value, tuple):
+                members = Members(self._paths.get(int(index), f"#{index}") for index in child.value)
+                yield path, _fact(child, STRUCTURE)._replace(value=members)
+            else:
+                yield path, _fact(child, UNKNOWN if child.guess else category, MOVES if key in _BOOKKEEPING else None)
+
+    def _path_of(self, role: str, key: str, prefix: str = "") -> str:
+        return f"{prefix}.{self._layout.field(role, key).name}"
+
+    def _symbol(self, index: int, prefix: str) -> dict[str, Fact]:
+        self._unplaced.discard(index)
+        facts = dict(self._flatten(self._symbols[index], prefix))
+        path = self._path_of("Symbol", "section", prefix)
+        section, sections = facts[path].value, self._program.sections
+        facts[path] = facts[path]._replace(value=sections[section].name if 0 <= section < len(sections) else section)
+        return facts
+
+    def _add_outer(self, root: Node) -> None:
+        program = self._program
+        counts = {"symbol_count": len(self._names), "section_count": len(program.sections)}
+        counts |= {"function_count": len(program.functions), "operand_count": len(program.operands)}
+        self.facts.add("file", file_thing(len(program.data), operation_count=len(program.operations), **counts))
+        header = dict(self._flatten(self._child(root, "header")))
+        platform = self._path_of("Header", "platform")
+        header[platform] = header[platform]._replace(category=PROVENANCE)
+        self.facts.add("header", Thing("header", None, facts=header))
+        self.facts.add("program", Thing("program", root.offset, facts=dict(self._flatten(root))))
+
+    def _add_operation(self, operation: Operation) -> None:
+        function = self._function_of.get(operation.id)
+        owner = self._paths[function.id] if function else "program"
+        inputs, outputs = (", ".join(map(self._name, ids)) for ids in (operation.inputs, operation.outputs))
+        record = self._record(operation.id)
+        thing = Thing(f"{operation.name}: {inputs} -> {outputs}", record.offset if record else None, owners=(owner,))
+        # Its name has its position in it, so it is known by its kind and what it writes.
+        thing.likeness = (owner, operation.kind, inputs), (owner, operation.kind), (owner, inputs, outputs)
+        label = self._name(operation.outputs[0]) if operation.outputs else ""
+        self._paths[operation.id] = self.facts.add(f"{owner}.operations[{operation.kind}:{label}]", thing)
+        name = self._child(self._symbols[operation.id], "name")
+        thing.facts[".name"] = _fact(name, STRUCTURE, ADDITIONS) if name else Fact("", STRUCTURE)
+        thing.facts |= dict(self._flatten(record)) | self._symbol(operation.id, ".symbol")
+        attributes = table(table(self._decoded.records[operation.id].root).get("frame")).get("attributes", 0)
+        found = self._decoded.records.get(attributes)
+        if found and found.role == "attributes":
+            thing.facts |= dict(self._flatten(self._record(attributes), ".attributes"))
+        for suffix in ("op_attrs", "arg_frame"):
+            index = self._by_name.get(f"{operation.name}__{suffix}")
+            if index is not None:
+                thing.facts |= self._symbol(index, f".{suffix}.symbol")
+        self._unplaced.discard(attributes if found and found.role == "attributes" else -1)
+        if function:
+            for operand in operation.inputs + operation.outputs + operation.inouts:
+                self._function_of.setdefault(operand, function)
+
+    def _fill_function(self, function: Function) -> None:
+        thing, record = self.facts.things[self._paths[function.id]], self._record(function.id)
+        thing.offset = record.offset if record else None
+        thing.facts |= dict(self._flatten(record)) | self._symbol(function.id, ".symbol")
+        for path, fact in thing.facts.items():
+            # A block's lists mostly repeat the function's, and move with the operations at its ends.
+            if "]." in path and path.endswith(_OPERAND_LISTS):
+                thing.facts[path] = fact._replace(follows=ADDITIONS)
+        members = set(function.operations)
+        kinds = Counter(item.kind for item in self._program.operations if item.id in members) if members else Counter()
+        thing.facts[".operation_kinds"] = Fact(", ".join(sorted(kinds)), STRUCTURE, follows=COUNT)
+        thing.facts |= {f".{kind}_count": Fact(uses, STRUCTURE, follows=COUNT) for kind, uses in kinds.items()}
+
+    def _add_operand(self, operand: Operand, writer: str | None) -> None:
+        function, record = self._function_of.get(operand.id), self._record(operand.id)
+        summary = f"{operand.dtype} {shape_text(operand.shape)}" if operand.shape is not None else operand.kind
+        thing = Thing(summary, record.offset if record else None)
+        if function:
+            thing.owners = (self._paths[function.id], writer or "")
+            thing.port = function.name, operand.name
+        dtype = self._child(self._child(record, "desc"), "dtype")
+        if dtype:
+            thing.facts[".dtype"] = Fact(operand.dtype or str(operand.dtype_code), LAYOUT, dtype.offset, dtype.size)
+        thing.facts |= dict(self._flatten(record)) | dict(self._flatten(dtype, ".dtype"))
+        strides = self._path_of("TensorDesc", "strides")
+        if strides in thing.facts:
+            thing.facts[strides] = thing.facts[strides]._replace(value=operand.strides)
+        thing.facts |= self._symbol(operand.id, ".symbol")
+        offset = self._path_of("Symbol", "offset", ".symbol")
+        thing.facts[offset] = thing.facts[offset]._replace(category=LAYOUT, follows=ADDITIONS)
+        self.facts.add(value_path(function.name if function else None, operand.name, self._reserved), thing)
+
+    def _add_build_info(self) -> None:
+        for index, found in self._decoded.records.items():
+            if found.role != "build_info":
+                continue
+            record = self._record(index)
+            thing = Thing("build info", record.offset if record else None, PROVENANCE, dict(self._flatten(record)))
+            thing.facts |= self._symbol(index, ".symbol")
+            owner, order = self.facts.add("build_info", thing), []
+            for entry in self._elements(record, "entries"):
+                key, value = self._child(entry, "key"), self._child(entry, "value")
+                facts = {
+                    "": _fact(value, PROVENANCE) if value else Fact(None, PROVENANCE),
+                    **dict(self._flatten(entry)),
+                }
+                held = Thing(str(value.value) if value else "", entry.offset, PROVENANCE, facts, (owner,))
+                order.append(self.facts.add(f"{owner}[{key.value if key else ''!s}]", held))
+            thing.facts[".order"] = Fact(Members(order), PROVENANCE, thing.offset)
+
+    def _add_sections(self, root: Node) -> None:
+        stored = self._elements(root, "section_data")
+        owners: dict[str | None, str] = {}
+        for operand in self._program.operands:
+            if function := self._function_of.get(operand.id):
+                owners.setdefault(operand.section, self._paths[function.id])
+        for index, (node, section) in enumerate(
+            zip(self._elements(root, "sections"), self._program.sections, strict=False)
+        ):
+            facts = dict(self._flatten(node))
+            size = self._path_of("Section", "size")
+            start, end = self._decoded.extents.get(index, (0, 0))
+            if not section.stored:
+                facts[size] = facts[size]._replace(category=LAYOUT, follows=ADDITIONS)
+            elif section.size == end - start:
+                facts[size] = facts[size]._replace(follows=MOVES)
+            if index in self._decoded.extents:
+                entry = stored[self._decoded.sections[index].get("data_index", 0)]
+                facts |= dict(self._flatten(entry, ".data"))
+                loose = [part for part in self._elements(entry, "bytes") if part.kind == "buffer" and part.guess]
+                for number, part in enumerate(loose):
+                    facts |= dict(self._flatten(part, f".records[{number}]", UNKNOWN))
+            thing = Thing(f"{section.size} bytes", node.offset, facts=facts, owners=(owners.get(section.name, ""),))
+            thing.follows = ADDITIONS if section.name in owners else None
+            self.facts.add(f"sections[{section.name}]", thing)
+
+    def _add_other_symbols(self) -> None:
+        functions = {function.name: self._paths[function.id] for function in self._program.functions}
+        for index in sorted(self._unplaced):
+            name = self._names[index]
+            facts = self._symbol(index, "") | dict(self._flatten(self._record(index)))
+            owner = functions.get(name.rpartition("__block_")[0], "")
+            self.facts.add(
+                f"symbols[{name}]", Thing("symbol", self._symbols[index].offset, facts=facts, owners=(owner,))
+            )
