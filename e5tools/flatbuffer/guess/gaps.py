@@ -10,7 +10,8 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from e5tools.flatbuffer.guess.survey import FIRM, SHARES, Cell, Column, Survey
+from e5tools.flatbuffer.guess.columns import FIRM, SHARES, Cell, Column
+from e5tools.flatbuffer.guess.survey import Survey
 from e5tools.regions import is_zero
 
 _LARGEST_STRUCT = 256
@@ -170,7 +171,7 @@ def _believed(survey: Survey, columns: _Columns, ends: dict[int, int]) -> _Colum
     """The columns that the tiling bears out. Of two that lead to one vector, a doubtful one gives way."""
     kept = []
     taken: set[int] = set()
-    for column, cells in sorted(columns, key=lambda item: (-item[0].evidence, -min(item[1]).position)):
+    for column, cells in sorted(columns, key=lambda item: (-item[0].evidence, -len(item[1]), -min(item[1]).position)):
         targets = set(cells.values())
         missed = sum(target not in ends and target not in survey.objects for target in targets)
         if missed and (column.evidence < FIRM or 4 * missed > len(targets)):

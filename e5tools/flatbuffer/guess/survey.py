@@ -1,45 +1,15 @@
-"""Which slots lead to tables, text and vectors of those, and which bytes these objects own.
-
-The unit of judgement is the column: one slot of all the tables that were reached the same way. A number
-may by chance be the distance to an object, but hardly in each table of a column.
-"""
+"""Which slots lead to tables, text and vectors of those, and which bytes these objects own."""
 
 from __future__ import annotations
 
 import heapq
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from e5tools.flatbuffer.guess.columns import FIRM, SHARES, Cell, Column, evidence_of
 from e5tools.flatbuffer.guess.probe import Layout, Probe, check_depth, frames_in
 from e5tools.regions import is_zero
-
-SHARES = 2
-"""The evidence that a column needs to lead to an object that has an owner already."""
-FIRM = 4
-"""The evidence that is taken to rule out chance."""
-
-
-class Cell(NamedTuple):
-    """One field of one table."""
-
-    position: int
-    room: int
-    before: int | None
-    """Where the field of the slot before is, if present: a union's tag would be there."""
-    tag: int | None
-    """That field's value, if it is one byte wide."""
-
-
-@dataclass(slots=True)
-class Column:
-    cells: list[Cell]
-    depth: int
-    targets: dict[Cell, int] = field(default_factory=dict)
-    """Where the cells that can be offsets lead."""
-    evidence: int = 0
-    """How unlikely it is that numbers would lead where these cells do."""
 
 
 class _Claim(NamedTuple):
@@ -51,11 +21,6 @@ class _Claim(NamedTuple):
     leaves: list[int]
     """The strings or tables in the end reached."""
     evidence: int
-
-
-def evidence_of(distances: Iterable[int]) -> int:
-    """Equal distances count once, and small or round ones, which real numbers often are, count half."""
-    return sum(1 if value < 64 or value % 32 == 0 or value % 100 == 0 else 2 for value in set(distances))
 
 
 class Survey:
@@ -76,7 +41,7 @@ class Survey:
         """For a table that may be longer than what it claims: the claim's end, and the stated end."""
         self._base = probe.frame.start
         self._owned = bytearray(probe.end - self._base)
-        self._queue: list[tuple[int, int, int, _Claim]] = []
+        self._queue: list[tuple[int, tuple[int, int, bool], int, _Claim]] = []
         self._backward_vtables = False
         self.claim(self._base, probe.frame.head + 4)
 
@@ -155,7 +120,7 @@ class Survey:
         claims = self._claims(column)
         for claim in claims:
             # By address: an object's true owner lies before it, and so is queued before a rival is judged.
-            rank = -2 * claim.evidence - (claim.kind in ("strings", "tables"))
+            rank = (-claim.evidence, -len(claim.leaves), claim.kind not in ("strings", "tables"))
             heapq.heappush(self._queue, (min(claim.leaves), rank, -min(claim.targets).position, claim))
         if not wide and (not claims or claims[0].kind == "buffers"):
             self.undecided.append(column)

@@ -6,7 +6,8 @@ wide as the largest power of two in its room, and the tightest room in a column 
 
 from __future__ import annotations
 
-from e5tools.flatbuffer.guess.survey import Column, Survey
+from e5tools.flatbuffer.guess.columns import Column
+from e5tools.flatbuffer.guess.survey import Survey
 
 
 def inline_sizes(survey: Survey) -> dict[int, tuple[str, int]]:
