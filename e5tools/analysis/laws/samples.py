@@ -1,0 +1,116 @@
+"""The numbers in each case's program, by field."""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from e5tools.analysis.facts import read_facts
+from e5tools.analysis.facts.model import COUNT, LAYOUT, PROVENANCE, UNKNOWN, Facts
+from e5tools.flatbuffer.schema import Schema
+from e5tools.store.loading import Opened
+
+_CODES = {1: "B", 2: "H", 4: "I", 8: "Q"}
+_MAX_VECTOR = 64
+_TEMPLATES_PER_SIZE = 4
+_MAX_TEMPLATES = 256
+
+
+class Sample(NamedTuple):
+    numbers: dict[str, int | float]
+    things: frozenset[str]
+    structure: dict[str, str]
+    """What the program is made of, where that is no number."""
+    synthetic: bool
+
+
+class _Number(NamedTuple):
+    field: str
+    value: int
+    offset: int | None
+    """Where it lies, if it may change while the rest of the file stays as it is."""
+    width: int
+
+
+class _Template(NamedTuple):
+    """An E5 with holes where its shapes, strides, sizes and paths are."""
+
+    fixed: struct.Struct
+    content: tuple[bytes, ...]
+    holes: struct.Struct
+    fields: list[tuple[str, int]]
+    sample: Sample
+
+
+class Sampler:
+    """Most cases of a corpus differ only in their numbers. A file that equals one already read in every other
+    byte is as sound as that one, and is read with one `unpack` and not walked again."""
+
+    def __init__(self, schema: Schema | None) -> None:
+        self._schema = schema
+        self._templates: dict[int, list[_Template]] = {}
+        self.categories: dict[str, str] = {}
+        self.owners: dict[str, str] = {}
+        """The thing that each field belongs to."""
+
+    def sample(self, file: Opened) -> Sample:
+        data = file.data
+        for template in self._templates.get(len(data), ()):
+            if template.fixed.unpack(data) == template.content:
+                values = template.holes.unpack(data)
+                numbers = template.sample.numbers | {field: values[hole] for field, hole in template.fields}
+                return template.sample._replace(numbers=numbers)
+        program, facts = read_facts(file, self._schema)
+        found = list(self._numbers(facts))
+        structure = {
+            path + key: fact.value
+            for path, thing in facts.things.items()
+            for key, fact in thing.facts.items()
+            if isinstance(fact.value, str) and (fact.follows == COUNT or key == ".dtype")
+        }
+        synthetic = program.kind == "e5" and program.synthetic
+        sample = Sample({item.field: item.value for item in found}, frozenset(facts.things), structure, synthetic)
+        if program.kind == "e5" and len(self._templates) < _MAX_TEMPLATES:
+            like = self._templates.setdefault(len(data), [])
+            like[:] = [_template(data[:], facts, found, sample), *like[: _TEMPLATES_PER_SIZE - 1]]
+        return sample
+
+    def _numbers(self, facts: Facts) -> Iterator[_Number]:
+        for path, thing in facts.things.items():
+            for key, fact in thing.facts.items():
+                is_free = fact.category in (LAYOUT, UNKNOWN) and fact.offset is not None
+                if isinstance(fact.value, int):
+                    items = [(path + key, int(fact.value))]
+                elif type(fact.value) is tuple and len(fact.value) <= _MAX_VECTOR:
+                    items = [(f"{path}{key}[{i}]", item) for i, item in enumerate(fact.value) if type(item) is int]
+                else:
+                    continue
+                for index, (field, value) in enumerate(items):
+                    self.categories[field], self.owners[field] = fact.category, path
+                    width = fact.size // len(items)
+                    yield _Number(field, value, (fact.offset or 0) + index * width if is_free else None, width)
+
+
+def _template(data: bytes, facts: Facts, numbers: list[_Number], sample: Sample) -> _Template:
+    holes = {
+        (item.offset, item.width): _CODES[item.width].lower() if ".strides[" in item.field else _CODES[item.width]
+        for item in numbers
+        if item.offset is not None and item.width in _CODES
+        if int.from_bytes(data[item.offset : item.offset + item.width], "little") == item.value
+    }
+    for thing in facts.things.values():
+        text = thing.facts.get("")
+        if text and text.category == PROVENANCE and text.offset and isinstance(text.value, str):
+            holes[text.offset + 4, text.size - 5] = f"{text.size - 5}x"
+    fixed, free, at = "<", "<", 0
+    index: dict[tuple[int | None, int], int] = {}
+    for (offset, width), code in sorted(holes.items()):
+        if offset >= at:
+            fixed, free, at = f"{fixed}{offset - at}s{width}x", f"{free}{offset - at}x{code}", offset + width
+            if not code.endswith("x"):
+                index[offset, width] = len(index)
+    rest = len(data) - at
+    skeleton = struct.Struct(f"{fixed}{rest}s")
+    fields = [(item.field, index[item.offset, item.width]) for item in numbers if (item.offset, item.width) in index]
+    return _Template(skeleton, skeleton.unpack(data), struct.Struct(f"{free}{rest}x"), fields, sample)
