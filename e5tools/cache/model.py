@@ -1,4 +1,4 @@
-"""What a scan finds. Sizes are in bytes, and times in seconds."""
+"""What a scan finds and a pull does. Sizes are in bytes, and times in seconds."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ COMPARED = (
 )
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Bundle:
     """A finished compile: one E5 and the files beside it."""
 
@@ -37,7 +37,7 @@ class Bundle:
     """The path from the E5's folder and the size of each other file there, less macOS's litter."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Temporary:
     """The bundle of a compile that is running, or was killed."""
 
@@ -48,7 +48,7 @@ class Temporary:
     bytes: int
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Waste:
     kind: str
     """`abandoned`, `older-build`, `source-gone` or `duplicate`."""
@@ -59,7 +59,7 @@ class Waste:
     reason: str
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Entry:
     path: str
     owner: str | None
@@ -89,14 +89,14 @@ class Entry:
     waste: tuple[Waste, ...] = ()
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Total:
     name: str | None
     entries: int
     bytes: int
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Recompile:
     """Entries that are one program but for provenance."""
 
@@ -110,7 +110,7 @@ class Recompile:
     synthetic: bool
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Problem:
     """A folder that could not be searched. What it holds is in no total."""
 
@@ -119,7 +119,7 @@ class Problem:
     is_root: bool
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Scan:
     """Totals are of the chosen entries, largest first. Waste and recompiles are judged among all that were found."""
 
@@ -145,3 +145,40 @@ class Scan:
     """Links in the place of a cache, an OS build or an entry. They are not followed."""
     problems: tuple[Problem, ...]
     compared: str = COMPARED
+
+
+@dataclass(frozen=True)
+class Omitted:
+    path: str
+    """From the case's folder."""
+    size: int
+
+
+@dataclass(frozen=True)
+class PulledCase:
+    """What a pull did with one bundle."""
+
+    name: str | None
+    """Of its case in the corpus; None if it failed."""
+    origin: str
+    """The path of its E5 in the cache."""
+    status: str
+    """`added`, `updated` (it gained files), `unchanged` or `failed`."""
+    synthetic: bool
+    bytes: int = 0
+    """Copied this time."""
+    omitted: tuple[Omitted, ...] = ()
+    """Large companions, and the weight files of the source."""
+    source_status: str | None = None
+    """`copied`, or why the case has no `model.mil`."""
+    message: str = ""
+
+
+@dataclass(frozen=True)
+class Pull:
+    folder: str
+    cases: tuple[PulledCase, ...]
+    found: int
+    entries: tuple[Entry, ...]
+    """As in `Scan`: all that were chosen, with those that hold no bundle to copy."""
+    problems: tuple[Problem, ...]

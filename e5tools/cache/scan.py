@@ -9,10 +9,9 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 
-from e5tools.cache.entry import read_entry
+from e5tools.cache.jobs import read_entries
 from e5tools.cache.model import Entry, Problem, Scan, Total
 from e5tools.cache.places import home_folder, search_places
-from e5tools.cache.reading import RecordMemo
 from e5tools.cache.recompiles import find_recompiles
 from e5tools.cache.search import Search
 from e5tools.cache.selection import EVERYTHING, WASTE_KINDS, Selection
@@ -25,23 +24,25 @@ Progress = Callable[[int, int | None], None]
 
 
 def scan_caches(
-    *roots: StrPath, select: Selection = EVERYTHING, home: StrPath | None = None, progress: Progress | None = None
+    *roots: StrPath,
+    select: Selection = EVERYTHING,
+    home: StrPath | None = None,
+    jobs: int = 1,
+    progress: Progress | None = None,
 ) -> Scan:
     """Scan the trees at `roots`, or with none the known places under `home`. It only reads.
 
     `home` is by default the user's own. Only its caches count as this machine's, whose sources can be gone.
+    Up to `jobs` processes share a large scan.
     A folder that cannot be read is in `Scan.problems`; if no root can be, that is an `E5Error`.
     """
     report = progress or (lambda done, total: None)
     top = home_folder(home)
     search = Search(lambda found: report(found, None))
     searched = _search(search, [os.fspath(root) for root in roots], top)
-    now, memo, found = time.time(), RecordMemo(), []
+    places = sorted(search.entries.items())
     with _no_collection():
-        for done, (path, place) in enumerate(sorted(search.entries.items()), 1):
-            if entry := read_entry(path, place, now, memo):
-                found.append(entry)
-            report(done, len(search.entries))
+        found = read_entries(places, time.time(), jobs, lambda done: report(done, len(places)))
         judge = Judge(found, search.entries, os.path.realpath(top))
         entries = tuple(filter(select.takes, judge.judged()))
         chosen = {entry.path for entry in entries}

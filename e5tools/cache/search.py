@@ -10,7 +10,7 @@ from pathlib import Path
 from e5tools.cache.layout import HASH, POINTER, TEMPORARY, Place, is_build_folder, place_of
 from e5tools.cache.model import Problem
 from e5tools.cache.places import ABSENT, CACHE_NAME
-from e5tools.files import is_litter, os_error
+from e5tools.files import is_folder, is_litter, os_error
 
 # Finder's zip files mirror a tree in this folder, with AppleDouble files alone.
 _ZIP_LITTER = "__MACOSX"
@@ -29,12 +29,12 @@ class Search:
 
     def add_root(self, given: str) -> None:
         try:
-            is_folder = stat.S_ISDIR(Path(given).stat().st_mode)
+            is_tree = stat.S_ISDIR(Path(given).stat().st_mode)
             root = _absolute(given)
-            if entry := _entry_at(root):
+            if entry := entry_at(root):
                 os.scandir(entry).close()
                 self._add(str(entry.parent), [entry.name])
-            elif is_folder:
+            elif is_tree:
                 self._walk(str(root))
             else:
                 self._fail(given, "expected a folder; `e5dump inspect` reads a single file")
@@ -97,11 +97,11 @@ def _absolute(root: str) -> Path:
     return real if ".." in spelled.parts or hides_cache or hides_name else spelled
 
 
-def _entry_at(root: Path) -> Path | None:
+def entry_at(root: Path) -> Path | None:
     """The entry that a root is, or lies in."""
     for folder in reversed((root, *root.parents)):
         in_build = is_build_folder(str(folder.parent))
-        if (in_build or folder == root) and folder.is_dir() and _is_entry(str(folder), folder.name, in_build):
+        if (in_build or folder == root) and is_folder(folder) and _is_entry(str(folder), folder.name, in_build):
             return folder
     return None
 

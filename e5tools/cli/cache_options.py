@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import os
 import time
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
     from e5tools.cache.model import Problem
 
 _MOST_WARNINGS = 10
+_USUAL_JOBS = min(os.cpu_count() or 1, 4)
 
 
 def _moment(context: click.Context, option: click.Parameter, text: str | None) -> float | None:
@@ -27,7 +29,7 @@ def _moment(context: click.Context, option: click.Parameter, text: str | None) -
 
 
 def with_selection(command: Callable[..., None]) -> Callable[..., None]:
-    """Give a command `roots`, and its filters as `select`."""
+    """Give a command `roots`, `jobs`, and its filters as `select`."""
 
     @click.argument("roots", nargs=-1, metavar="[ROOT]...", type=click.Path(readable=False))
     @click.option("--owner", multiple=True, metavar="NAME", help="Only this app or tool: a name or a glob.")
@@ -36,6 +38,9 @@ def with_selection(command: Callable[..., None]) -> Callable[..., None]:
     @click.option("--backend", multiple=True, type=click.Choice(BACKENDS), help="Only entries that compute there.")
     @click.option("--waste", multiple=True, type=click.Choice(["all", *WASTE_KINDS]), help="Only waste of this kind.")
     @click.option("--since", metavar="WHEN", callback=_moment, help="Only entries written since: 10m, 2h, 2026-03-01.")
+    @click.option(
+        "--jobs", type=click.IntRange(1, 64), default=_USUAL_JOBS, metavar="N", help="Processes for a large scan."
+    )
     @functools.wraps(command)
     def run(**arguments: Any) -> None:
         waste = arguments.pop("waste")

@@ -25,7 +25,7 @@ from e5tools.cli.output import Output, examples, with_output
 @click.option("-l", "--list", "in_full", is_flag=True, help="List every entry, and cut no table short.")
 @click.option("-0", "--print0", is_flag=True, help="Print only paths, each ended by a NUL; with --waste, the waste's.")
 @with_output
-def command(output: Output, roots: tuple[str, ...], select: Selection, in_full: bool, print0: bool) -> int:
+def command(output: Output, roots: tuple[str, ...], select: Selection, jobs: int, in_full: bool, print0: bool) -> int:
     """Show what fills the caches, what is wasted, and what compiled again.
 
     With no ROOT it searches the places where macOS keeps them. A ROOT is any folder above, at or
@@ -40,7 +40,7 @@ def command(output: Output, roots: tuple[str, ...], select: Selection, in_full: 
     if print0 and (output.json or output.redact or in_full):
         raise click.UsageError("--print0 prints exact paths and nothing else: leave out --json, --redact and --list.")
     with output.progress("Scanning") as progress:
-        scan = scan_caches(*roots, select=select, progress=progress)
+        scan = scan_caches(*roots, select=select, jobs=jobs, progress=progress)
     if print0:
         paths = wasted_paths(scan.entries, select.waste) if select.waste else [entry.path for entry in scan.entries]
         if sys.stdout.isatty():  # A name must not act on a terminal.

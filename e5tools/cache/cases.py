@@ -1,0 +1,197 @@
+"""The files of one pulled case: which to take, and copying them with their hashes."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import stat
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from io import BufferedReader
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from e5tools.cache.model import Bundle, Entry
+from e5tools.cache.reading import READ_FLAGS
+from e5tools.errors import E5Error
+from e5tools.files import MIB, open_regular, os_error, read_bytes
+from e5tools.frozen import FrozenMap
+from e5tools.store.companions import companions_of, locate
+from e5tools.store.corpus import Case
+from e5tools.store.kinds import kind_of
+
+MIL_NAME = "model.mil"
+_MIL_LIMIT = 256 * MIB
+_MIL_HEAD = 1 << 16
+
+Record = dict[str, Any]
+"""A file as `corpus.json` lists it: `path`, `size`, and `sha256` if it was copied."""
+
+
+class Member(NamedTuple):
+    """A file of a bundle."""
+
+    path: str
+    """From the case's folder."""
+    size: int
+    origin: str
+
+
+class Source(NamedTuple):
+    status: str
+    """`copied`, or why not."""
+    text: bytes = b""
+    modified: float = 0
+    weights: tuple[Record, ...] = ()
+
+
+def members_of(bundle: Bundle) -> list[Member]:
+    """The E5, then its companions. All lie in one folder of the case, so that none can be taken for the source."""
+    folder, _, name = bundle.path.rpartition("/")
+    inside = folder.rpartition("/")[2]
+    inside = inside if inside.endswith(".bundle") and not inside.startswith(".") else "model.bundle"
+    files = [(name, os.lstat(bundle.path).st_size), *bundle.companions]
+    return [Member(f"{inside}/{path}", size, f"{folder}/{path}") for path, size in files]
+
+
+def fill(
+    case: Case, folder: Path | None, entry: Entry, bundle: Bundle, members: list[Member], stage: Path, most: int | None
+) -> tuple[Case, list[Record]]:
+    """Copy to `stage` what the case's `folder` lacks. Return the case as it will then be, and the copies."""
+    files, omitted = records_of(case, "files"), records_of(case, "omitted")
+    kept, copied = [], []
+    for member in members:
+        omitted.pop(member.path, None)
+        record = files.get(member.path)
+        if folder and os.path.lexists(folder / member.path):
+            kept.append(
+                record or {"path": member.path, "size": member.size, "sha256": _hash_member(member, entry.path)}
+            )
+        elif record or member is members[0] or most is None or member.size <= most:
+            copied.append(_copy_member(member, entry.path, stage / member.path))
+            if member is members[0] and bundle.sha256 not in (None, copied[0]["sha256"]):
+                raise _changed(member)
+        else:
+            omitted[member.path] = {"path": member.path, "size": member.size}
+    about = case.extra.get("source")
+    if folder and os.path.lexists(folder / MIL_NAME):
+        kept += [files[MIL_NAME]] if MIL_NAME in files else []
+    else:
+        source = _read_source(bundle.source)
+        about = {"path": bundle.source, "status": source.status}
+        if source.text:
+            (stage / MIL_NAME).write_bytes(source.text)
+            copied.append({"path": MIL_NAME, "size": len(source.text), "sha256": hash_file(stage / MIL_NAME)})
+            omitted |= {record["path"]: record for record in source.weights}
+            about["newer_than_bundle"] = source.modified > entry.modified + 1
+    listed = {"source": about, "files": _by_path([*kept, *copied]), "omitted": _by_path([*omitted.values()])}
+    return replace(case, extra=FrozenMap({**case.extra, **listed})), copied
+
+
+def _by_path(records: list[Record]) -> list[Record]:
+    return sorted(records, key=lambda record: str(record["path"]))
+
+
+def records_of(case: Case, key: str) -> dict[str, Record]:
+    """Users edit `corpus.json`, so nothing is taken for granted."""
+    listed = case.extra.get(key)
+    return {
+        item["path"]: item
+        for item in (listed if isinstance(listed, list) else ())
+        if isinstance(item, dict) and isinstance(item.get("path"), str) and isinstance(item.get("size"), int)
+    }
+
+
+def is_case_of(case: Case, members: list[Member], entry: Entry) -> bool:
+    """Whether the cache still holds what was pulled. A `model.anehash` can change while the E5 does not."""
+    records = records_of(case, "omitted") | records_of(case, "files")
+    recorded = {path: record["size"] for path, record in records.items()}
+    # A purge of companions makes no new program.
+    return all(recorded.get(member.path) == member.size for member in members) and all(
+        records[member.path]["sha256"] == _hash_member(member, entry.path)
+        for member in members
+        if "sha256" in records[member.path]
+    )
+
+
+@contextmanager
+def _opened(member: Member, entry: str) -> Iterator[BufferedReader]:
+    """The cache is alive: what was a file in a folder at the scan may be a link or a FIFO by now."""
+    *folders, name = member.origin.removeprefix(entry + "/").split("/")
+    try:
+        descriptor = os.open(entry, READ_FLAGS | os.O_DIRECTORY)
+        for step in (*folders, name):
+            parent = descriptor
+            try:
+                descriptor = os.open(step, READ_FLAGS, dir_fd=parent)
+            finally:
+                os.close(parent)
+    except OSError as error:
+        raise os_error(error, member.origin) from None
+    status = os.fstat(descriptor)
+    if not stat.S_ISREG(status.st_mode) or status.st_size != member.size:
+        os.close(descriptor)
+        raise _changed(member)
+    with os.fdopen(descriptor, "rb") as stream:
+        yield stream
+
+
+def _changed(member: Member) -> E5Error:
+    return E5Error("it changed after it was scanned; pull again", path=member.origin)
+
+
+def _hash_member(member: Member, entry: str) -> str:
+    with _opened(member, entry) as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()
+
+
+def _copy_member(member: Member, entry: str, target: Path) -> Record:
+    digest, left = hashlib.sha256(), member.size
+    target.parent.mkdir(parents=True, exist_ok=True)
+    with _opened(member, entry) as stream, target.open("xb") as copy:
+        while left and (block := stream.read(min(left, MIB))):
+            digest.update(block)
+            copy.write(block)
+            left -= len(block)
+        if left or stream.read(1):
+            raise _changed(member)
+    return {"path": member.path, "size": member.size, "sha256": digest.hexdigest()}
+
+
+def hash_file(path: Path) -> str | None:
+    """None for what is no regular file."""
+    if path.is_symlink() or not path.is_file():
+        return None
+    with path.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()
+
+
+def _read_source(recorded: str | None) -> Source:
+    """A file names this path, and could name any: nothing but MIL text is taken from it."""
+    from e5tools.mil.parser import parse_mil
+
+    if not recorded:
+        return Source("none is recorded")
+    if not recorded.startswith("/") or not os.path.lexists(recorded):
+        return Source("not on this machine")
+    try:
+        if not stat.S_ISREG(Path(recorded).stat().st_mode):  # Even opening a device can have an effect.
+            return Source("not a regular file")
+        with open_regular(recorded) as (descriptor, _):
+            modified = os.fstat(descriptor).st_mtime
+            if kind_of(os.read(descriptor, _MIL_HEAD)) != "mil":
+                return Source("not MIL text")
+        text = read_bytes(recorded, _MIL_LIMIT, "MIL text")
+        program = parse_mil(text, recorded)
+    except OSError as error:
+        return Source(f"cannot be read: {error.strerror}")
+    except E5Error as error:
+        # The parser's message would quote the file.
+        return Source(f"not MIL text from line {error.line}" if error.line else f"cannot be read: {error.message}")
+    weights = {
+        os.path.normpath(place.relative_to(Path(recorded).parent)): companion.size
+        for companion in companions_of(program)
+        if companion.status == "present" and (place := locate(recorded, companion.path))
+    }
+    return Source("copied", text, modified, tuple({"path": path, "size": size} for path, size in weights.items()))
