@@ -1,0 +1,33 @@
+"""What the command line needs of a sweep before it runs one. `--help` imports this, so it imports little."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from e5tools.errors import E5Error
+
+OPERATION_NAMES = ("matmul", "linear", "conv1x1", "add", "sub", "mul", "relu", "sigmoid", "tanh", "softmax")
+BACKENDS = ("e5rt", "inmemory", "synthetic")
+PAUSE = 15.0
+"""A failed compile restarts a service that the whole system shares, which is reported to take this long."""
+TIMEOUT = 600.0
+DOCTOR_TIMEOUT = 15.0
+MAX_SECONDS = 1_000_000
+
+
+@dataclass(frozen=True)
+class Step:
+    """What a sweep tells `progress`."""
+
+    kind: str
+    """`warning`; `start`; `pause`, before a wait; or `ok` or `failed`, for a case."""
+    done: int
+    total: int
+    message: str
+
+
+def check_seconds(pause: float, timeout: float) -> None:
+    if not 0 <= pause <= MAX_SECONDS:
+        raise E5Error(f"expected a pause from 0 to {MAX_SECONDS:,} seconds, found {pause}")
+    if not 0 < timeout <= MAX_SECONDS:
+        raise E5Error(f"expected a timeout over 0 and up to {MAX_SECONDS:,} seconds, found {timeout}")

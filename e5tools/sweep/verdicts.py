@@ -1,0 +1,127 @@
+"""Holds our reading of a compiled case against two witnesses: its MIL, and the runtime's own descriptors."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import dropwhile
+from pathlib import Path
+from typing import Any
+
+from e5tools.e5.model import Operand, Program
+from e5tools.e5.program import parse_e5
+from e5tools.errors import E5Error
+from e5tools.files import read_or_map
+from e5tools.mil.dtypes import item_size
+from e5tools.mil.model import Variable
+from e5tools.mil.parser import parse_mil
+from e5tools.sweep.folder import bundle_file
+from e5tools.sweep.source import MIL_NAME
+from e5tools.text import shape_text
+
+Port = tuple[str, str, str]
+"""A function, a direction and a name."""
+
+
+@dataclass(frozen=True)
+class Check:
+    name: str
+    status: str
+    """`ok`, `warning`, `failed` or `skipped`."""
+    detail: str
+    items: tuple[str, ...] = ()
+    """What it found, where that is a list: symbols, classes or paths."""
+
+
+def source_ports(folder: Path) -> dict[Port, Variable]:
+    return {
+        (function.name, direction, variable.name): variable
+        for function in parse_mil(read_or_map(folder / MIL_NAME)).functions
+        for direction, variables in (("input", function.inputs), ("output", function.outputs))
+        for variable in variables
+    }
+
+
+def judge(name: str, folder: Path, descriptors: Sequence[Mapping[str, Any]] | None) -> Iterator[Check]:
+    """The checks of the case in `folder`. They need no Mac, so a pack can be judged again anywhere."""
+    try:
+        if (file := bundle_file(folder)) is None:
+            raise E5Error("there is none")
+        program = parse_e5(read_or_map(file), None, None)
+    except E5Error as error:
+        yield Check(f"read {name}", "failed", f"cannot read the E5: {error.detail}")
+        return
+    yield _reading(f"read {name}", program)
+    operands = {operand.id: operand for operand in program.operands}
+    ports = {
+        (function.name, direction, operands[index].name.removesuffix("@output")): operands[index]
+        for function in program.functions
+        for direction, index in function.ports
+        if index in operands
+    }
+    yield _against_mil(f"MIL {name}", ports, source_ports(folder))
+    if descriptors is not None:
+        yield _against_runtime(f"descriptors {name}", ports, descriptors)
+
+
+def _reading(name: str, program: Program) -> Check:
+    kinds = ", ".join(operation.kind for operation in program.operations) or "no operation"
+    notes = [*program.warnings, *(f"{slot} is not in the schema" for slot in program.new_slots)]
+    if not any(operation.backend == "ane" for operation in program.operations):
+        notes.append("nothing runs on the Neural Engine")
+    chip = program.platform.chip or f"platform {program.platform.id:#x}"
+    detail = f"{'a synthetic' if program.synthetic else 'an'} E5 for {chip} with {kinds}"
+    return Check(name, "warning" if notes else "ok", detail, tuple(notes))
+
+
+def _bare(shape: Sequence[int | None] | None) -> tuple[int | None, ...]:
+    """The compiler may raise a rank with leading ones."""
+    return tuple(dropwhile(lambda extent: extent == 1, shape or ()))
+
+
+def _against_mil(name: str, ports: Mapping[Port, Operand], source: Mapping[Port, Variable]) -> Check:
+    wrong = [f"the {port[1]} {port[2]} is not in the MIL" for port in ports if port not in source]
+    rows = []
+    for port, variable in source.items():
+        if (operand := ports.get(port)) is None:
+            wrong.append(f"the {port[1]} {variable.name} is not in the E5")
+        elif (operand.dtype, _bare(operand.shape)) != (variable.dtype, _bare(variable.shape)):
+            found = f"{operand.dtype} {shape_text(operand.shape or ())}"
+            wrong.append(f"{variable.name} is {variable.type} in the MIL, and we read {found}")
+        elif operand.shape and operand.strides and len(operand.strides) > 1:
+            dense, stride = operand.shape[-1] * (item_size(operand.dtype) or 0), operand.strides[-2]
+            if stride < dense:
+                wrong.append(f"{variable.name} has rows of {dense} bytes, and we read a stride of {stride}")
+            rows.append(f"{variable.name} has rows of {dense} bytes" + (f" padded to {stride}" * (stride > dense)))
+    return (
+        Check(name, "failed", "; ".join(wrong)) if wrong else Check(name, "ok", "; ".join(["the ports agree", *rows]))
+    )
+
+
+def _against_runtime(name: str, ports: Mapping[Port, Operand], descriptors: Sequence[Mapping[str, Any]]) -> Check:
+    wrong, units = [], set()
+    for theirs in descriptors:
+        if (ours := ports.get((theirs["function"], theirs["direction"], theirs["name"]))) is None:
+            wrong.append(f"the {theirs['direction']} {theirs['name']} is not in the E5")
+            continue
+        # No source says whether the runtime's strides count bytes or elements, so either agrees.
+        axes, strides = len(_bare(ours.shape)) or 1, list(ours.strides or ())
+        widths = {"bytes": 1, "elements": item_size(ours.dtype) or 1}
+        fits = [
+            key for key, by in widths.items() if [by * step for step in theirs["strides"][-axes:]] == strides[-axes:]
+        ]
+        units.update(fits[:1])
+        for field, agrees in (
+            ("shape", _bare(theirs["shape"]) == _bare(ours.shape)),
+            ("strides", bool(fits)),
+            ("size", theirs["size"] == ours.size),
+        ):
+            if not agrees:
+                read = getattr(ours, field)
+                read = shape_text(read) if isinstance(read, tuple) else read
+                wrong.append(f"{ours.name}: the runtime gives the {field} {theirs[field]}, and we read {read}")
+    if len(units) > 1:
+        wrong.append("the runtime's strides fit as bytes for one port, and as elements for another")
+    if wrong:
+        return Check(name, "failed", "; ".join(wrong))
+    return Check(name, "ok", f"shapes, strides and sizes agree; the runtime's strides count {''.join(units)}")
