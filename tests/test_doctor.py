@@ -60,7 +60,7 @@ def test_all_checks_run_where_the_libraries_are(mocks):
     mocks.set(strides="elements")
     checks = doctor()
     assert [statuses(checks, kind) for kind in ("compile", "read", "MIL", "descriptors")] == [["ok"] * 4] * 4
-    assert "a has rows of 154 bytes padded to 192" in checks["MIL M4_K77_N32"]["detail"]
+    assert "a: rows of 154 bytes are padded to 192" in checks["MIL M4_K77_N32"]["detail"]
     assert checks["descriptors M4_K77_N32"]["detail"].endswith("count elements")
     assert "stand-in" in checks["Espresso"]["detail"]
     assert "_ANEUnheardOf" in checks["AppleNeuralEngine"]["items"]
@@ -84,7 +84,7 @@ def test_a_bundle_that_disagrees_with_its_mil_is_a_finding(mocks):
     one.write_bytes(other.read_bytes())
     other.write_bytes(other.read_bytes()[:500])
     checks = doctor(code=1)
-    assert "a is tensor<fp16, [4, 77]> in the MIL, and we read fp16 [3, 64]" in checks["MIL M4_K77_N32"]["detail"]
+    assert "a: its shape is [3, 64], but the source says [4, 77]" in checks["MIL M4_K77_N32"]["detail"]
     assert statuses(checks, "read") == ["ok", "ok", "failed", "ok"]
     assert statuses(checks, "descriptors") == ["skipped"] * 4
     assert "set_segmenter" in checks["optional symbols"]["detail"]

@@ -42,7 +42,9 @@ class Trials:
         case = self._compile(Synthetic(), SHAPES[1], "synthetic")
         checks = list(judge(case.name, self._folder / case.path, None))
         status = "ok" if all(check.status == "ok" for check in checks) else "failed"
-        return Check("self-test", status, f"on a synthetic bundle, {checks[-1].detail}")
+        return Check(
+            "self-test", status, "a synthetic bundle agrees with its MIL" if status == "ok" else checks[-1].detail
+        )
 
     def e5rt(self, backend: E5rt, has_descriptors: bool) -> Iterator[Check]:
         for index, params in enumerate(SHAPES):
@@ -58,7 +60,7 @@ class Trials:
             yield Check(f"compile {name}", "ok", f"took {case.extra['compile_seconds']:.2f} s")
             folder, found, problem = self._folder / case.path, None, "the library lacks the calls that give them"
             if has_descriptors:
-                reply = backend.describe(folder, list(source_ports(folder)))
+                reply = backend.describe(folder, source_ports(folder))
                 found, problem = reply.values.get(DESCRIPTORS_KEY), f"the runtime gave none: {reply.problem}"
                 self.cases[-1] = replace(case, extra=FrozenMap({**case.extra, DESCRIPTORS_KEY: found}))
             yield from judge(name, folder, found)

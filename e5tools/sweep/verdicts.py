@@ -8,12 +8,12 @@ from itertools import dropwhile
 from pathlib import Path
 from typing import Any
 
+from e5tools.analysis.correlate import PortMatch, correlate
 from e5tools.e5.model import Operand, Program
 from e5tools.e5.program import parse_e5
 from e5tools.errors import E5Error
 from e5tools.files import read_or_map
 from e5tools.mil.dtypes import item_size
-from e5tools.mil.model import Variable
 from e5tools.mil.parser import parse_mil
 from e5tools.sweep.folder import bundle_file
 from e5tools.sweep.source import MIL_NAME
@@ -33,13 +33,13 @@ class Check:
     """What it found, where that is a list: symbols, classes or paths."""
 
 
-def source_ports(folder: Path) -> dict[Port, Variable]:
-    return {
-        (function.name, direction, variable.name): variable
+def source_ports(folder: Path) -> list[Port]:
+    return [
+        (function.name, direction, variable.name)
         for function in parse_mil(read_or_map(folder / MIL_NAME)).functions
         for direction, variables in (("input", function.inputs), ("output", function.outputs))
         for variable in variables
-    }
+    ]
 
 
 def judge(name: str, folder: Path, descriptors: Sequence[Mapping[str, Any]] | None) -> Iterator[Check]:
@@ -52,6 +52,7 @@ def judge(name: str, folder: Path, descriptors: Sequence[Mapping[str, Any]] | No
         yield Check(f"read {name}", "failed", f"cannot read the E5: {error.detail}")
         return
     yield _reading(f"read {name}", program)
+    yield _against_mil(f"MIL {name}", correlate(file, folder / MIL_NAME).ports)
     operands = {operand.id: operand for operand in program.operands}
     ports = {
         (function.name, direction, operands[index].name.removesuffix("@output")): operands[index]
@@ -59,7 +60,6 @@ def judge(name: str, folder: Path, descriptors: Sequence[Mapping[str, Any]] | No
         for direction, index in function.ports
         if index in operands
     }
-    yield _against_mil(f"MIL {name}", ports, source_ports(folder))
     if descriptors is not None:
         yield _against_runtime(f"descriptors {name}", ports, descriptors)
 
@@ -79,23 +79,13 @@ def _bare(shape: Sequence[int | None] | None) -> tuple[int | None, ...]:
     return tuple(dropwhile(lambda extent: extent == 1, shape or ()))
 
 
-def _against_mil(name: str, ports: Mapping[Port, Operand], source: Mapping[Port, Variable]) -> Check:
-    wrong = [f"the {port[1]} {port[2]} is not in the MIL" for port in ports if port not in source]
-    rows = []
-    for port, variable in source.items():
-        if (operand := ports.get(port)) is None:
-            wrong.append(f"the {port[1]} {variable.name} is not in the E5")
-        elif (operand.dtype, _bare(operand.shape)) != (variable.dtype, _bare(variable.shape)):
-            found = f"{operand.dtype} {shape_text(operand.shape or ())}"
-            wrong.append(f"{variable.name} is {variable.type} in the MIL, and we read {found}")
-        elif operand.shape and operand.strides and len(operand.strides) > 1:
-            dense, stride = operand.shape[-1] * (item_size(operand.dtype) or 0), operand.strides[-2]
-            if stride < dense:
-                wrong.append(f"{variable.name} has rows of {dense} bytes, and we read a stride of {stride}")
-            rows.append(f"{variable.name} has rows of {dense} bytes" + (f" padded to {stride}" * (stride > dense)))
-    return (
-        Check(name, "failed", "; ".join(wrong)) if wrong else Check(name, "ok", "; ".join(["the ports agree", *rows]))
-    )
+def _against_mil(name: str, ports: Sequence[PortMatch]) -> Check:
+    def said(port: PortMatch) -> str:
+        remarks = port.problems or (*port.notes, *filter(None, [port.padding]))
+        return f"{port.name}: {', '.join(remarks) or port.status}"
+
+    status = "failed" if not all(port.ok for port in ports) else "warning" if any(p.notes for p in ports) else "ok"
+    return Check(name, status, "; ".join(map(said, ports)))
 
 
 def _against_runtime(name: str, ports: Mapping[Port, Operand], descriptors: Sequence[Mapping[str, Any]]) -> Check:
