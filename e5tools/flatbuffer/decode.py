@@ -6,12 +6,14 @@ key. A field that is present but left unread, such as a union of unknown type, h
 
 from __future__ import annotations
 
+import functools
 import struct
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from e5tools.errors import E5Error, FormatError, LimitError
 from e5tools.files import MIB
-from e5tools.flatbuffer.plans import TABLE_COST, Plan, Planner, Pointer, TableType
+from e5tools.flatbuffer.plans import TABLE_COST, Plan, Planner, TableType
 from e5tools.flatbuffer.schema import SCALARS, Field, Type
 
 MAX_DEPTH = 64
@@ -42,6 +44,11 @@ class Damage(NamedTuple):
 def work_limit(size: int) -> int:
     """Offsets can be shared, so a small file can describe gigabytes. Honest files need 3 to 5 times their size."""
     return min(4 * MIB + 16 * size, MAX_WORK)
+
+
+@functools.lru_cache(maxsize=256)
+def _vector_format(length: int, code: str) -> Callable[[bytes, int], tuple[Any, ...]]:
+    return struct.Struct(f"<{length}{code}").unpack_from
 
 
 class Reader:
@@ -101,8 +108,9 @@ class Reader:
         if plan is None:
             self.spend(16 * len(raw), at)
             plan = self.planner.plan(of, raw, vtable)
-        if at + plan.size > end:
-            raise self._outside("the table's end", at, at + plan.size)
+        size, pointers = plan.size, plan.pointers
+        if at + size > end:
+            raise self._outside("the table's end", at, at + size)
         self.left -= plan.cost
         if self.left < 0:
             self.spend(0, at)
@@ -110,16 +118,12 @@ class Reader:
         values = Values(zip(plan.keys, plan.unpack(data, at)))  # noqa: B905 - `strict` doubles the cost
         values.at = at
         values.plan = plan
-        if plan.pointers:
-            self._follow(values, at, plan)
-        return values
-
-    def _follow(self, values: Values, at: int, plan: Plan) -> None:
+        if not pointers:
+            return values
         depth = self.depth = self.depth + 1
         if depth > MAX_DEPTH:
             raise LimitError(f"tables nest over {MAX_DEPTH} deep", offset=at)
-        for pointer in plan.pointers:
-            key, offset, kind, argument, _ = pointer
+        for key, offset, kind, argument, field in pointers:
             source = at + offset
             try:
                 if kind == "string":
@@ -130,15 +134,18 @@ class Reader:
                     values[key] = self._table(source, source + values[key], argument)
                 elif kind == "tables":
                     values[key] = self._tables(source, source + values[key], argument)
+                elif kind == "union" and (member := argument[1].get(values.get(argument[0]))):
+                    values[key] = self._table(source, source + values[key], member)
                 elif kind == "bytes":
                     first = source + values[key] + 4
                     values[key] = self.data[first : first + self._length(source, first - 4, 1)]
                 else:
-                    values[key] = self._other(values, source, pointer)
+                    values[key] = self._other(values, source, key, field)
             except FormatError as error:
-                values[key] = self._failed(error, plan, pointer.field)
+                values[key] = self._failed(error, plan, field)
                 self.depth = depth
         self.depth = depth - 1
+        return values
 
     def _failed(self, error: FormatError, plan: Plan, field: Field) -> Damage | None:
         self.spend(TABLE_COST, error.offset or 0)
@@ -179,14 +186,14 @@ class Reader:
 
     def _scalars(self, source: int, at: int, code: str, width: int) -> tuple[Any, ...]:
         length = self._length(source, at, width, 8)
-        return struct.unpack_from(f"<{length}{code}", self.data, at + 4) if length else ()
+        return _vector_format(length, code)(self.data, at + 4) if length else ()
 
     def _tables(self, source: int, at: int, of: TableType) -> tuple[Any, ...]:
         tables: list[Values | Damage] = []
         length = self._length(source, at, 4, 28)
         if length * TABLE_COST > self.left:
             self.spend(length * TABLE_COST, at)
-        for offset in struct.unpack_from(f"<{length}I", self.data, at + 4):
+        for offset in _vector_format(length, "I")(self.data, at + 4):
             at += 4
             try:
                 tables.append(self._table(at, at + offset, of))
@@ -197,13 +204,13 @@ class Reader:
                 tables.append(Damage(error))
         return tuple(tables)
 
-    def _other(self, values: Values, source: int, pointer: Pointer) -> Any:
+    def _other(self, values: Values, source: int, key: str, field: Field) -> Any:
         """Structs, unions, and vectors of those and of strings."""
-        of = pointer.field.type
+        of = field.type
         if of.kind == "struct":
             return self._inline(source, of)
-        at = source + values[pointer.key]
-        tag = next((slot for slot in values.plan.slots if slot.number == pointer.field.slot - 1), None)
+        at = source + values[key]
+        tag = next((slot for slot in values.plan.slots if slot.number == field.slot - 1), None)
         tags = values.get(tag.key) if tag else None
         if of.element is None:
             return self._member(source, at, of, tags)

@@ -44,7 +44,7 @@ class Pointer(NamedTuple):
     key: str
     offset: int
     kind: str
-    """`string`, `table`, `tables`, `bytes`, `scalars`, or `other` for the rarer types."""
+    """`string`, `table`, `tables`, `bytes`, `scalars`, `union`, or `other` for the rarer types."""
     argument: Any
     field: Field
 
@@ -135,7 +135,7 @@ class Planner:
             TABLE_COST + size + len(vtable) + _SLOT_COST * len(slots),
             keys,
             struct.Struct(layout).unpack_from,
-            tuple(self._pointer(s, s.field) for s in slots if s.field and s.field.type.kind != "scalar"),
+            tuple(self._pointer(s, s.field, slots) for s in slots if s.field and s.field.type.kind != "scalar"),
             tuple(slots),
             tuple(f"{of.table.name}.{slot.key}" for slot in slots if slot.number not in of.fields),
             tuple(doubts),
@@ -151,7 +151,13 @@ class Planner:
             return _NARROW[1 << (room.bit_length() - 1), code.islower()]
         return ""
 
-    def _pointer(self, slot: Slot, field: Field) -> Pointer:
+    def _member_tables(self, union: Type) -> dict[int, TableType]:
+        """The members of a union that are tables, by their tags."""
+        enum = self.schema.enums[union.name]
+        members = filter(None, (enum.member(member.value) for member in enum.members))
+        return {m.value: self.types[m.type.name] for m in members if m.type and m.type.kind == "table"}
+
+    def _pointer(self, slot: Slot, field: Field, slots: list[Slot]) -> Pointer:
         of, element = field.type, field.type.element
         kind = "other"
         argument: Any = None
@@ -159,6 +165,9 @@ class Planner:
             kind = "string"
         elif of.kind == "table":
             kind, argument = "table", self.types[of.name]
+        elif of.kind == "union":
+            tag = next((other.key for other in slots if other.number == field.slot - 1), None)
+            kind, argument = "union", (tag, self._member_tables(of))
         elif element and element.kind == "table":
             kind, argument = "tables", self.types[element.name]
         elif element and element.kind == "scalar":
