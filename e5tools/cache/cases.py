@@ -40,7 +40,7 @@ class Member(NamedTuple):
 
 class Source(NamedTuple):
     status: str
-    """`copied`, or why not."""
+    """`copied`, with any doubt, or why not."""
     text: bytes = b""
     modified: float = 0
     weights: tuple[Record, ...] = ()
@@ -183,12 +183,14 @@ def _read_source(recorded: str | None) -> Source:
             if kind_of(os.read(descriptor, _MIL_HEAD)) != "mil":
                 return Source("not MIL text")
         text = read_bytes(recorded, _MIL_LIMIT, "MIL text")
-        program = parse_mil(text, recorded)
     except OSError as error:
         return Source(f"cannot be read: {error.strerror}")
     except E5Error as error:
-        # The parser's message would quote the file.
-        return Source(f"not MIL text from line {error.line}" if error.line else f"cannot be read: {error.message}")
+        return Source(f"cannot be read: {error.message}")
+    try:
+        program = parse_mil(text, recorded)
+    except E5Error:  # It may be of a later grammar, and is then worth all the more.
+        return Source("copied, but it does not parse", text, modified)
     weights = {
         os.path.normpath(place.relative_to(Path(recorded).parent)): companion.size
         for companion in companions_of(program)

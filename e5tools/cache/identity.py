@@ -29,8 +29,8 @@ def without_provenance(decoded: Decoded) -> bytes:
 
     # A builder writes from the end, and the stored sections last: only these words reach across the cut.
     cut = end - start
-    offsets = [root.at + pointer.offset for pointer in root.plan.pointers]
-    vector = root.position("section_data")
+    pointers = {pointer.key: root.at + pointer.offset for pointer in root.plan.pointers}
+    offsets, vector = [*pointers.values()], pointers["section_data"]
     first = vector + u32_at(data, vector)[0] + 4
     offsets += range(first, first + 4 * len(root["section_data"]), 4)
     for at in offsets:

@@ -111,7 +111,7 @@ def _is_entry(path: str, name: str, in_build: bool) -> bool:
     is_hash = bool(HASH.fullmatch(name))
     if in_build and (is_hash or TEMPORARY.fullmatch(name)):
         return True
-    if not in_build and not is_hash:
+    if not is_hash and not (in_build and Path(path).parent.parent.name == CACHE_NAME):
         return False
     try:
         with os.scandir(path) as listing:
