@@ -15,7 +15,7 @@ from e5tools.e5.program import parse_e5
 from e5tools.e5.records import decode
 from e5tools.e5.schema import layout_of
 from e5tools.errors import E5Error
-from tests.cache_trees import DEAD_PID, add_entry, add_temporary, e5, entry_path, put, set_time, size_of
+from tests.cache_trees import DEAD_PID, add_bundle, add_entry, add_temporary, e5, entry_path, put, set_time, size_of
 from tests.support import run, shared, shared_names
 
 
@@ -122,6 +122,13 @@ def test_recompiles_say_what_differs(tmp_path):
     }
     text = run("cache", "scan", tmp_path).stdout
     assert "OS build differs: 24G90, 25G83" in text and "weights may differ" in text
+
+
+def test_what_differs_within_each_entry_is_no_cause(tmp_path):
+    for path in ("/a/model.mil", "/b/model.mil"):
+        add_bundle(add_entry(tmp_path, path, e5(path)), e5(path, chip=0x8132), name="H16G")
+    (group,) = scan_caches(tmp_path).recompiles
+    assert list(group.differs) == ["path"]
 
 
 def read(tmp_path, data, memo):

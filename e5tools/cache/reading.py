@@ -21,7 +21,7 @@ from e5tools.store.kinds import kind_to_try
 
 # The file may have been swapped for a link or a FIFO since it was listed.
 READ_FLAGS = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
-_MEMO_WORK = 4 * MIB
+_MEMO_WORK = MIB
 
 
 class RecordMemo:

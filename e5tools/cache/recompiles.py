@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable
+from itertools import chain
 
 from e5tools.cache.model import Entry, Recompile
 from e5tools.e5.names import SOURCE_KEY
@@ -25,20 +26,24 @@ def find_recompiles(entries: Iterable[Entry]) -> list[Recompile]:
 
 def _group(members: list[Entry]) -> Recompile:
     members.sort(key=lambda entry: entry.modified)
-    bundles = [bundle for entry in members for bundle in entry.bundles]
-    values: dict[str, list[str | None]] = {
-        "os_build": [entry.os_build for entry in members],
-        "chip": [bundle.chip for bundle in bundles],
-        "owner": [entry.owner for entry in members],
+    # For each name, the values of each entry: several bundles of one entry may differ among themselves.
+    values: dict[str, list[list[str | None]]] = {
+        "os_build": [[entry.os_build] for entry in members],
+        "chip": [[bundle.chip for bundle in entry.bundles] for entry in members],
+        "owner": [[entry.owner] for entry in members],
     }
-    for key in sorted(set().union(*(bundle.build_info for bundle in bundles))):
+    for key in sorted(set().union(*(bundle.build_info for entry in members for bundle in entry.bundles))):
         name = _NAMES.get(key) or (f"build_info.{key}" if key in _FIRST else key)
-        values[name] = [bundle.build_info.get(key) for bundle in bundles]
-    distinct = {name: tuple(dict.fromkeys(values[name])) for name in (*_FIRST, *values) if name in values}
+        values[name] = [[bundle.build_info.get(key) for bundle in entry.bundles] for entry in members]
+    differs = {
+        name: tuple(dict.fromkeys(chain.from_iterable(values[name])))
+        for name in dict.fromkeys((*_FIRST, *values))
+        if len(set(map(frozenset, values.get(name, ())))) > 1
+    }
     return Recompile(
         tuple(entry.path for entry in members),
         sum(entry.bytes for entry in members),
-        FrozenMap({name: found for name, found in distinct.items() if len(found) > 1}),
+        FrozenMap(differs),
         members[-1].source,
         any(entry.synthetic for entry in members),
     )

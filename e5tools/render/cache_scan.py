@@ -129,8 +129,12 @@ def _recompile(group: Recompile, *, in_full: bool) -> Iterator[Line]:
     yield [amount, group.source or Span("(no source recorded)", "dim"), "  ", SYNTHETIC if group.synthetic else ""]
     for name, values in group.differs.items():
         shown = [value or "(none)" for value in islice(values, None if in_full else _VALUES)]
-        rest = f", and {len(values) - len(shown):,} more" if len(values) > len(shown) else ""
-        yield [Span(f"    {name.replace('os_build', 'OS build')} differs: ", "cyan"), ", ".join(shown) + rest]
+        shown += [f"and {len(values) - len(shown):,} more"] * (len(values) > len(shown))
+        label = f"    {name.replace('os_build', 'OS build')} differs: "
+        # Paths go one below the other, where the part that differs stands out.
+        first, *others = shown if name == "path" else [", ".join(shown)]
+        yield [Span(label, "cyan"), first]
+        yield from (" " * len(label) + other for other in others)
     if not group.differs:
         yield "    nothing recorded differs; Core ML also compiles again for a model that was replaced in place"
     if in_full:
