@@ -9,7 +9,7 @@ from e5tools.flatbuffer.decode import Damage, Reader, Values, i32_at, u32_at
 from e5tools.flatbuffer.nodes import Node, slot_name
 from e5tools.flatbuffer.plans import Planner, Slot
 from e5tools.flatbuffer.schema import Field, Schema, Type
-from e5tools.flatbuffer.walk import explore
+from e5tools.flatbuffer.walk import explore, walk_record
 
 OPEN_WIDTH = "open_width"
 """The attribute of an integer that is declared at its narrowest. Its width is taken from the vtable."""
@@ -24,7 +24,8 @@ def read_buffer(data: bytes, schema: Schema, *, tolerant: bool = False) -> Node:
     if schema.root is None:
         raise E5Error("the schema has no root_type")
     reader = Reader(data, Planner(schema), tolerant=tolerant)
-    prefixed = len(data) >= 12 and u32_at(data, 0)[0] == len(data) - 4
+    # A plain buffer whose last four bytes are an empty root starts with the same number as a prefixed one.
+    prefixed = len(data) >= 12 and u32_at(data, 0)[0] == len(data) - 4 and walk_record(data, 0, len(data)) is not None
     root = reader.root(schema.root, 4 if prefixed else 0, len(data))
     return Locator(data, schema).buffer("", root, 0, len(data), size_prefixed=prefixed)
 
