@@ -23,8 +23,8 @@ _COMPANIONS = {
     "CpuInference": ("classic_cpu", "model.espresso.net"),
     "BnnsCpuInference": ("bnns", "bnns_program.bnnsir"),
 }
-# Made up: the types of symbols that nobody has published, and a value for their descriptor_offset.
-_FRAME, _BLOCK, _BUILD_INFO, _NO_DESCRIPTOR = 4, 5, 6, 0xFFFFFFFF
+# Made up: the descriptor_offset of a symbol that is no operand, of which only "not zero" is known.
+_NO_DESCRIPTOR = 0xFFFFFFFF
 # Zeros in place of what a real function and a real Neural Engine operation hold beyond the known fields.
 _FUNCTION_FILLER, _ANE_FILLER = 56, 44
 _IN_ORDER = True
@@ -82,7 +82,7 @@ def encode_unmarked(functions: Sequence[FunctionSpec], platform: int, build_info
     image = _Image()
     for function in functions:
         image.add_function(function)
-    image.add_symbol("build_info", _BUILD_INFO, "__build_info__", _build_info_record(build_info))
+    image.add_symbol("build_info", image.other_type, "__build_info__", _build_info_record(build_info))
     return image.encode(platform)
 
 
@@ -182,6 +182,8 @@ class _Image:
             "__const__": {},
         }
         self._buffers: dict[str, int] = {}
+        # The types of blocks, frames and the build info are unpublished, and may be that of attributes.
+        self.other_type = number(bundled_schema(), "SymbolType", "Attributes")
 
     def add_symbol(self, name: str, kind: int, section: str, record: bytes) -> int:
         index = len(self._symbols)
@@ -191,10 +193,12 @@ class _Image:
 
     def add_function(self, function: FunctionSpec) -> None:
         ids: dict[str, int] = {}
+        # Where a real file keeps its states is unknown.
         groups = {
-            "extern_in": function.inputs, "extern_out": function.outputs,
-            "extern_inout": function.inouts, "data": function.intermediates,
-        }  # fmt: skip
+            "extern_in": function.inputs + function.inouts,
+            "extern_out": function.outputs,
+            "data": function.intermediates,
+        }
         for group, tensors in groups.items():
             section = f"__{group}_{function.name}__"
             for tensor in tensors:
@@ -209,27 +213,26 @@ class _Image:
         ]
         out = _Buffer()
         out.builder.Pad(_FUNCTION_FILLER)
-        ports = [[ids[tensor.name] for tensor in tensors] for tensors in list(groups.values())[:3]]
+        ports = [
+            [ids[tensor.name] for tensor in tensors] for tensors in (function.inputs, function.outputs, function.inouts)
+        ]
         block = out.table("Block", operations=out.vector(operations), **_lists(out, *ports))
         record = out.record(out.table("Function", blocks=out.vector([block], _OFFSET), **_lists(out, *ports)))
-        self._add_inner(f"{function.name}__block_0", _BLOCK)
+        self._add_inner(f"{function.name}__block_0")
         self.add_symbol(function.name, self._layout.function, "__text__", record)
 
-    def _add_inner(self, name: str, kind: int) -> None:
+    def _add_inner(self, name: str) -> None:
         """A symbol that points into the record of the next one."""
-        self._symbols.append(_Symbol(name, kind, "__text__", 16, len(self._symbols) + 1))
+        self._symbols.append(_Symbol(name, self.other_type, "__text__", 16, len(self._symbols) + 1))
 
     def _add_operation(self, function: str, position: int, operation: OperationSpec, ids: dict[str, int]) -> int:
-        schema = bundled_schema()
-        name, opcode = f"{function}__Op{position}_{operation.kind}", number(schema, "Opcode", operation.kind)
+        name, opcode = f"{function}__Op{position}_{operation.kind}", number(bundled_schema(), "Opcode", operation.kind)
         record = _attributes_record(function, operation.kind)
-        attributes = self.add_symbol(
-            f"{name}__op_attrs", number(schema, "SymbolType", "Attributes"), "__const__", record
-        )
+        attributes = self.add_symbol(f"{name}__op_attrs", self.other_type, "__const__", record)
         out = _Buffer()
         lists = [[ids[item] for item in group] for group in (operation.inputs, operation.outputs, operation.inouts)]
         frame = out.table("KernelArgFrame", attributes=attributes, **_lists(out, *lists))
-        self._add_inner(f"{name}__arg_frame", _FRAME)
+        self._add_inner(f"{name}__arg_frame")
         record = out.record(out.table("Kernel", opcode=opcode, frame=frame))
         return self.add_symbol(name, self._layout.operation, "__text__", record)
 
