@@ -154,7 +154,7 @@ class _Solver:
         for field, values in columns.items():
             law = found[values]
             laws.append(Law(**{**vars(law), "field": field, "category": categories.get(field, "measurement")}))
-            if law.formula is None and None not in values:
+            if law.formula is None and all(isinstance(value, int) for value in values):
                 thresholds += self._steps(field, values, exact=field.endswith("_count"))
         return tuple(laws), thresholds
 
