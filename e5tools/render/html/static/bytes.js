@@ -1,0 +1,82 @@
+// The Bytes section: the hex view and the tree of fields, each following the other.
+
+const MAP_STEPS = 500;
+const MAP_STYLES = ["m-padding", "m-known", "m-guess", "m-unknown", "m-damage"];
+
+/** The whole file as a strip. A step shows the worst that it holds, so one unknown byte is still seen. */
+function fileMap(file, onPick) {
+  const levels = new Uint8Array(MAP_STEPS);
+  const stepOf = (offset) => (offset / file.data.size) * MAP_STEPS;
+  file.data.sizes.forEach((_, region) => {
+    const kind = file.kind(region);
+    const level = { damage: 4, unknown: 3, padding: 0 }[kind.name] ?? (kind.guess ? 2 : 1);
+    const end = stepOf(file.starts[region + 1]);
+    for (let step = Math.floor(stepOf(file.starts[region])); step < end; step++) {
+      levels[step] = Math.max(levels[step], level);
+    }
+  });
+  const paths = MAP_STYLES.map(() => "");
+  levels.forEach((level, step) => (paths[level] += `M${step} 0h1v1h-1z`));
+  const cursor = svg("path", { class: "m-cursor" });
+  const onclick = (event) => {
+    const box = strip.getBoundingClientRect();
+    onPick(Math.floor(((event.clientX - box.left) / box.width) * file.data.size));
+  };
+  const strip = svg("svg",
+    { class: "map", viewBox: `0 0 ${MAP_STEPS} 1`, preserveAspectRatio: "none", "aria-hidden": "true", onclick },
+    paths.map((d, level) => svg("path", { d, class: MAP_STYLES[level] })), cursor);
+  return { strip, show: (offset) => cursor.setAttribute("d", `M${stepOf(offset)} 0v1`) };
+}
+
+/** Returns a function that shows the field with a given path. */
+function bytesSection(part, file) {
+  let chosen = -1;
+  const map = fileMap(file, (offset) => view.move(offset));
+  const tell = (offset) => {
+    const canFollow = file.target(file.regionAt(offset)) >= 0;
+    const follow = () => (view.follow(), part("hex").focus());
+    put(part("status"), file.describe(offset), canFollow && link("follow", follow));
+    map.show(offset);
+  };
+  const tree = new FieldTree(part("tree"), file, (field) => {
+    chosen = field;
+    view.show(file.starts[file.regionOf(field)]);
+    tell(view.cursor);
+  });
+  const view = new HexView(part("hex"), file, {
+    mark: (_, region) => chosen >= 0 && file.isWithin(file.data.node[region], chosen) && "chosen",
+    onMove: (offset) => {
+      chosen = file.data.node[file.regionAt(offset)];
+      tree.show(chosen);
+      tell(offset);
+    },
+  });
+  put(part("map"), map.strip);
+
+  const next = part("next-unknown");
+  if (!file.kinds.some((kind) => kind.isOdd)) next.textContent = "Next guess";
+  next.hidden = !file.kinds.some((kind) => kind.isOdd || kind.guess);
+  next.addEventListener("click", () => view.nextUnknown());
+
+  const input = part("find-field");
+  onEnter(input, () => {
+    const text = input.value.trim();
+    if (/^(0x[0-9a-f]+|\d+)$/i.test(text) && Number(text) < file.end) return view.move(Number(text));
+    const exact = file.find(text);
+    if (exact >= 0 && exact !== chosen) return tree.move(exact);
+    const test = (field, wanted) =>
+      `${file.path(field)} ${file.main[field] < 0 ? "" : file.note(file.main[field])}`.toLowerCase().includes(wanted);
+    findNext(input, file.data.step.length, () => chosen, test, (field) => tree.move(field));
+  });
+
+  const damage = file.data.kind.findIndex((kind) => file.kinds[kind].name === "damage");
+  view.move(file.starts[Math.max(damage, 0)]);
+  return (path) => {
+    const field = file.find(path);
+    if (field >= 0) {
+      if (!tree.open.has(field)) tree.toggle(field);
+      tree.move(field);
+    }
+    reveal(part("tree"));
+  };
+}

@@ -1,0 +1,127 @@
+// A file's bytes, regions and fields, from the columns that fields.py writes.
+
+const BYTE_CLASSES = {
+  unknown: "b-unknown", damage: "b-damage", padding: "b-padding", string: "b-text", identifier: "b-text",
+  offset: "b-frame", length: "b-frame", vtable: "b-frame", table: "b-frame",
+};
+// Which of a field's regions stands for it: its value before its table, and that before what leads there.
+const REGION_RANKS = { offset: 1, vtable: 1, padding: 1, length: 2, table: 3, damage: 5 };
+
+class ByteFile {
+  constructor(data) {
+    this.data = data;
+    this.content = atob(data.base64);
+    this.starts = new Float64Array(data.sizes.length + 1);
+    data.sizes.forEach((size, region) => (this.starts[region + 1] = this.starts[region] + size));
+    this.end = this.starts.at(-1);
+    this.spanStarts = data.spans.map(([start]) => start);
+    this.hiddenStarts = data.hidden.map(([start]) => start);
+    let taken = 0;
+    this.spanPlaces = data.spans.map(([start, end]) => (taken += end - start) - (end - start));
+    this.kinds = data.kinds.map((text) => {
+      const [name, guess] = text.split(" ");
+      const own = BYTE_CLASSES[name] ?? "b-value";
+      const isOdd = name === "unknown" || name === "damage";
+      return { name, guess: Boolean(guess), isOdd, style: guess && !isOdd ? `${own} b-guess` : own };
+    });
+    this.groups = new Set(data.groups);
+    this.indexFields();
+  }
+
+  indexFields() {
+    const { parent, node } = this.data;
+    this.main = new Int32Array(parent.length).fill(-1);
+    this.flags = new Array(parent.length);
+    const rank = (region) => REGION_RANKS[this.kind(region).name] ?? 4;
+    node.forEach((field, region) => {
+      if (this.main[field] < 0 || rank(region) > rank(this.main[field])) this.main[field] = region;
+      const kind = this.kind(region);
+      for (let up = field; kind.isOdd && up >= 0 && this.flags[up] !== "damage"; up = parent[up]) {
+        this.flags[up] = kind.name;
+      }
+    });
+    this.children = new Map();
+    parent.forEach((above, field) => {
+      if (!this.children.has(above)) this.children.set(above, []);
+      this.children.get(above).push(field);
+    });
+  }
+
+  kind(region) {
+    return this.kinds[this.data.kind[region]];
+  }
+
+  note(region) {
+    return this.data.notes[this.data.note[region]];
+  }
+
+  step(field) {
+    return this.data.steps[this.data.step[field]];
+  }
+
+  regionAt(offset) {
+    return Math.min(floorIndex(this.starts, offset), this.data.sizes.length - 1);
+  }
+
+  /** Undefined for a byte that is left out of the report. */
+  byteAt(offset) {
+    const span = floorIndex(this.spanStarts, offset);
+    const [start, end] = this.data.spans[span];
+    return offset < end ? this.content.charCodeAt(this.spanPlaces[span] + offset - start) : undefined;
+  }
+
+  isHidden(offset) {
+    const span = this.data.hidden[floorIndex(this.hiddenStarts, offset)];
+    return span !== undefined && span[0] <= offset && offset < span[1];
+  }
+
+  path(field) {
+    const above = this.data.parent[field];
+    return (above < 0 || this.groups.has(above) ? "" : this.path(above)) + this.step(field);
+  }
+
+  isWithin(field, ancestor) {
+    while (field > ancestor) field = this.data.parent[field];
+    return field === ancestor;
+  }
+
+  /** The region that stands for a field; for one with no bytes of its own, that of its first part. */
+  regionOf(field) {
+    while (this.main[field] < 0) field = this.children.get(field)[0];
+    return this.main[field];
+  }
+
+  /** The field with this path, or -1. */
+  find(path) {
+    return this.data.step.findIndex((_, field) => path.endsWith(this.step(field)) && this.path(field) === path);
+  }
+
+  /** Where an offset leads, or -1 for any other region. */
+  target(region) {
+    const found = this.kind(region).name === "offset" && / at (0x[0-9a-f]+)$/.exec(this.note(region));
+    return found ? Number(found[1]) : -1;
+  }
+
+  describe(offset) {
+    const region = this.regionAt(offset);
+    const kind = this.kind(region);
+    const size = this.data.sizes[region];
+    return [
+      el("b", null, hex(offset)),
+      code(this.path(this.data.node[region])),
+      el("span", { class: "value" }, this.note(region)),
+      chip(kind.name, kind.isOdd ? kind.name : ""),
+      kind.guess && chip("guess"),
+      this.isHidden(offset) && chip("redacted"),
+      el("span", { class: "dim" }, `${thousands(size)} B from ${hex(this.starts[region])}`),
+    ];
+  }
+}
+
+const openedFiles = new Map();
+
+/** A diff and its sides' own pages share one. */
+function fileOf(data) {
+  if (!openedFiles.has(data)) openedFiles.set(data, new ByteFile(data));
+  return openedFiles.get(data);
+}
