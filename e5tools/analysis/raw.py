@@ -10,7 +10,7 @@ from typing import Any
 from e5tools.e5.names import SYNTHETIC_KEY
 from e5tools.e5.parsers import decode_by
 from e5tools.e5.program import build_program, parse_e5
-from e5tools.e5.records import MAX_SIZE, decode, has_magic
+from e5tools.e5.records import MAX_SIZE, decode, has_magic, resembles_e5
 from e5tools.e5.schema import Layout, UnboundError, layout_of
 from e5tools.e5.tree import build_tree
 from e5tools.errors import E5Error, FormatError
@@ -106,9 +106,11 @@ def byte_map(source: Source, *, schema: SchemaSource = None, no_schema: bool = F
 
 
 def _kind(file: Opened) -> str:
-    """As `kind_to_try`, except that a FlatBuffer is only an E5 if its magic or its name says so."""
+    """As `kind_to_try`, except that a FlatBuffer is only an E5 if its content or its name says so."""
     if kind_of(file.data) or kind_by_name(file.path or ""):
         return kind_to_try(file.data, file.path)
+    if resembles_e5(file.data):
+        return "e5"
     try:
         _any_buffer(file.data, None, tolerant=False)
     except FormatError:

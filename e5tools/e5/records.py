@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+import functools
 import struct
+from itertools import pairwise
 from typing import Any, NamedTuple
 
-from e5tools.e5.schema import Layout, is_reliable, layout_of
+from e5tools.e5.schema import FIELDS_READ, Layout, is_reliable, layout_of
 from e5tools.errors import FormatError
 from e5tools.files import MIB, Buffer, check_size
 from e5tools.flatbuffer.decode import Damage, Reader, Values, u32_at
 from e5tools.flatbuffer.plans import Plan
 
 MAX_SIZE = 64 * MIB
+_FRONT = 256
 NOTHING: Any = {}
 """Stands in for a table that is absent or damaged."""
 
@@ -38,25 +41,49 @@ class Decoded(NamedTuple):
     doubts: list[str]
 
 
+def _field_at(data: Buffer, table: int, slot: int) -> int:
+    """Where a table's field lies. Raises `struct.error` if it is absent, or if the way leads out of the file."""
+    vtable: int = table - struct.unpack_from("<i", data, table)[0]
+    if vtable < 0 or struct.unpack_from("<H", data, vtable)[0] < 6 + 2 * slot:
+        raise struct.error
+    offset: int = struct.unpack_from("<H", data, vtable + 4 + 2 * slot)[0]
+    if not offset:
+        raise struct.error
+    return table + offset
+
+
+@functools.cache
+def _slot(table: str, role: str) -> int:
+    return layout_of(None).field(table, role).slot
+
+
 def has_magic(data: Buffer) -> bool:
     """Whether the root's header has the magic. Nothing else tells an E5: one more field would move any offset."""
-    layout = layout_of(None)
-
-    def field(table: int, slot: int) -> int:
-        vtable: int = table - struct.unpack_from("<i", data, table)[0]
-        if vtable < 0 or struct.unpack_from("<H", data, vtable)[0] < 6 + 2 * slot:
-            raise struct.error
-        offset: int = struct.unpack_from("<H", data, vtable + 4 + 2 * slot)[0]
-        if not offset:
-            raise struct.error
-        return table + offset
-
     try:
-        header = field(u32_at(data, 0)[0], layout.field("Program", "header").slot)
-        magic = field(header + u32_at(data, header)[0], layout.field("Header", "magic").slot)
-        return bool(struct.unpack_from("<H", data, magic)[0] == layout.magic)
+        header = _field_at(data, u32_at(data, 0)[0], _slot("Program", "header"))
+        magic = _field_at(data, header + u32_at(data, header)[0], _slot("Header", "magic"))
+        return bool(struct.unpack_from("<H", data, magic)[0] == layout_of(None).magic)
     except struct.error:
         return False
+
+
+def resembles_e5(data: Buffer) -> bool:
+    """Whether a file without the magic is a damaged E5, rather than a sound FlatBuffer of another format.
+
+    The header is written first and so lies last: a cut takes it, and leaves a root whose offsets descend from
+    beyond the file's end.
+    """
+    name = layout_of(None).descriptors.encode()
+    if data.find(struct.pack("<I", len(name)) + name + b"\0") >= 0:
+        return True
+    front = data[:_FRONT] + bytes(4)
+    try:
+        places = [_field_at(front, u32_at(front, 0)[0], _slot("Program", role)) for role in FIELDS_READ["Program"]]
+        targets = [place + u32_at(front, place)[0] for place in places]
+    except struct.error:
+        return False
+    descend = all(outer > inner and not inner % 4 for outer, inner in pairwise(targets))
+    return descend and targets[-1] < _FRONT < targets[0] and len(data) <= targets[0] < MAX_SIZE
 
 
 def table(value: object) -> Values:

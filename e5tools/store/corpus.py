@@ -87,8 +87,9 @@ def parse_corpus(data: bytes, folder: Path) -> Corpus:
 def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     found: dict[str, Any] = {}
     for key, value in pairs:
-        if found.setdefault(key, value) != value:
+        if key in found and found[key] != value:
             raise FormatError(f"expected each key once, found {key[:40]!r} with two values")
+        found[key] = value
     return found
 
 

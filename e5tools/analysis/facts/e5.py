@@ -80,14 +80,15 @@ class _Builder:
         for function in program.functions:
             name = f"{function.name}()" if function.name in _TOP else function.name
             self._paths[function.id] = self.facts.add(name, Thing(f"function {function.name}", None))
-        writers: dict[int, str] = {}
+        users: dict[int, list[str]] = {}
         for operation in program.operations:
             self._add_operation(operation)
-            writers |= dict.fromkeys(operation.outputs, self._paths[operation.id])
+            for operand_id in operation.inputs + operation.outputs + operation.inouts:
+                users.setdefault(operand_id, []).append(self._paths[operation.id])
         for function in program.functions:
             self._fill_function(function)
         for operand in program.operands:
-            self._add_operand(operand, writers.get(operand.id))
+            self._add_operand(operand, users.get(operand.id, []))
         self._add_build_info()
         self._add_sections(root)
         self._add_other_symbols()
@@ -199,12 +200,12 @@ class _Builder:
         thing.facts[".operation_kinds"] = Fact(", ".join(sorted(kinds)), STRUCTURE, follows=COUNT)
         thing.facts |= {f".{kind}_count": Fact(uses, STRUCTURE, follows=COUNT) for kind, uses in kinds.items()}
 
-    def _add_operand(self, operand: Operand, writer: str | None) -> None:
+    def _add_operand(self, operand: Operand, users: list[str]) -> None:
         function, record = self._function_of.get(operand.id), self._record(operand.id)
         summary = f"{operand.dtype} {shape_text(operand.shape)}" if operand.shape is not None else operand.kind
         thing = Thing(summary, record.offset if record else None)
         if function:
-            thing.owners = (self._paths[function.id], writer or "")
+            thing.owners = (self._paths[function.id], *users)
             thing.port = function.name, operand.name
         dtype = self._child(self._child(record, "desc"), "dtype")
         if dtype:
