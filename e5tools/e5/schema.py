@@ -96,9 +96,7 @@ class Layout:
         self._bind("Program", schema.root)
         self._find_records()
         self.table_roles = {theirs: role for role, theirs in self.tables.items()}
-        self.function, self.operand, self.operation = (
-            number(ours, "SymbolType", name) for name in ("Function", "Operand", "Operation")
-        )
+        self.function, self.operand, self.operation = map(self._symbol_type, ("Function", "OperandDesc", "Kernel"))
         header = {field.name: field.attributes for field in ours.tables["Header"].fields}
         self.magic = int(header["magic"]["magic"], 0)
         self.version = int(header["version_major"]["usual"]), int(header["version_minor"]["usual"])
@@ -133,6 +131,12 @@ class Layout:
         """The schema's field for one of `FIELDS_READ`."""
         found = self.schema.tables[self.tables[table]]
         return next(field for field in found.fields if self.roles.get((found.name, field.name)) == role)
+
+    def _symbol_type(self, role: str) -> int:
+        for kind, table in self.by_symbol_type.items():
+            if table == self.tables[role]:
+                return kind
+        raise UnboundError(f"no symbol_type in the schema leads to the {role} record")
 
     def _find_records(self) -> None:
         for table in self.schema.tables.values():

@@ -50,6 +50,7 @@ _ESCAPES = {
     "\\": "\\",
     "/": "/",
 }
+_NO_SPACE = dict.fromkeys(code for code in range(0x3001) if chr(code).isspace())
 _CLOSERS = {"[": "]", "(": ")", "{": "}"}
 
 
@@ -72,7 +73,7 @@ class Numbers(Sequence[int | float]):
     __slots__ = ("_items", "text")
 
     def __init__(self, text: str) -> None:
-        self.text = text.translate(dict.fromkeys(map(ord, " \t\n\f\v")))
+        self.text = text
         self._items: tuple[int | float, ...] | None = None
 
     def __iter__(self) -> Iterator[int | float]:
@@ -270,10 +271,11 @@ class Scanner:
             return _string(atom[1]) if atom[1] is not None else number(atom[2]) if atom[2] else atom[3] == "true"
         char = self.peek()
         if char == "[" and (numbers := self.match(_NUMBERS)):
-            if len(numbers[1]) > _LONG_LIST:
-                return Numbers(numbers[1])
-            self.spend(len(numbers[1]) // 64)
-            return tuple([number(text) for text in numbers[1].split(",")])
+            packed = numbers[1].translate(_NO_SPACE)
+            if len(packed) > _LONG_LIST:
+                return Numbers(packed)
+            self.spend(len(packed) // 64)
+            return tuple([number(text) for text in packed.split(",")])
         if char in _CLOSERS:
             self.at += 1
             return tuple(self.items(self._literal, _CLOSERS[char]))
