@@ -49,3 +49,33 @@ def run_json(*arguments, code=0):
     document = json.loads(run(*arguments, "--json", code=code).stdout)
     assert document["json_version"] == 1
     return document
+
+
+def assert_agrees(found, wanted, where=""):
+    """`found` has every key of `wanted`, at any depth, with the same value. It may have more keys."""
+    if isinstance(wanted, dict):
+        for key, value in wanted.items():
+            assert_agrees(found[key], value, f"{where}.{key}")
+    elif isinstance(wanted, list):
+        assert len(found) == len(wanted), where
+        for index, (item, value) in enumerate(zip(found, wanted, strict=True)):
+            assert_agrees(item, value, f"{where}[{index}]")
+    else:
+        assert found == wanted, where
+
+
+def patched(data, at, new):
+    return data[:at] + new + data[at + len(new) :]
+
+
+def write(path, content):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(content.encode() if isinstance(content, str) else content)
+    return path
+
+
+def as_saved(text):
+    """`text` as editors on several systems save it."""
+    windows = text.replace("\n", "\r\n")
+    encoded = [windows.encode(codec) for codec in ("utf-8", "utf-8-sig", "utf-16", "utf-16-be", "utf-32")]
+    return [*encoded, text.replace("\n", "\r").encode(), ("\n \n" + text.replace("\n", " \t\n") + "\n\n").encode()]

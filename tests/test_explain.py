@@ -1,0 +1,173 @@
+import itertools
+import json
+import random
+import struct
+
+import pytest
+
+import e5tools
+from e5tools.analysis.facts import read_facts
+from e5tools.analysis.laws.fit import Fitter
+from e5tools.analysis.laws.samples import Sampler
+from e5tools.store.corpus import read_corpus
+from e5tools.store.loading import Opened
+from tests import builders
+from tests.builders import fp16, tensor
+from tests.support import SAMPLES, as_saved, patched, run, run_json, shared, write
+from tests.test_e5_reader import offset_of
+
+RANDOM = random.Random(7)
+POINTS = [{name: RANDOM.randint(1, 700) for name in "MKN"} for _ in range(14)]
+
+
+def value(formula, params):
+    helpers = {"align": lambda x, n: (x + n - 1) // n * n, "ceil_div": lambda x, n: (x + n - 1) // n}
+    return eval(formula, helpers, dict(params))
+
+
+def laws(folder):
+    return {law.field: law for law in e5tools.explain(folder).laws}
+
+
+def planted(tmp_path, points, values):
+    """The law found for `values`, which are put into a slot that the schema does not name."""
+    at = offset_of(builders.matmul(), "symtab.symbols[0].slot_3")
+    files = [patched(builders.matmul(), at, struct.pack("<Q", number)) for number in values]
+    return laws(builders.corpus(tmp_path, zip(points, files, strict=True)))["x.symbol.slot_3"]
+
+
+@pytest.mark.parametrize(
+    "formula",
+    [
+        "K", "6*M*K*N", "M*align(2*K, 64)", "ceil_div(N, 16)", "2*K*N + 128", "align(2*K*N, 16384)",
+        "align(M*align(2*K, 64), 16384)", "align(M, 16)*align(N, 8)", "M*ceil_div(K*N, 64)", "4096 - 4*K",
+        "align(2*K + 24, 64)", "M*M*K", "2*N + 2*K*N + 192", "align(2*K*N, 16384) + 32768",
+    ],
+)  # fmt: skip
+def test_a_planted_law_is_found_and_spelt_as_it_was(tmp_path, formula):
+    law = planted(tmp_path, POINTS, [value(formula, point) for point in POINTS])
+    if "+ 24" in formula:  # the cases allow several shifts
+        assert [value(law.formula, point) for point in POINTS] == list(law.values)
+    else:
+        assert law.formula == formula
+    assert 10 <= law.support < len(POINTS)
+
+
+@pytest.mark.parametrize(
+    ("cases", "greatest"), [(3, 1 << 20), (4, 1000), (6, 4), (8, 2), (8, 64), (14, 3), (14, 1 << 32)]
+)
+def test_random_values_get_no_formula(cases, greatest):
+    rng = random.Random(cases)
+    fitter = Fitter([[point[name] for point in POINTS[:cases]] for name in "MKN"])
+    columns = {tuple(64 * rng.randint(1, greatest) for _ in range(cases)) for _ in range(30)}
+    assert not [column for column in columns if len(set(column)) > 1 and fitter.fit(column, sums=True).supported]
+
+
+def test_a_field_with_no_law_has_null_and_its_values(tmp_path):
+    values = [RANDOM.randrange(1, 1 << 30) for _ in POINTS]
+    law = planted(tmp_path, POINTS, values)
+    assert (law.formula, list(law.values)) == (None, values)
+
+
+def test_one_exception_among_many_cases_breaks_a_law(tmp_path):
+    points = [{"K": k} for k in range(1, 200)]
+    assert planted(tmp_path, points, [2 * k + (k == 150) for k in range(1, 200)]).formula is None
+
+
+def test_two_cases_do_not_prove_a_line(tmp_path):
+    law = planted(tmp_path, [{"K": 64}, {"K": 128}], [1000, 1640])
+    assert law.formula is None and "chance" in law.note
+
+
+def test_rival_laws_come_with_the_shape_that_tells_them_apart(tmp_path):
+    law = laws(builders.corpus(tmp_path, [({"K": k}, builders.matmul(columns=k)) for k in (32, 64, 128, 512)]))[
+        "x.strides[0]"
+    ]
+    assert law.formula == "2*K" and "align(2*K, 64)" in law.alternatives
+    assert all(value(other, law.next_case) != value(law.formula, law.next_case) for other in law.alternatives)
+    assert "to tell them apart, add K=" in run("explain", tmp_path).stdout
+
+
+def test_counts_follow_depth_and_a_threshold_is_found(tmp_path):
+    def program(depth, width):
+        kinds = ("AneInference" if width <= 100 else "CpuInference",) * depth
+        return builders.e5(builders.function([tensor("x", width)], [tensor("y", width)], kinds=kinds))
+
+    grid = itertools.product((1, 2, 3, 5), (8, 100, 128, 300))
+    result = e5tools.explain(builders.corpus(tmp_path, [({"depth": d, "W": w}, program(d, w)) for d, w in grid]))
+    formulas = {law.field: law.formula for law in result.laws}
+    assert (formulas["file.operation_count"], formulas["file.symbol_count"]) == ("depth", "4*depth + 4")
+    (step,) = [step for step in result.thresholds if step.field == "main.operation_kinds"]
+    assert (step.parameter, step.below, step.at, step.before, step.after) == (
+        "W",
+        100,
+        128,
+        "AneInference",
+        "CpuInference",
+    )
+
+
+def test_the_real_channel_series(tmp_path):
+    series = {"conv_ebc7f83": 3, "gemm_73ae6d7": 64, "gemm_aae2e35": 512}
+    cases = [{"name": n, "params": {"C": c}, "path": str(shared(f"real/hwx/{n}"))} for n, c in series.items()]
+    found = run_json("explain", write(tmp_path / "corpus.json", json.dumps({"format_version": 1, "cases": cases})))
+    assert {law["field"]: law["formula"] for law in found["laws"]}["ports[image].size"] == "64*C"
+    for law in found["laws"]:
+        assert not law["formula"] or [value(law["formula"], case["params"]) for case in found["cases"]] == law["values"]
+
+
+def test_without_corpus_json_the_parameters_come_from_the_sources(tmp_path):
+    for rows, columns in [(1, 20), (2, 77), (3, 130), (7, 33), (5, 64)]:
+        text = builders.program(builders.mil({"x": fp16(rows, columns)}, {"y": fp16(rows, 32)}))
+        builders.case(tmp_path / f"{rows}", builders.matmul(rows, columns), text)
+    result = e5tools.explain(tmp_path)
+    assert dict(result.cases[1].params) == {"x_0": 2, "x_1": 77}
+    assert {law.field: law.formula for law in result.laws}["x.size"] == "x_0*align(2*x_1, 64)"
+
+
+def test_bad_cases_are_named_and_the_rest_is_explained(tmp_path):
+    builders.corpus(tmp_path, [({"M": m}, builders.matmul(rows=m)) for m in range(1, 9)])
+    listing = json.loads((tmp_path / "corpus.json").read_text())
+    listing["cases"][0] |= {"status": "failed", "message": "refused"}
+    (tmp_path / "corpus.json").write_text(json.dumps(listing))
+    (tmp_path / "1.e5").unlink()
+    write(tmp_path / "2.e5", builders.matmul()[:100])
+    result = run("explain", "--json", tmp_path)
+    found = json.loads(result.stdout)
+    assert [case["name"] for case in found["skipped"]] == ["case0", "case1", "case2"] and "refused" in result.stderr
+    assert {law["field"]: law["formula"] for law in found["laws"]}["x.size"] == "192*M"
+    assert found["synthetic"] and len(found["cases"]) == 5
+
+
+def test_the_shortcut_for_like_files_gives_what_a_full_reading_gives(monkeypatch):
+    files = [builders.matmul(m, k, source=f"/tmp/{m}/model.mil") for m, k in [(1, 9), (2, 77), (9, 300)]]
+    alone = [Sampler(None).sample(Opened(data, None)) for data in files]
+    reads = []
+    monkeypatch.setattr("e5tools.analysis.laws.samples.read_facts", lambda *a: reads.append(a) or read_facts(*a))
+    sampler = Sampler(None)
+    assert [sampler.sample(Opened(data, None)) for data in files] == alone and len(reads) == 1
+
+
+def test_corpus_json_reads_the_same_however_it_was_saved(tmp_path):
+    for data in as_saved((SAMPLES / "matmul/corpus.json").read_text()):
+        assert read_corpus(write(tmp_path / "corpus.json", data)).cases == read_corpus(SAMPLES / "matmul").cases
+
+
+@pytest.mark.parametrize(
+    ("text", "error"),
+    [
+        ('{"cases": [\n{"path": "a"},]}', "line 2, column"),
+        ("[]", "expected an object, found a list"),
+        ('{"format_version": 2, "cases": []}', "a later e5tools may read it"),
+        ('{"cases": [{"name": "a"}]}', "cases[0].path: expected a string, found nothing"),
+        ('{"cases": [{"path": "a", "params": {"M": NaN}}]}', "cases[0].params.M: expected a number"),
+        ('{"cases": [{"path": "a", "params": {"M": 1, "M": 2}}]}', "'M' with two values"),
+        ('{"cases": [{"path": "a", "status": "good"}]}', "cases[0].status"),
+        ("[" * 100_000, "nesting"),
+    ],
+    ids=range(8),
+)
+def test_a_bad_corpus_json_is_refused_with_its_place(tmp_path, text, error):
+    path = write(tmp_path / "corpus.json", text)
+    stderr = run("explain", tmp_path, code=2).stderr
+    assert str(path) in stderr and error in stderr
