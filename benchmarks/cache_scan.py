@@ -25,8 +25,6 @@ from typing import NamedTuple
 ROOT = Path(__file__).parent.parent
 sys.path.insert(0, str(ROOT))
 
-from e5tools.cache.jobs import SMALLEST_SHARE  # noqa: E402
-from e5tools.cli.cache_options import USUAL_JOBS  # noqa: E402
 from e5tools.e5.program import build_program  # noqa: E402
 from e5tools.e5.records import decode, table  # noqa: E402
 from e5tools.e5.schema import layout_of  # noqa: E402
@@ -104,9 +102,8 @@ def main() -> int:
     ]
     for name, run in zip(commands, runs, strict=True):
         print(f"{name:24} {run.wall:5.2f} s, {run.cpu:5.2f} s of CPU")
-    processes = min(USUAL_JOBS, LARGE // SMALLEST_SHARE)
     print(f"in one process: {alone.wall / du.wall:.1f} times du -s, {alone.megabytes:.0f} MB")
-    print(f"in {processes}: {usual.cpu / du.cpu:.1f} times the CPU time of du -s")
+    print(f"by default: {usual.cpu / du.cpu:.1f} times the CPU time of du -s, at a load of {os.getloadavg()[0]:.1f}")
     figures = (
         ("times du -s", usual.wall / du.wall, MOST_TIMES_DU),
         ("MB in the largest process", usual.megabytes, MOST_MEGABYTES),

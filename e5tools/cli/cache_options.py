@@ -18,7 +18,16 @@ if TYPE_CHECKING:
     from e5tools.cache.model import Problem
 
 _MOST_WARNINGS = 10
-USUAL_JOBS = min(os.cpu_count() or 1, 4)
+_MOST_JOBS = 4
+
+
+def usual_jobs() -> int:
+    """Where work already waits for a core, more processes only add the cost of starting them."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    try:
+        return 1 if os.getloadavg()[0] > cores else min(cores, _MOST_JOBS)
+    except OSError:
+        return 1
 
 
 def _moment(context: click.Context, option: click.Parameter, text: str | None) -> float | None:
@@ -39,7 +48,7 @@ def with_selection(command: Callable[..., None]) -> Callable[..., None]:
     @click.option("--waste", multiple=True, type=click.Choice(["all", *WASTE_KINDS]), help="Only waste of this kind.")
     @click.option("--since", metavar="WHEN", callback=_moment, help="Only entries written since: 10m, 2h, 2026-03-01.")
     @click.option(
-        "--jobs", type=click.IntRange(1, 64), default=USUAL_JOBS, metavar="N", help="Processes for a large scan."
+        "--jobs", type=click.IntRange(1, 64), default=usual_jobs, metavar="N", help="Processes for a large scan."
     )
     @functools.wraps(command)
     def run(**arguments: Any) -> None:
