@@ -1,0 +1,203 @@
+"""Reports in real Chromium. A script's error, a breach of the policy or a request fails any of these tests."""
+
+import importlib.util
+import itertools
+
+import pytest
+
+from e5tools.analysis.raw import byte_map
+from e5tools.e5.writer import FunctionSpec
+from e5tools.render.html import write_report
+from tests import builders, reports
+from tests.support import SAMPLES, patched, require, shared, write
+
+MIXED, CORPUS = SAMPLES / "mixed", SAMPLES / "matmul"
+PAIR = [CORPUS / "M4_K32_N8", CORPUS / "M4_K77_N8"]
+
+
+@pytest.fixture(scope="module")
+def tab():
+    require(importlib.util.find_spec("playwright"), "playwright")
+    require(reports.chromium_path(), "chromium")
+    with reports.chromium() as browser:
+        yield browser.new_page()
+
+
+@pytest.fixture
+def show(tab, tmp_path):
+    faults, numbers = [], itertools.count()
+    listeners = {
+        "pageerror": lambda error: faults.append(error),
+        "console": lambda message: faults.append(message.text),
+        "request": lambda request: request.is_navigation_request() or faults.append(request.url),
+    }
+    for event, listener in listeners.items():
+        tab.on(event, listener)
+
+    def open_report(paths, width=1280, **options):
+        output = tmp_path / f"{next(numbers)}.html"
+        write_report(paths, output, **options)
+        tab.set_viewport_size({"width": width, "height": 800})
+        tab.goto(output.as_uri())
+        return tab
+
+    yield open_report
+    for event, listener in listeners.items():
+        tab.remove_listener(event, listener)
+    assert faults == []
+
+
+def part(page, name):
+    return page.locator(f"article:not([hidden]) [data-part={name}]")
+
+
+def enter(page, name, text):
+    part(page, name).fill(text)
+    part(page, name).press("Enter")
+
+
+def marked(page, name, kind):
+    return part(page, name).locator(f".cells .{kind}").evaluate_all("cells => cells.map(cell => +cell.dataset.at)")
+
+
+def style(locator, name):
+    return locator.evaluate("(node, name) => getComputedStyle(node)[name]", name)
+
+
+def region_of(source, field, kind):
+    return next(region for region in byte_map(source).regions if (region.field, region.kind) == (field, kind))
+
+
+def test_a_field_finds_its_bytes_and_a_byte_its_field(show):
+    page = show(MIXED)
+    stride = region_of(MIXED, "memory.desc.strides[0]", "vector")
+    enter(page, "find-field", stride.field)
+    assert marked(page, "hex", "chosen") == list(range(stride.offset, stride.offset + 8))
+    part(page, "hex").locator(f".cells [data-at='{stride.offset + 9}']").click()
+    assert "memory.desc.strides[1]" in part(page, "status").inner_text()
+    assert part(page, "tree").locator("[aria-selected=true]").inner_text().split() == ["[1]", "=", "2"]
+    part(page, "tree").press("ArrowLeft")
+    assert set(range(stride.offset - 4, stride.offset + 16)) <= set(marked(page, "hex", "chosen"))
+
+
+def test_the_keyboard_leads_from_the_graph_to_the_bytes(show):
+    page = show(MIXED)
+    for key in ("Home", "ArrowDown", "ArrowDown", "ArrowDown"):
+        part(page, "graph").press(key)
+    assert "main/main_ane/model.anehash" in part(page, "inspector").inner_text()
+    page.keyboard.press("Enter")
+    assert "main__Op1_AneInference" in part(page, "status").inner_text()
+    page.keyboard.press("Shift+Tab")
+    page.keyboard.press("Home")
+    page.keyboard.press("Enter")
+    assert marked(page, "hex", "cursor") == [byte_map(MIXED).regions[0].value]
+    page.keyboard.press("u")
+    assert marked(page, "hex", "cursor") == [region_of(MIXED, "unknown", "unknown").offset]
+    assert style(part(page, "hex").locator(".cells .cursor"), "backgroundColor") == "rgb(247, 188, 69)"
+
+
+def test_backends_differ_in_colour_and_padding_is_to_scale(show):
+    page = show(MIXED)
+    nodes = [page.locator(f".node.{backend}").first for backend in ("ane", "cpu", "glue")]
+    assert len({style(node, "backgroundColor") for node in nodes}) == 3
+    data, pad = (part(page, "inspector").locator(kind).first.bounding_box()["width"] for kind in (".data", ".pad"))
+    assert data / pad == pytest.approx(154 / 38, rel=0.02)
+    part(page, "ports").get_by_role("button", name="line 16").click()
+    assert "scores = cast" in part(page, "source").locator(".chosen").inner_text()
+
+
+def test_a_diff_shows_each_change_in_both_files(show):
+    page = show(PAIR)
+    part(page, "changes").locator("tr", has_text="a.strides[0]").get_by_role("button").first.click()
+    for side, value in (("old", 64), ("new", 192)):
+        assert part(page, f"status-{side}").locator(".value").inner_text() == f"= {value}"
+        assert marked(page, f"hex-{side}", "cursor")[0] in marked(page, f"hex-{side}", "changed")
+    page.keyboard.press("n")
+    assert "a.desc.strides[1]" in part(page, "status-new").inner_text()
+    page.locator(".tabs a").last.click()
+    page.locator("#p2 .node").first.wait_for()
+    assert "fp16 [4, 77]" in part(page, "ports").inner_text()
+
+
+def test_the_drawn_law_passes_through_its_cases(show, tmp_path):
+    page = show(reports.grid(tmp_path / "grid", (1, 2, 5), (8, 33, 64, 77, 100, 130)))
+    card = page.locator(".law-card", has_text="M*align(2*K, 64)")
+    plot = card.locator(".plot").last
+    plot.press("End")
+    assert card.locator(".reading").inner_text().startswith("1,600 in case17")
+    line, near = (plot.locator(kind).get_attribute("d") for kind in (".law", ".near"))
+    points = near.replace("h0", "").split("M")[1:]
+    assert len(points) == 6 and set(points) <= set(line[1:].split("L"))
+
+
+def test_a_bar_lists_its_entries(show, tmp_path):
+    page = show(reports.small_cache(tmp_path / "home"))
+    assert page.locator(".bar .name").first.inner_text() == "com.example.large"
+    assert part(page, "entries").locator("tbody tr").count() == 3
+    page.locator(".bar", has_text="abandoned").press("Enter")
+    assert part(page, "entries").locator("tbody tr").count() == 1
+    page.keyboard.press("Enter")
+    assert part(page, "entries").locator("tbody tr").count() == 3
+
+
+@pytest.mark.parametrize(("paths", "view"), [(MIXED, None), (PAIR, None), (CORPUS, None), (CORPUS, "cache")])
+def test_each_view_fits_a_phone_has_two_themes_and_keeps_the_mark_in_sight(show, paths, view):
+    page = show(paths, width=360, view=view)
+    assert page.evaluate("scrollTo(0, 700), document.documentElement.scrollWidth") <= 360
+    assert page.locator(".mark").first.bounding_box()["y"] == 0
+    light = style(page.locator("body"), "backgroundColor")
+    page.emulate_media(color_scheme="dark")
+    assert style(page.locator("body"), "backgroundColor") != light
+    page.locator("#theme").press("Enter")
+    page.emulate_media(color_scheme="light")
+    assert style(page.locator("body"), "backgroundColor") == light
+
+
+def test_names_stay_text(show, tmp_path):
+    page = show([reports.hostile(tmp_path), builders.case(tmp_path / "plain", builders.matmul())])
+    page.locator(".tabs a").nth(1).click()
+    assert page.locator("#p1 .node b").first.inner_text() == reports.MARKUP
+    assert page.evaluate("[window.ran, document.images.length]") == [None, 0]
+
+
+def test_only_what_is_in_view_is_drawn(show, tmp_path):
+    data = reports.chain(400)
+    page = show(write(tmp_path / "long.e5", data))
+    part(page, "graph").press("End")
+    part(page, "hex").press("End")
+    assert "t400" in part(page, "inspector").inner_text()
+    assert marked(page, "hex", "cursor") == [len(data) - 1]
+    enter(page, "find-field", "t399.desc.size")
+    assert marked(page, "hex", "cursor") == [region_of(data, "t399.desc.size", "scalar").offset]
+    assert page.evaluate("document.querySelectorAll('*').length") < 3000
+
+
+def test_the_cursor_steps_over_what_is_left_out(show, tmp_path):
+    data = builders.hwx() + b"\7" * 5_000_000
+    page = show(write(tmp_path / "large.hwx", data))
+    for key in ("End", "ArrowUp"):
+        part(page, "hex").press(key)
+    assert marked(page, "hex", "cursor")[0] < 6000
+    assert "bytes left out" in part(page, "hex").inner_text()
+
+
+def test_a_damaged_file_opens_at_the_damage(show, tmp_path):
+    sound = builders.matmul()
+    at = region_of(sound, "x.desc.shape", "offset").offset
+    page = show(write(tmp_path / "bad.e5", patched(sound, at, b"\xf0\xff\xff\x0f")))
+    assert marked(page, "hex", "cursor") == [at] and at in marked(page, "hex", "b-damage")
+
+
+def test_programs_with_nothing_in_them(show, tmp_path):
+    page = show(write(tmp_path / "a.e5", builders.e5(FunctionSpec("main", (), (), ()))))
+    assert "no operations" in part(page, "inspector").inner_text()
+    page = show(builders.corpus(tmp_path / "one", [({}, builders.matmul())]))
+    assert "No numeric field varies" in part(page, "laws").inner_text()
+    page = show(write(tmp_path / "rich.mil", builders.RICH_MIL))
+    part(page, "function").select_option("other")
+    assert page.locator(".node").count() == 1
+
+
+def test_surfaces_and_unknown_types(show):
+    text = part(show(shared("e5-cases/unusual.e5")), "memory").inner_text()
+    assert "not described as a tensor" in text and "width of its elements is not known" in text
