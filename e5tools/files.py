@@ -171,6 +171,25 @@ def write_whole(path: StrPath, content: bytes | str) -> None:
         stream.write(content.encode("utf-8", "backslashreplace") if isinstance(content, str) else content)
 
 
+@contextmanager
+def locked(folder: Path, job: str) -> Iterator[None]:
+    """Make a folder and keep other writers out of it. The system lifts the lock however the process ends."""
+    import fcntl
+
+    folder.mkdir(parents=True, exist_ok=True)
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise E5Error(f"another {job} is writing to this folder", path=str(folder)) from None
+        except OSError:
+            pass  # Some network file systems have no locks; one writer at a time still works there.
+        yield
+    finally:
+        os.close(descriptor)
+
+
 def packaged(folder: str) -> Path:
     """`schemas` or `samples`: inside the package when installed, beside it in a checkout."""
     package = Path(__file__).parent

@@ -4,8 +4,8 @@ import hashlib
 import os
 from pathlib import Path
 
-from e5tools.cache.places import CACHE_NAME
 from e5tools.e5.writer import FunctionSpec, OperationSpec, TensorSpec, companion_path, write_e5
+from e5tools.store.sources import CACHE_FOLDER
 
 BUILD = "25G83"
 DEAD_PID = 2**22 + 1
@@ -36,7 +36,7 @@ def put(path, content=b""):
 
 
 def entry_path(home, label, owner="com.example.app", build=BUILD):
-    return Path(home, "Library/Caches", owner, CACHE_NAME, build, digest(label))
+    return Path(home, "Library/Caches", owner, CACHE_FOLDER, build, digest(label))
 
 
 def add_bundle(entry, data, files=None, name="H13G", label="bundle"):

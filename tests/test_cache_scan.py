@@ -11,11 +11,12 @@ import pytest
 
 from e5tools.cache import entry as entry_module
 from e5tools.cache import jobs
-from e5tools.cache.places import CACHE_NAME, known_caches
+from e5tools.cache.places import known_caches
 from e5tools.cache.scan import scan_caches
 from e5tools.cache.selection import Selection, parse_time
 from e5tools.e5.names import CHIPS
 from e5tools.errors import E5Error
+from e5tools.store.sources import CACHE_FOLDER
 from tests.cache_trees import (
     BUILD,
     DEAD_PID,
@@ -62,11 +63,11 @@ def refuse(monkeypatch, folder, code):
 
 def test_known_places_and_their_owners(tmp_path, monkeypatch):
     for place in (*PLACES, "Downloads/copy"):
-        add_bundle(tmp_path / place / CACHE_NAME / BUILD / digest(place), e5())
+        add_bundle(tmp_path / place / CACHE_FOLDER / BUILD / digest(place), e5())
     monkeypatch.setenv("HOME", str(tmp_path))
-    assert known_caches() == sorted(tmp_path / place / CACHE_NAME for place in PLACES)
+    assert known_caches() == sorted(tmp_path / place / CACHE_FOLDER for place in PLACES)
     found = {entry["path"]: entry["owner"] for entry in run_json("cache", "scan")["entries"]}
-    assert found == {str(tmp_path / at / CACHE_NAME / BUILD / digest(at)): owner for at, owner in PLACES.items()}
+    assert found == {str(tmp_path / at / CACHE_FOLDER / BUILD / digest(at)): owner for at, owner in PLACES.items()}
 
 
 def test_no_cache_is_said(tmp_path, monkeypatch):
@@ -90,7 +91,7 @@ def test_entries_copied_out_of_their_cache(tmp_path):
     add_bundle(tmp_path / "renamed" / BUILD / digest(1), e5())
     add_bundle(tmp_path / "loose" / digest(2), e5())
     put(tmp_path / "layers" / digest(3) / "layer.tar", 10)
-    put(tmp_path / "__MACOSX" / CACHE_NAME / BUILD / digest(1) / "._x", 10)
+    put(tmp_path / "__MACOSX" / CACHE_FOLDER / BUILD / digest(1) / "._x", 10)
     put(tmp_path / "firmware/22A3354/Frameworks/Some.bundle/Info.plist", 10)
     shipped = put(tmp_path / "X.mlmodelc.bundle/H18.bundle/H18.e5", e5())
     scan = scan_caches(tmp_path)

@@ -20,6 +20,7 @@ from e5tools.flatbuffer.locate import damage_node, read_buffer
 from e5tools.flatbuffer.nodes import Node
 from e5tools.flatbuffer.schema import Schema
 from e5tools.flatbuffer.walk import walk
+from e5tools.memory import without_collection
 from e5tools.regions import Region, tile
 from e5tools.store.kinds import kind_by_name, kind_of, kind_to_try
 from e5tools.store.loading import Opened, SchemaSource, Source, as_schema, load, opened
@@ -63,6 +64,7 @@ class ByteMap:
         return self.regions[bisect.bisect_right(self.regions, offset, key=lambda region: region.offset) - 1]
 
 
+@without_collection
 def raw_tree(source: Source, *, schema: SchemaSource = None, parser: str = "native") -> RawTree:
     """Every table and slot of an E5 or of any other FlatBuffer; every field of an HWX or of MIL text.
 
@@ -85,6 +87,7 @@ def raw_tree(source: Source, *, schema: SchemaSource = None, parser: str = "nati
         return RawTree(file.path, kind, synthetic, warnings, views.plain_tree(node.children[0]), node)
 
 
+@without_collection
 def byte_map(source: Source, *, schema: SchemaSource = None, no_schema: bool = False) -> ByteMap:
     """What each byte of an E5, an HWX or any other FlatBuffer is for. Damage is marked, not raised."""
     chosen = as_schema(schema)

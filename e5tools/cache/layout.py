@@ -7,7 +7,7 @@ import re
 from pathlib import PurePath
 from typing import NamedTuple
 
-from e5tools.cache.places import CACHE_NAME
+from e5tools.store.sources import CACHE_FOLDER
 
 POINTER = "model.milhash"
 ANALYTICS = "analytics.mil"
@@ -40,14 +40,14 @@ class Place(NamedTuple):
 def is_build_folder(folder: str) -> bool:
     """Whether entries belong here. A cache may have been renamed when it was copied."""
     path = PurePath(folder)
-    return path.parent.name == CACHE_NAME or bool(_BUILD.fullmatch(path.name))
+    return path.parent.name == CACHE_FOLDER or bool(_BUILD.fullmatch(path.name))
 
 
 def place_of(folder: str) -> Place:
     """`folder` is absolute, and holds entries."""
     path = PurePath(folder)
     build, cache = (path.name, path.parent) if is_build_folder(folder) else (None, path)
-    if cache.name != CACHE_NAME:
+    if cache.name != CACHE_FOLDER:
         return Place(None, build, str(cache))
     above = cache.parent
     owner = above.name or None

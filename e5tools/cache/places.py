@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 from e5tools.errors import E5Error
 from e5tools.files import StrPath, is_litter, os_error
+from e5tools.store.sources import CACHE_FOLDER
 
-CACHE_NAME = "com.apple.e5rt.e5bundlecache"
 ABSENT = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP)
 """What the system says of a folder that is not there, or is no folder any more."""
 
@@ -47,7 +47,7 @@ def search_places(home: StrPath | None = None) -> Places:
         cache
         for container in _CONTAINERS
         for owner in ("", "*")
-        for cache in _matches(top, Path(container, "Library/Caches", owner, CACHE_NAME).parts, problems)
+        for cache in _matches(top, Path(container, "Library/Caches", owner, CACHE_FOLDER).parts, problems)
     }
     return Places(sorted(found), list(problems.values()))
 

@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import gc
 import os
 import time
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable
 
 from e5tools.cache.jobs import read_entries
 from e5tools.cache.model import Entry, Problem, Scan, Total
@@ -18,11 +16,13 @@ from e5tools.cache.selection import EVERYTHING, WASTE_KINDS, Selection
 from e5tools.cache.waste import Judge
 from e5tools.errors import E5Error
 from e5tools.files import StrPath
+from e5tools.memory import without_collection
 
 Progress = Callable[[int, int | None], None]
 """Called with the work done and its total, which is None while it is not known."""
 
 
+@without_collection
 def scan_caches(
     *roots: StrPath,
     select: Selection = EVERYTHING,
@@ -41,27 +41,26 @@ def scan_caches(
     search = Search(lambda found: report(found, None))
     searched = _search(search, [os.fspath(root) for root in roots], top)
     places = sorted(search.entries.items())
-    with _no_collection():
-        found = read_entries(places, time.time(), jobs, lambda done: report(done, len(places)))
-        judge = Judge(found, search.entries, os.path.realpath(top))
-        entries = tuple(filter(select.takes, judge.judged()))
-        chosen = {entry.path for entry in entries}
-        return Scan(
-            roots=searched,
-            found=len(found),
-            bytes=sum(entry.bytes for entry in entries),
-            entries=entries,
-            owners=_totals(entries, lambda entry: entry.owner),
-            sources=_totals(entries, lambda entry: entry.source),
-            states=_totals(entries, lambda entry: entry.state),
-            on_ane=_totals([entry for entry in entries if entry.on_ane], lambda entry: entry.on_ane),
-            waste=tuple(_wasted(entries, kind) for kind in WASTE_KINDS),
-            sources_not_checked=sum(judge.source_exists(entry) is None for entry in entries if entry.source),
-            recompiles=tuple(group for group in find_recompiles(found) if not chosen.isdisjoint(group.entries)),
-            outside=tuple(sorted(search.outside)),
-            links=tuple(sorted(search.links)),
-            problems=tuple(problem for _, problem in sorted(search.problems.items())),
-        )
+    found = read_entries(places, time.time(), jobs, lambda done: report(done, len(places)))
+    judge = Judge(found, search.entries, os.path.realpath(top))
+    entries = tuple(filter(select.takes, judge.judged()))
+    chosen = {entry.path for entry in entries}
+    return Scan(
+        roots=searched,
+        found=len(found),
+        bytes=sum(entry.bytes for entry in entries),
+        entries=entries,
+        owners=_totals(entries, lambda entry: entry.owner),
+        sources=_totals(entries, lambda entry: entry.source),
+        states=_totals(entries, lambda entry: entry.state),
+        on_ane=_totals([entry for entry in entries if entry.on_ane], lambda entry: entry.on_ane),
+        waste=tuple(_wasted(entries, kind) for kind in WASTE_KINDS),
+        sources_not_checked=sum(judge.source_exists(entry) is None for entry in entries if entry.source),
+        recompiles=tuple(group for group in find_recompiles(found) if not chosen.isdisjoint(group.entries)),
+        outside=tuple(sorted(search.outside)),
+        links=tuple(sorted(search.links)),
+        problems=tuple(problem for _, problem in sorted(search.problems.items())),
+    )
 
 
 def _search(search: Search, roots: list[str], home: str) -> tuple[str, ...]:
@@ -82,18 +81,6 @@ def _search(search: Search, roots: list[str], home: str) -> tuple[str, ...]:
         more = f" ({len(others):,} more cannot be read either)" if others else ""
         raise E5Error(first.message + more, path=first.path)
     return tuple(roots)
-
-
-@contextmanager
-def _no_collection() -> Iterator[None]:
-    """The collector would go through the growing result again and again, and find no cycle in it."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
 
 
 def _totals(entries: Iterable[Entry], name_of: Callable[[Entry], str | None]) -> tuple[Total, ...]:

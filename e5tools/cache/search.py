@@ -9,8 +9,9 @@ from pathlib import Path
 
 from e5tools.cache.layout import HASH, POINTER, TEMPORARY, Place, is_build_folder, place_of
 from e5tools.cache.model import Problem
-from e5tools.cache.places import ABSENT, CACHE_NAME
+from e5tools.cache.places import ABSENT
 from e5tools.files import is_folder, is_litter, os_error
+from e5tools.store.sources import CACHE_FOLDER
 
 # Finder's zip files mirror a tree in this folder, with AppleDouble files alone.
 _ZIP_LITTER = "__MACOSX"
@@ -62,7 +63,7 @@ class Search:
         with os.scandir(folder) as listing:
             items = [item for item in listing if not is_litter(item.name) and item.name != _ZIP_LITTER]
         in_build = is_build_folder(folder)
-        in_cache = folder.endswith("/" + CACHE_NAME)
+        in_cache = folder.endswith("/" + CACHE_FOLDER)
         entries, others = [], []
         for item in items:
             if item.is_dir(follow_symlinks=False):
@@ -71,7 +72,7 @@ class Search:
                 else:
                     others.append(item.path)
             elif item.is_symlink():
-                if in_cache or item.name == CACHE_NAME or (in_build and HASH.fullmatch(item.name)):
+                if in_cache or item.name == CACHE_FOLDER or (in_build and HASH.fullmatch(item.name)):
                     self.links.add(item.path)
             elif item.name.endswith(".e5"):
                 self.outside.add(item.path)
@@ -92,8 +93,8 @@ class Search:
 def _absolute(root: str) -> Path:
     """The root as the user spelled it, unless that hides the folders which name its owner and build."""
     spelled, real = Path(root).absolute(), Path(os.path.realpath(root))
-    hides_cache = CACHE_NAME not in spelled.parts and CACHE_NAME in real.parts
-    hides_name = spelled.is_symlink() and spelled.name != CACHE_NAME
+    hides_cache = CACHE_FOLDER not in spelled.parts and CACHE_FOLDER in real.parts
+    hides_name = spelled.is_symlink() and spelled.name != CACHE_FOLDER
     return real if ".." in spelled.parts or hides_cache or hides_name else spelled
 
 
@@ -111,7 +112,7 @@ def _is_entry(path: str, name: str, in_build: bool) -> bool:
     is_hash = bool(HASH.fullmatch(name))
     if in_build and (is_hash or TEMPORARY.fullmatch(name)):
         return True
-    if not is_hash and not (in_build and Path(path).parent.parent.name == CACHE_NAME):
+    if not is_hash and not (in_build and Path(path).parent.parent.name == CACHE_FOLDER):
         return False
     try:
         with os.scandir(path) as listing:

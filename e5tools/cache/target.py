@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import fcntl
 import os
 import re
 import shutil
@@ -10,12 +9,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from e5tools.cache.places import CACHE_NAME
 from e5tools.cache.search import entry_at
 from e5tools.errors import E5Error
-from e5tools.files import is_folder, is_litter
+from e5tools.files import is_folder, is_litter, locked
 from e5tools.frozen import FrozenMap
 from e5tools.store.corpus import FILE_NAME, Corpus, read_corpus, write_corpus
+from e5tools.store.sources import CACHE_FOLDER
 
 MARK = FrozenMap({"made_by": "e5dump cache pull"})
 WORK = ".pull-work"
@@ -30,7 +29,7 @@ def own_corpus(folder: Path) -> Corpus:
         return E5Error(f"{why}; choose another folder", path=str(folder))
 
     real = Path(os.path.realpath(folder))
-    if CACHE_NAME in real.parts or entry_at(real):
+    if CACHE_FOLDER in real.parts or entry_at(real):
         raise refusal("this lies in a cache, which is never changed")
     if os.path.lexists(folder) and not is_folder(folder):
         raise refusal("expected a folder for the corpus, found a file")
@@ -49,16 +48,8 @@ def own_corpus(folder: Path) -> Corpus:
 
 @contextmanager
 def claimed(folder: Path) -> Iterator[Corpus]:
-    """Make the folder, lock it and mark it as ours. The system lifts the lock however the process ends."""
-    folder.mkdir(parents=True, exist_ok=True)
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise E5Error("another pull is writing to this folder", path=str(folder)) from None
-        except OSError:
-            pass  # Some network file systems have no locks; one pull at a time still works there.
+    """Make the folder, lock it and mark it as ours."""
+    with locked(folder, "pull"):
         corpus = own_corpus(folder)
         if not os.path.lexists(folder / FILE_NAME):
             write_corpus(corpus)
@@ -66,8 +57,6 @@ def claimed(folder: Path) -> Iterator[Corpus]:
             if _PARTIAL.fullmatch(item.name):
                 item.unlink()
         yield corpus
-    finally:
-        os.close(descriptor)
 
 
 @contextmanager

@@ -75,9 +75,13 @@ def _failure(error: E5Error) -> object:
 def _typed_view(schema: Schema | None) -> View:
     from e5tools.analysis.inspect import inspect
     from e5tools.render.inspect_json import inspection_document
-    from e5tools.render.inspect_text import inspection_lines
 
-    return lambda file: inspect(file, schema=schema)[0], inspection_document, inspection_lines
+    def lines(inspection: Any) -> Iterable[Line]:
+        from e5tools.render.inspect_text import inspection_lines
+
+        return inspection_lines(inspection)
+
+    return lambda file: inspect(file, schema=schema)[0], inspection_document, lines
 
 
 def _raw_view(schema: Schema | None, parser: str | None) -> View:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import io
 import os
 import sys
@@ -14,7 +15,7 @@ from e5tools.cli.output import FAILED, Output, examples
 
 _COMMANDS = (
     "inspect", "hex", "check", "correlate", "diff", "explain",
-    "sweep", "doctor", "cache", "schema", "disasm", "report",
+    "sweep", "doctor", "cache", "schema", "disasm", "report", "samples", "completion",
 )  # fmt: skip
 _OWN_OPTIONS = ("-h", "--help", "--version")
 # What a shell reports for a process that SIGINT or SIGPIPE ended.
@@ -84,4 +85,7 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
-    cli(prog_name="e5dump")
+    try:
+        cli(prog_name="e5dump")
+    finally:
+        gc.freeze()  # the collections at exit would take a tenth of a short run

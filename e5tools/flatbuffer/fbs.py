@@ -10,6 +10,7 @@ from e5tools.errors import E5Error, FormatError
 from e5tools.files import MIB, StrPath, decode_text, read_bytes
 from e5tools.flatbuffer.fbs_syntax import Declaration, Entry, File, Source, Token, unquote
 from e5tools.flatbuffer.schema import SCALARS, WIDTHS, Enum, Field, Member, Schema, Table, Type
+from e5tools.memory import without_collection
 
 MAX_SIZE = 16 * MIB
 _MAX_NESTING = 64
@@ -21,6 +22,7 @@ _ALIASES = {
 }  # fmt: skip
 
 
+@without_collection
 def parse_schema(text: str) -> Schema:
     file = File(Source(text, None))
     for token, _ in file.includes:
@@ -28,6 +30,7 @@ def parse_schema(text: str) -> Schema:
     return _Resolver([file]).schema
 
 
+@without_collection
 def load_schema(path: StrPath) -> Schema:
     """A schema file with those that it includes, which are looked for beside the file that names them."""
     paths, files = [Path(path)], []

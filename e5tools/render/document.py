@@ -3,42 +3,53 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import json
 import math
 import os
 from collections.abc import Mapping
 from typing import Any
 
+from e5tools.memory import without_collection
 from e5tools.text import redact, redact_bytes
 
 JSON_VERSION = 1
+_AS_IS = frozenset((int, bool, type(None)))
+
+
+@functools.cache
+def _shown(of: Any) -> tuple[str, ...]:
+    return tuple(field.name for field in dataclasses.fields(of) if field.repr)
 
 
 def fields_of(value: Any) -> dict[str, Any]:
     """A dataclass's fields, without those that its `repr` leaves out."""
-    return {field.name: getattr(value, field.name) for field in dataclasses.fields(value) if field.repr}
+    return {name: getattr(value, name) for name in _shown(value.__class__)}
 
 
-def plain(value: object, private: bool = False) -> Any:
+def plain(value: Any, private: bool = False) -> Any:
     """`value` in JSON's types: dataclasses by their shown fields, bytes as hex, `inf` and `nan` as text."""
-    if value is None or isinstance(value, int):
-        return value
     if isinstance(value, str):
         # A byte that was not UTF-8 becomes `\xNN`: strict JSON readers refuse a lone surrogate.
         text = value if value.isascii() else _without_surrogates(value)
         return redact(text) if private else text
+    if isinstance(value, (tuple, list)):
+        return [item if type(item) in _AS_IS else plain(item, private) for item in value]
+    if hasattr(value, "__dataclass_fields__"):
+        return {
+            name: item if type(item := getattr(value, name)) in _AS_IS else plain(item, private)
+            for name in _shown(value.__class__)
+        }
+    if value is None or isinstance(value, int):
+        return value
+    if isinstance(value, (dict, Mapping)):
+        return {plain(str(key), private): plain(item, private) for key, item in value.items()}
     if isinstance(value, float):
         return value if math.isfinite(value) else str(value)
-    if isinstance(value, Mapping):
-        return {plain(str(key), private): plain(item, private) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [plain(item, private) for item in value]
     if isinstance(value, bytes):
         return (redact_bytes(value) if private else value).hex()
     if isinstance(value, os.PathLike):
         return plain(os.fspath(value), private)
-    if dataclasses.is_dataclass(value):
-        return plain(fields_of(value), private)
     raise TypeError(f"no JSON form for {type(value).__name__}")
 
 
@@ -49,6 +60,7 @@ def _without_surrogates(text: str) -> str:
         return text.encode("utf-8", "backslashreplace").decode()
 
 
+@without_collection
 def to_json(body: object, *, private: bool = False, indent: int | None = None) -> str:
     """The document for `body`, a mapping or a dataclass. It is ASCII, so no terminal acts on it."""
     document = {"json_version": JSON_VERSION, **plain(body, private)}

@@ -37,6 +37,9 @@ def _is_file(entry: os.DirEntry[str]) -> bool:
 
 def program_kind(path: Path) -> str | None:
     """`e5`, `hwx` or `mil` for a file met in a folder: by its content, or by its name if it is damaged."""
+    # A report on a compile, of which no real one is at hand: a companion, and no reason to refuse its bundle.
+    if path.name == "analytics.mil":
+        return None
     try:
         kind = kind_of(map_file(path))
     except E5Error:

@@ -42,7 +42,7 @@ def _candidates(file: Path, kind: str, recorded: str | None, given: StrPath | No
             if is_file(source):
                 yield Found(source, NEARBY[folder != file.parent])
     if given is not None and is_folder(given):
-        texts = [path for path, of in programs_under(given) if of == "mil" and path.name != "analytics.mil"]
+        texts = [path for path, of in programs_under(given) if of == "mil"]
         if len(texts) == 1:
             yield Found(texts[0], "in the folder given")
     if recorded:

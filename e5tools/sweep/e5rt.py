@@ -7,10 +7,10 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from e5tools.cache.places import CACHE_NAME
 from e5tools.e5.program import parse_e5
 from e5tools.errors import E5Error
 from e5tools.files import read_or_map
+from e5tools.store.sources import CACHE_FOLDER
 from e5tools.sweep import child, espresso, host
 from e5tools.sweep.backend import Attempt
 from e5tools.sweep.folder import bundle_file
@@ -64,7 +64,7 @@ class E5rt:
             if reply.problem or not (file := bundle_file(cache)):
                 return Attempt(False, reply.problem or "the compiler reported success but wrote no E5", details=details)
             message, read = self._judge(file)
-            (cache / CACHE_NAME if file.is_relative_to(cache / CACHE_NAME) else cache).rename(folder / CACHE_NAME)
+            (cache / CACHE_FOLDER if file.is_relative_to(cache / CACHE_FOLDER) else cache).rename(folder / CACHE_FOLDER)
             return Attempt(True, message, details=details | read)
         finally:
             shutil.rmtree(cache, ignore_errors=True)

@@ -15,11 +15,11 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from e5tools.cache.places import CACHE_NAME
 from e5tools.errors import E5Error
 from e5tools.files import confined, is_file, is_folder, is_litter, read_or_map
 from e5tools.store.corpus import FILE_NAME, Case, Corpus, read_corpus, write_corpus
 from e5tools.store.find import programs_under
+from e5tools.store.sources import CACHE_FOLDER
 from e5tools.sweep.source import MIL_NAME, Params, Source
 
 SETTINGS_KEY = "sweep"
@@ -37,27 +37,8 @@ def bundle_file(folder: Path) -> Path | None:
 
 
 def bundle_digest(folder: Path) -> str | None:
-    file = bundle_file(folder / CACHE_NAME)
+    file = bundle_file(folder / CACHE_FOLDER)
     return hashlib.sha256(read_or_map(file)).hexdigest() if file else None
-
-
-@contextmanager
-def locked(path: Path) -> Iterator[None]:
-    """Make the folder, and keep other sweeps out of it. The system lifts the lock however the process ends."""
-    import fcntl
-
-    path.mkdir(parents=True, exist_ok=True)
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise E5Error("another sweep is writing to this folder", path=str(path)) from None
-        except OSError:
-            pass  # Some network file systems have no locks; one sweep at a time still works there.
-        yield
-    finally:
-        os.close(descriptor)
 
 
 class CorpusFolder:
@@ -172,8 +153,8 @@ def _foreign(target: Path, source: Source) -> str | None:
         return "this is not a folder that a sweep made"
     ours = source.file_sizes
     for folder, subfolders, files in os.walk(target):
-        if Path(folder) == target and CACHE_NAME in subfolders:
-            subfolders.remove(CACHE_NAME)
+        if Path(folder) == target and CACHE_FOLDER in subfolders:
+            subfolders.remove(CACHE_FOLDER)
         for name in files:
             relative = Path(folder, name).relative_to(target).as_posix()
             if relative not in ours and not is_litter(name):

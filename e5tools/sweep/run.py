@@ -12,12 +12,12 @@ from pathlib import Path
 from typing import Any
 
 from e5tools.errors import E5Error
-from e5tools.files import StrPath, os_error
+from e5tools.files import StrPath, locked, os_error
 from e5tools.frozen import FrozenMap
 from e5tools.store.corpus import Case
 from e5tools.sweep.backend import Backend
 from e5tools.sweep.e5rt import E5rt
-from e5tools.sweep.folder import DIGEST_KEY, CorpusFolder, bundle_digest, locked
+from e5tools.sweep.folder import DIGEST_KEY, CorpusFolder, bundle_digest
 from e5tools.sweep.grid import Values, axes_of, case_name, choose
 from e5tools.sweep.inmemory import InMemory
 from e5tools.sweep.limits import past_limits
@@ -158,7 +158,7 @@ class _Job:
         if pending and plan.disk_bytes > (free := _free_space(path)):
             needs = f"{count(len(pending), 'case')} would need about {size_text(plan.disk_bytes)}"
             raise E5Error(f"not enough space on the disk: {needs}, and {size_text(free)} is free", path=str(path))
-        with locked(path):
+        with locked(path, "sweep"):
             if (current := self.folder(path)).cases != folder.cases:  # another sweep ended in the meantime
                 plan, pending = self.plan(current)
             folder, self.done = current, plan.kept

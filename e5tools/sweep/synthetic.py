@@ -12,13 +12,13 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any
 
-from e5tools.cache.places import CACHE_NAME
 from e5tools.e5.names import SOURCE_KEY
 from e5tools.e5.writer import FunctionSpec, OperationSpec, TensorSpec, companion_path, write_e5
 from e5tools.errors import E5Error
 from e5tools.mil.dtypes import item_size
 from e5tools.mil.model import Function, Operation, Variable
 from e5tools.mil.parser import parse_mil
+from e5tools.store.sources import CACHE_FOLDER
 from e5tools.sweep.backend import Attempt
 from e5tools.sweep.source import MIL_NAME, Source
 
@@ -49,7 +49,7 @@ class Synthetic:
         except E5Error as error:
             return Attempt(False, error.detail, details={"synthetic": True})
         entry, inner = _digest(source.text.encode()), _digest(data)
-        bundle = folder / CACHE_NAME / _OS_BUILD / entry / f"{inner}.bundle" / f"{_BUNDLE}.bundle"
+        bundle = folder / CACHE_FOLDER / _OS_BUILD / entry / f"{inner}.bundle" / f"{_BUNDLE}.bundle"
         files = {f"{_BUNDLE}.e5": data}
         for function in functions:
             for kind in {operation.kind for operation in function.operations}:

@@ -11,11 +11,11 @@ import re
 from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple
 
-from e5tools.cache.places import CACHE_NAME
 from e5tools.errors import E5Error, FormatError
 from e5tools.files import StrPath, decode_text, read_bytes
 from e5tools.mil.model import Blob, MilProgram, Type
 from e5tools.mil.parser import MAX_SIZE, parse_mil
+from e5tools.store.sources import CACHE_FOLDER
 from e5tools.sweep.source import MIL_NAME, MODEL_PATH, Params, Source
 from e5tools.sweep.weights import TYPE_CODES, Weight, next_offset
 
@@ -152,7 +152,7 @@ def _lay_out(program: MilProgram) -> tuple[dict[str, list[Weight]], dict[int, in
         offsets[blob.offset] = weight.offset
         weights.append(weight)
     # macOS ignores case in file names.
-    names = [name.lower() for name in (MIL_NAME, CACHE_NAME, *files)]
+    names = [name.lower() for name in (MIL_NAME, CACHE_FOLDER, *files)]
     for name in files:
         if sum(f"{name.lower()}/".startswith(f"{other}/") for other in names) > 1:
             raise FormatError(f"the weight file {name!r} would take the place of another file of the case")

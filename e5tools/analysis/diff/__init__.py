@@ -22,12 +22,14 @@ from e5tools.analysis.facts.model import CATEGORIES, Facts
 from e5tools.errors import E5Error
 from e5tools.files import StrPath, is_folder, read_or_map
 from e5tools.flatbuffer.schema import Schema
+from e5tools.memory import without_collection
 from e5tools.store.kinds import kind_of
 from e5tools.store.loading import SchemaSource, Source, as_schema, opened
 
 __all__ = ["CATEGORIES", "Change", "Diff", "diff"]
 
 
+@without_collection
 def diff(old: Source, new: Source, *, ignore: Iterable[str] = (), schema: SchemaSource = None) -> Diff:
     """Compare two files, or two folders with all that they hold. `ignore` names categories to leave out."""
     ignored = {ignore} if isinstance(ignore, str) else set(ignore)

@@ -68,6 +68,7 @@ class _Builder:
         self._by_name = {name: index for index, name in enumerate(self._names)}
         self._unplaced = set(range(len(self._names))) - {item.id for item in program.operands}
         self._paths: dict[int, str] = {}
+        self._kinds = {operation.id: operation.kind for operation in program.operations}
         self._function_of = {
             member: function
             for function in reversed(program.functions)
@@ -195,8 +196,7 @@ class _Builder:
             # A block's lists mostly repeat the function's, and move with the operations at its ends.
             if "]." in path and path.endswith(_OPERAND_LISTS):
                 thing.facts[path] = fact._replace(follows=ADDITIONS)
-        members = set(function.operations)
-        kinds = Counter(item.kind for item in self._program.operations if item.id in members) if members else Counter()
+        kinds = Counter(self._kinds[member] for member in function.operations if member in self._kinds)
         thing.facts[".operation_kinds"] = Fact(", ".join(sorted(kinds)), STRUCTURE, follows=COUNT)
         thing.facts |= {f".{kind}_count": Fact(uses, STRUCTURE, follows=COUNT) for kind, uses in kinds.items()}
 
