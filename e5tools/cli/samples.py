@@ -1,0 +1,15 @@
+"""`e5dump samples`."""
+
+from __future__ import annotations
+
+import click
+
+from e5tools.cli.output import Output, examples, with_output
+from e5tools.files import packaged
+
+
+@click.command("samples", epilog=examples('e5dump inspect "$(e5dump samples)/mixed"'))
+@with_output
+def command(output: Output) -> None:
+    """Print the folder of the synthetic samples that come with the package."""
+    output.result(lambda: {"path": packaged("samples"), "synthetic": True}, lambda: [str(packaged("samples"))])
