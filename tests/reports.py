@@ -15,7 +15,7 @@ CONTROLS = "a\x1b[31m\u202eb\x00\u2028"
 
 
 def chain(operations):
-    """An E5 of about 600 bytes for each operation."""
+    """An E5 of about 650 bytes for each operation."""
     tensors = [builders.tensor(f"t{number}", 2, 1 + number % 200) for number in range(operations + 1)]
     steps = tuple(OperationSpec(KINDS[n % 3], (f"t{n}",), (f"t{n + 1}",)) for n in range(operations))
     return builders.e5(FunctionSpec("main", (tensors[0],), (tensors[-1],), steps, (), tuple(tensors[1:-1])))

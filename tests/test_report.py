@@ -6,6 +6,7 @@ import itertools
 import json
 import shutil
 
+import flatbuffers
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -194,6 +195,16 @@ def test_a_damaged_file_is_shown_and_exits_with_2(report, tmp_path):
     page = report(file, code=2)
     assert "damage" in page.data[0]["bytes"]["kinds"] and "not by Apple's compiler" in page.text
     assert report(file, write(tmp_path / "good.e5", sound), code=2).views == ["program", "program"]
+
+
+def test_another_flatbuffer_gets_its_bytes_with_guessed_fields(report, tmp_path):
+    builder = flatbuffers.Builder()
+    text = builder.CreateString("some text")
+    builder.StartObject(1)
+    builder.PrependUOffsetTRelativeSlot(0, text, 0)
+    builder.Finish(builder.EndObject())
+    page = report(write(tmp_path / "other.bin", bytes(builder.Output())))
+    assert "not an E5" in page.text and "string guess" in page.data[0]["bytes"]["kinds"]
 
 
 @pytest.mark.parametrize("data", [builders.matmul(), builders.hwx()], ids=["e5", "hwx"])

@@ -110,6 +110,15 @@ def test_a_damaged_file(redacted, tmp_path):
     redacted(write(tmp_path / "Users" / OTHER / "a.e5", patched(sound, at, b"\xff\xff\xff\x0f")), code=2)
 
 
+def test_a_name_written_over_an_offset(redacted, tmp_path):
+    sound = builders.matmul(source=SOURCE)
+    at = next(region.offset for region in byte_map(sound).regions if region.field == "x.desc.strides")
+    page = redacted(write(tmp_path / "a.e5", patched(sound, at, USER.encode())), code=2)
+    # The reader adds an offset to its own place, so its message is checked for that sum.
+    assert f"{struct.unpack_from('<I', USER.encode())[0] + at:x}" not in page.html
+    assert "damaged within bytes that are redacted" in page.text
+
+
 def test_a_corpus(redacted, tmp_path):
     names = (USER, OTHER, "a" * len(USER))
     cases = [({"N": n}, builders.hwx(n + 1, extra=f"/Users/{name}/a\0".encode())) for n, name in enumerate(names)]

@@ -122,6 +122,6 @@ class _Run:
     def _program(self, file: str, given: str, label: str) -> ProgramPage:
         if file not in self.programs:
             page = self.programs[file] = program_page(file, given, label, self._schema)
-            if page.program is None:
+            if page.program is None and page.findings[0].severity == "error":
                 self.problems.append(f"{file}: {page.findings[0].message}")
         return self.programs[file]

@@ -26,7 +26,7 @@ class ProgramPage:
     label: str
     """The end of the path that the user gave."""
     program: Program | HwxProgram | MilProgram | None
-    """None for a damaged file, of which only `bytes` is known."""
+    """None for a damaged file or another FlatBuffer, of which only `bytes` is known."""
     bytes: ByteMap | None
     findings: tuple[Finding, ...] = ()
     companions: tuple[Companion, ...] = ()

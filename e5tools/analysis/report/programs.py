@@ -60,4 +60,7 @@ def _damaged(file: str, label: str, schema: Schema | None, error: FormatError) -
         found = byte_map(file, schema=schema)
     except E5Error:
         raise error from None
-    return ProgramPage(file, label, None, found, (Finding(file, "error", error.detail),))
+    finding = Finding(file, "error", error.detail)
+    if found.kind == "flatbuffer" and not found.damage:
+        finding = Finding(file, "warning", "this is not an E5, so it is read as a plain FlatBuffer")
+    return ProgramPage(file, label, None, found, (finding,))

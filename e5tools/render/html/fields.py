@@ -87,12 +87,10 @@ def _kind(region: Region) -> str:
 
 
 def _note(region: Region, excerpt: Excerpt) -> str:
-    if region.damage:
-        return f"damage: {region.damage}"
     start, end = region.offset, region.offset + region.size
     if excerpt.hidden and excerpt.hides(start, end):
         # Read as a number, the value would spell the hidden bytes.
-        if not isinstance(region.value, str):
+        if region.damage or not isinstance(region.value, str):
             return "(redacted)"
         region = region._replace(value=excerpt.read(start, end).rstrip(b"\0").decode("utf-8", "surrogateescape"))
-    return meaning(region)
+    return region.damage or meaning(region)

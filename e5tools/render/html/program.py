@@ -37,9 +37,9 @@ def program_data(page: ProgramPage, excerpt: Excerpt | None, gate: Gate) -> dict
         "mark": f"This file was {WRITTEN_BY_US}." if page.synthetic else None,
         "figures": [(name, value) for name, value in _figures(page) if value],
         "facts": [(name, value) for name, value in _facts(page) if value],
-        "notices": [{"severity": severity, "text": text} for severity, text in _notices(page)],
+        "notices": [{"severity": severity, "text": text} for severity, text in _notices(page, excerpt)],
         "legend": [
-            {"backend": backend, "text": BACKEND_NAMES.get(backend, "not placed: MIL names no backend"), "count": uses}
+            {"backend": backend, "text": BACKEND_NAMES.get(backend, "operations, without constants"), "count": uses}
             for backend, uses in backends.most_common()
         ],
         "no_source": page.no_source,
@@ -58,7 +58,7 @@ def program_data(page: ProgramPage, excerpt: Excerpt | None, gate: Gate) -> dict
 def _figures(page: ProgramPage) -> Iterator[tuple[str, str | None]]:
     program = page.program
     if program is None:
-        yield "state", "damaged" if page.bytes and page.bytes.damage else "not an E5"
+        yield "state", "damaged" if page.findings[0].severity == "error" else None
     elif program.kind == "e5":
         chip, number = program.platform.chip, program.platform.id
         inferred = ", name inferred" if chip and number not in OBSERVED_CHIPS else ""
@@ -100,7 +100,12 @@ def _facts(page: ProgramPage) -> Iterator[tuple[str, str | None]]:
         yield "companion", f"{companion.path} ({absent if companion.size is None else size_text(companion.size)})"
 
 
-def _notices(page: ProgramPage) -> Iterator[tuple[str, str]]:
+def _notices(page: ProgramPage, excerpt: Excerpt | None) -> Iterator[tuple[str, str]]:
+    damage = excerpt.found.damage if excerpt and page.program is None else ()
+    if excerpt and any(excerpt.hides(region.offset, region.offset + region.size) for region in damage):
+        # The reader's message would give the bytes that misled it, as a number.
+        yield "error", "the file is damaged within bytes that are redacted"
+        return
     said = {finding.message for finding in page.findings}
     yield from ((finding.severity, finding.message) for finding in page.findings)
     if page.correlation:
@@ -124,7 +129,7 @@ def _records(page: ProgramPage) -> dict[str, str]:
 
 
 def _typed(dtype: str | None, shape: Sequence[int | None] | None) -> str:
-    return "no tensor" if shape is None else f"{dtype or 'unknown type'} {shape_text(shape)}"
+    return "not a tensor" if shape is None else f"{dtype or 'unknown type'} {shape_text(shape)}"
 
 
 def _ports(page: ProgramPage) -> Iterator[dict[str, Any]]:

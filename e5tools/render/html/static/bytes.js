@@ -22,9 +22,12 @@ function fileMap(file, onPick) {
     const box = strip.getBoundingClientRect();
     onPick(Math.floor(((event.clientX - box.left) / box.width) * file.data.size));
   };
-  const strip = svg("svg",
+  const strip = svg(
+    "svg",
     { class: "map", viewBox: `0 0 ${MAP_STEPS} 1`, preserveAspectRatio: "none", "aria-hidden": "true", onclick },
-    paths.map((d, level) => svg("path", { d, class: MAP_STYLES[level] })), cursor);
+    paths.map((d, level) => svg("path", { d, class: MAP_STYLES[level] })),
+    cursor,
+  );
   return { strip, show: (offset) => cursor.setAttribute("d", `M${stepOf(offset)} 0v1`) };
 }
 
@@ -66,7 +69,13 @@ function bytesSection(part, file) {
     if (exact >= 0 && exact !== chosen) return tree.move(exact);
     const test = (field, wanted) =>
       `${file.path(field)} ${file.main[field] < 0 ? "" : file.note(file.main[field])}`.toLowerCase().includes(wanted);
-    findNext(input, file.data.step.length, () => chosen, test, (field) => tree.move(field));
+    findNext(
+      input,
+      file.data.step.length,
+      () => chosen,
+      test,
+      (field) => tree.move(field),
+    );
   });
 
   const damage = file.data.kind.findIndex((kind) => file.kinds[kind].name === "damage");

@@ -6,14 +6,34 @@ function cachePage(part, data) {
     ["Size", (entry) => entry.size, "number tight"],
     ["State", (entry) => [chip(entry.status), entry.synthetic && el("div", null, chip("synthetic"))], "tight"],
     ["Owner", (entry) => [entry.owner, dim(entry.build)], "field"],
-    ["Runs on", (entry) => [entry.backends, dim(entry.chip)]],
-    ["Source and entry", (entry) => [code(entry.source), dim(entry.path), entry.notes.map((note) => el("div", { class: "caution" }, note))], "field"],
+    ["Runs on", (entry) => [entry.backends, dim(entry.chip)], "tight"],
+    [
+      "Source and entry",
+      (entry) => [
+        code(entry.source),
+        dim(entry.path),
+        entry.notes.map((note) => el("div", { class: "caution" }, note)),
+      ],
+      "field",
+    ],
   ];
   let chosen = null;
   const show = () => {
-    const members = chosen ? data.members[chosen.dataset.chart][chosen.dataset.bar].map((index) => data.entries[index]) : data.entries;
+    const members = chosen
+      ? data.members[chosen.dataset.chart][chosen.dataset.bar].map((index) => data.entries[index])
+      : data.entries;
     const wanted = members.filter((entry) =>
-      matches(part("find-entry"), entry.owner, entry.build, entry.source, entry.path, entry.status, entry.backends, entry.notes));
+      matches(
+        part("find-entry"),
+        entry.owner,
+        entry.build,
+        entry.source,
+        entry.path,
+        entry.status,
+        entry.backends,
+        entry.notes,
+      ),
+    );
     table(part("entries"), columns, wanted, { size: 25 });
     for (const bar of bars) bar.setAttribute("aria-pressed", bar === chosen);
     part("clear").hidden = !chosen;
@@ -35,11 +55,16 @@ function cachePage(part, data) {
   show();
 
   if (part("recompiles")) {
-    table(part("recompiles"), [
-      ["Size", (group) => group.size, "number tight"],
-      ["Times", (group) => group.times, "number tight"],
-      ["Source", (group) => code(group.source ?? "(none recorded)")],
-      ["What differs", (group) => (group.differs.length ? group.differs.map(dim) : dim("nothing that is recorded"))],
-    ], data.recompiles, { size: 10 });
+    table(
+      part("recompiles"),
+      [
+        ["Size", (group) => group.size, "number tight"],
+        ["Times", (group) => group.times, "number tight"],
+        ["Source", (group) => code(group.source ?? "(none recorded)")],
+        ["What differs", (group) => (group.differs.length ? group.differs.map(dim) : dim("nothing that is recorded"))],
+      ],
+      data.recompiles,
+      { size: 10 },
+    );
   }
 }

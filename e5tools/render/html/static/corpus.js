@@ -24,23 +24,44 @@ function corpusPage(part, data) {
     const reading = el("p", { class: "reading" });
     listeners.push(...plots.map((one) => one.show), (index) => {
       const value = law.values[index];
-      put(reading, el("b", null, value === null ? "absent" : thousands(value)), " in ", data.cases[index], " ",
-        el("span", { class: "dim" }, caseText(index)));
+      put(
+        reading,
+        el("b", null, value === null ? "absent" : thousands(value)),
+        " in ",
+        data.cases[index],
+        " ",
+        el("span", { class: "dim" }, caseText(index)),
+      );
     });
     reading.setAttribute("aria-live", "off");
     for (const { picture } of plots) {
       picture.addEventListener("focus", () => reading.setAttribute("aria-live", "polite"));
       picture.addEventListener("blur", () => reading.setAttribute("aria-live", "off"));
     }
-    const [first, ...others] = law.fields.toSorted((a, b) => matches(part("find-law"), b) - matches(part("find-law"), a));
+    const [first, ...others] = law.fields.toSorted(
+      (a, b) => matches(part("find-law"), b) - matches(part("find-law"), a),
+    );
     const more = others.length > MAX_FIELD_NAMES ? ` and ${thousands(others.length - MAX_FIELD_NAMES)} more` : "";
-    return el("div", { class: "card law-card", style: { "--plots": plots.length } },
-      el("h3", null, code(first), law.formula && [" = ", el("code", { class: "formula" }, law.formula)], " ",
-        law.formula ? support(law) : chip("no law", "unknown")),
+    return el(
+      "div",
+      { class: "card law-card", style: { "--plots": plots.length } },
+      el(
+        "h3",
+        null,
+        code(first),
+        law.formula && [" = ", el("code", { class: "formula" }, law.formula)],
+        " ",
+        law.formula ? support(law) : chip("no law", "unknown"),
+      ),
       others.length > 0 && dim(`Also ${others.slice(0, MAX_FIELD_NAMES).join(", ")}${more}`),
       law.notes.map((note) => el("p", { class: "notice warning" }, note)),
-      el("div", { class: "plots" }, plots.map((one) => one.picture)),
-      reading);
+      el(
+        "div",
+        { class: "plots" },
+        plots.map((one) => one.picture),
+      ),
+      reading,
+    );
   };
   const show = () => {
     const wanted = data.laws.filter((law) => matches(part("find-law"), law.fields, law.formula));
@@ -63,10 +84,15 @@ function corpusPage(part, data) {
     choose(index);
     reveal(part("laws").querySelector(".plot") ?? part("find-law"));
   };
-  table(part("cases"), [
-    ["Case", (index) => link(data.cases[index], pick(index))],
-    ...data.parameters.map(({ name, values }) => [name, (index) => values[index], "number"]),
-  ], range(data.cases.length), { size: 20 });
+  table(
+    part("cases"),
+    [
+      ["Case", (index) => link(data.cases[index], pick(index))],
+      ...data.parameters.map(({ name, values }) => [name, (index) => values[index], "number"]),
+    ],
+    range(data.cases.length),
+    { size: 20 },
+  );
 }
 
 /** The case nearest to the median of each parameter: the law's line through it runs among the others. */
@@ -75,7 +101,9 @@ function middleCase(parameters, cases) {
   for (const { numbers } of parameters) {
     const sorted = numbers.filter(Number.isFinite).sort((a, b) => a - b);
     const [median, span] = [sorted[sorted.length >> 1], sorted.at(-1) - sorted[0] || 1];
-    numbers.forEach((number, index) => (distances[index] += Number.isFinite(number) ? Math.abs(number - median) / span : 1));
+    numbers.forEach(
+      (number, index) => (distances[index] += Number.isFinite(number) ? Math.abs(number - median) / span : 1),
+    );
   }
   return distances.reduce((best, distance, index) => (distance < distances[best] ? index : best), 0);
 }

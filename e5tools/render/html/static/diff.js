@@ -20,8 +20,9 @@ function diffPage(part, data) {
   ];
   const show = () => {
     const kept = new Set(boxes.filter((box) => box.checked).map((box) => box.value));
-    const wanted = data.changes.filter((change) =>
-      kept.has(change.category) && matches(part("find-change"), change.field, change.values));
+    const wanted = data.changes.filter(
+      (change) => kept.has(change.category) && matches(part("find-change"), change.field, change.values),
+    );
     table(host, columns, wanted, { size: 25, nothing: data.changes.length ? undefined : "The two are identical." });
   };
   for (const input of [...boxes, part("find-change")]) input.addEventListener("input", show);
@@ -38,7 +39,7 @@ function changedText(values, side) {
   while (shortest > 20 && head + tail < shortest && text.at(-1 - tail) === other.at(-1 - tail)) tail++;
   const piece = (start, end) => text.slice(start, end).join("");
   const end = text.length - tail;
-  return el("code", null, piece(0, head), head < end && el("mark", { class: "changed" }, piece(head, end)), piece(end));
+  return el("code", null, piece(0, head), head < end && el("mark", null, piece(head, end)), piece(end));
 }
 
 function changedLayouts(part, sides) {
@@ -50,7 +51,11 @@ function changedLayouts(part, sides) {
   const draw = (pair) => {
     const scale = Math.max(...pair.map((tensor, side) => rowBytes(sides[side].pictures[tensor.picture])));
     const card = (tensor, side) =>
-      el("div", { class: "card" }, tensorSummary(tensor, sides[side].pictures, `${"AB"[side]} · ${tensor.name}`, scale));
+      el(
+        "div",
+        { class: "card" },
+        tensorSummary(tensor, sides[side].pictures, `${"AB"[side]} · ${tensor.name}`, scale),
+      );
     return el("div", { class: "split even" }, pair.map(card));
   };
   part("layouts").hidden = !pairs.length;
@@ -59,8 +64,9 @@ function changedLayouts(part, sides) {
 
 /** Returns a function that shows a change in both files. */
 function diffBytes(part, sides, all) {
-  const changes = all.filter((change) =>
-    change.in_main && change.category !== "moved" && change.offsets.some((at) => at !== null));
+  const changes = all.filter(
+    (change) => change.in_main && change.category !== "moved" && change.offsets.some((at) => at !== null),
+  );
   const files = sides.map((side) => fileOf(side.bytes));
   const views = files.map((file, side) => {
     const regions = new Set();
@@ -91,7 +97,10 @@ function diffBytes(part, sides, all) {
     current = changes.indexOf(change);
     change.offsets.forEach((at, side) => place(side, at, true));
   };
-  for (const [name, step] of [["previous", -1], ["next", 1]]) {
+  for (const [name, step] of [
+    ["previous", -1],
+    ["next", 1],
+  ]) {
     part(name).hidden = changes.length < 2;
     part(name).addEventListener("click", () => show(changes.at((Math.max(current, -step) + step) % changes.length)));
   }

@@ -104,9 +104,17 @@ function paged(host, items, size, draw, nothing = "Nothing matches.") {
 function table(host, columns, items, { size = 50, nothing } = {}) {
   const shown = columns.filter(Boolean);
   const head = () => shown.map(([title, , kind]) => el("th", { scope: "col", class: kind }, title));
-  const row = (item) => el("tr", null, shown.map(([, cell, kind]) => el("td", { class: kind }, cell(item))));
+  const row = (item) =>
+    el(
+      "tr",
+      null,
+      shown.map(([title, cell, kind]) => el("td", { class: kind, "data-title": title }, el("div", null, cell(item)))),
+    );
   const draw = (some) =>
-    el("div", { class: "pane table" },
-      el("table", null, el("thead", null, el("tr", null, head())), el("tbody", null, some.map(row))));
+    el(
+      "div",
+      { class: "pane table" },
+      el("table", null, el("thead", null, el("tr", null, head())), el("tbody", null, some.map(row))),
+    );
   paged(host, items, size, draw, nothing);
 }

@@ -1,8 +1,15 @@
 // A file's bytes, regions and fields, from the columns that fields.py writes.
 
 const BYTE_CLASSES = {
-  unknown: "b-unknown", damage: "b-damage", padding: "b-padding", string: "b-text", identifier: "b-text",
-  offset: "b-frame", length: "b-frame", vtable: "b-frame", table: "b-frame",
+  unknown: "b-unknown",
+  damage: "b-damage",
+  padding: "b-padding",
+  string: "b-text",
+  identifier: "b-text",
+  offset: "b-frame",
+  length: "b-frame",
+  vtable: "b-frame",
+  table: "b-frame",
 };
 // Which of a field's regions stands for it: its value before its table, and that before what leads there.
 const REGION_RANKS = { offset: 1, vtable: 1, padding: 1, length: 2, table: 3, damage: 5 };

@@ -47,7 +47,11 @@ class GraphView {
     const { pane } = this;
     this.chosen = node;
     if (node) {
-      pane.scrollTop = clamp(pane.scrollTop, node.y + NODE.layer + NODE.height - pane.clientHeight, node.y - NODE.layer);
+      pane.scrollTop = clamp(
+        pane.scrollTop,
+        node.y + NODE.layer + NODE.height - pane.clientHeight,
+        node.y - NODE.layer,
+      );
       pane.scrollLeft = clamp(pane.scrollLeft, node.x + NODE.column - pane.clientWidth, node.x - NODE.lane);
       pane.setAttribute("aria-activedescendant", this.prefix + node.index);
     }
@@ -61,38 +65,82 @@ class GraphView {
     const [left, top] = [pane.scrollLeft - NODE.column, pane.scrollTop - 2 * NODE.layer];
     const width = Math.min(pane.clientWidth + 2 * NODE.column, graph.width - left);
     const height = Math.min(pane.clientHeight + 4 * NODE.layer, graph.height - top);
-    const crosses = (one, other, start, length) => Math.max(one, other) >= start && Math.min(one, other) <= start + length;
+    const crosses = (one, other, start, length) =>
+      Math.max(one, other) >= start && Math.min(one, other) <= start + length;
     const inView = (from, to) => crosses(from.y, to.y, top, height) && crosses(from.x, to.x, left, width + NODE.lane);
     const isChosen = (edge) => edge.from === this.chosen || edge.to === this.chosen;
     const edges = graph.edges.filter((edge) => inView(edge.from, edge.to));
-    const drawn = [...edges.filter((edge) => !isChosen(edge)).slice(-MAX_EDGES), ...edges.filter(isChosen).slice(0, MAX_EDGES)];
+    const drawn = [
+      ...edges.filter((edge) => !isChosen(edge)).slice(-MAX_EDGES),
+      ...edges.filter(isChosen).slice(0, MAX_EDGES),
+    ];
     const arrow = `url(#${this.prefix}arrow)`;
-    const lines = svg("svg",
-      { viewBox: `${left} ${top} ${width} ${height}`, width, height, "aria-hidden": "true", style: { left: `${left}px`, top: `${top}px` } },
-      svg("marker",
-        { id: `${this.prefix}arrow`, viewBox: "0 0 6 6", refX: 6, refY: 3, markerWidth: 7, markerHeight: 7,
-          markerUnits: "userSpaceOnUse", orient: "auto-start-reverse" },
-        svg("path", { d: "M0 0L6 3L0 6z" })),
-      drawn.map((edge) => svg("path", {
-        d: edgePath(edge), class: `edge ${edge.style}${isChosen(edge) ? " chosen" : ""}`,
-        "marker-end": arrow, "marker-start": edge.style === "update" && arrow,
-      })));
-    const layers = graph.layers.slice(Math.max(0, Math.floor(top / NODE.layer)), Math.ceil((top + height) / NODE.layer));
-    put(this.sheet, lines, layers.flat().filter((node) => inView(node, node)).map((node) => this.drawNode(node)));
+    const lines = svg(
+      "svg",
+      {
+        viewBox: `${left} ${top} ${width} ${height}`,
+        width,
+        height,
+        "aria-hidden": "true",
+        style: { left: `${left}px`, top: `${top}px` },
+      },
+      svg(
+        "marker",
+        {
+          id: `${this.prefix}arrow`,
+          viewBox: "0 0 6 6",
+          refX: 6,
+          refY: 3,
+          markerWidth: 7,
+          markerHeight: 7,
+          markerUnits: "userSpaceOnUse",
+          orient: "auto-start-reverse",
+        },
+        svg("path", { d: "M0 0L6 3L0 6z" }),
+      ),
+      drawn.map((edge) =>
+        svg("path", {
+          d: edgePath(edge),
+          class: `edge ${edge.style}${isChosen(edge) ? " chosen" : ""}`,
+          "marker-end": arrow,
+          "marker-start": edge.style === "update" && arrow,
+        }),
+      ),
+    );
+    const layers = graph.layers.slice(
+      Math.max(0, Math.floor(top / NODE.layer)),
+      Math.ceil((top + height) / NODE.layer),
+    );
+    put(
+      this.sheet,
+      lines,
+      layers
+        .flat()
+        .filter((node) => inView(node, node))
+        .map((node) => this.drawNode(node)),
+    );
   }
 
   drawNode(node) {
     const { operation, tensor } = node;
     const attributes = {
       class: operation ? `node op ${operation.backend}` : `node tensor${tensor.direction ? " port" : ""}`,
-      role: "option", id: this.prefix + node.index, "data-node": node.index, title: (operation ?? tensor).name,
+      role: "option",
+      id: this.prefix + node.index,
+      "data-node": node.index,
+      title: (operation ?? tensor).name,
       "aria-selected": String(node === this.chosen),
       style: { left: `${node.x}px`, top: `${node.y}px`, width: `${NODE.width}px`, height: `${NODE.height}px` },
     };
     const isPadded = this.pictures[tensor?.picture]?.padded;
-    const detail = operation ? BACKENDS[operation.backend] : [tensor.direction, tensor.type].filter(Boolean).join(" · ");
-    return el("div", attributes,
+    const detail = operation
+      ? BACKENDS[operation.backend]
+      : [tensor.direction, tensor.type].filter(Boolean).join(" · ");
+    return el(
+      "div",
+      attributes,
       el("b", null, (operation ?? tensor).name),
-      detail && el("small", null, isPadded && el("i", { class: "pad", title: "padded" }), detail));
+      detail && el("small", null, isPadded && el("i", { class: "pad", title: "padded" }), detail),
+    );
   }
 }

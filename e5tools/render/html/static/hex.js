@@ -14,7 +14,10 @@ class HexView {
     pane.addEventListener("click", (event) => {
       if (event.target.dataset.at) this.move(Number(event.target.dataset.at));
     });
-    const by = (rows, bytes = 0) => () => this.step(rows * this.width + bytes);
+    const by =
+      (rows, bytes = 0) =>
+      () =>
+        this.step(rows * this.width + bytes);
     onKeys(pane, {
       ArrowLeft: by(0, -1),
       ArrowRight: by(0, 1),
@@ -66,12 +69,17 @@ class HexView {
       const kinds = [file.kind(region).style, edge, this.mark(at, region), at === this.cursor && "cursor"];
       const attributes = { class: kinds.filter(Boolean).join(" "), "data-at": at };
       cells.push(el("span", attributes, isHidden ? "××" : value.toString(16).padStart(2, "0")));
-      letters.push(el("span", attributes, isHidden ? "×" : value > 31 && value < 127 ? String.fromCharCode(value) : "·"));
+      letters.push(
+        el("span", attributes, isHidden ? "×" : value > 31 && value < 127 ? String.fromCharCode(value) : "·"),
+      );
     }
-    return el("div", { class: "row" },
+    return el(
+      "div",
+      { class: "row" },
       el("span", { class: "at" }, first.toString(16).padStart(this.digits, "0")),
       el("span", { class: "cells", style: { width: `${this.width * 3}ch` } }, cells),
-      el("span", { class: "letters" }, letters));
+      el("span", { class: "letters" }, letters),
+    );
   }
 
   show(offset, always = false) {

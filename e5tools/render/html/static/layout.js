@@ -67,7 +67,13 @@ function layOut(fn, tensors) {
   const order = layers.flat();
   order.forEach((node, index) => (node.index = index));
   const width = 2 * NODE.lane + (columns - 1) * NODE.column + NODE.width;
-  return { nodes: order, layers, edges, width, height: 2 * NODE.margin + (layers.length - 1) * NODE.layer + NODE.height };
+  return {
+    nodes: order,
+    layers,
+    edges,
+    width,
+    height: 2 * NODE.margin + (layers.length - 1) * NODE.layer + NODE.height,
+  };
 }
 
 /** An edge between neighbouring layers is a curve. Any other runs down the left of its end, clear of the nodes. */

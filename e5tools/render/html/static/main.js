@@ -14,15 +14,19 @@ function build(article, index) {
   const parts = new Map([...article.querySelectorAll("[data-part]")].map((node) => [node.dataset.part, node]));
   BUILDERS[article.dataset.view]((name) => parts.get(name), pageData(index));
   const sections = [...article.querySelectorAll("section:not([hidden])")];
-  put(article.querySelector(".sections"),
-    sections.map((section) => el("a", { href: `#${section.id}` }, section.querySelector("h2").textContent)));
+  put(
+    article.querySelector(".sections"),
+    sections.map((section) => el("a", { href: `#${section.id}` }, section.querySelector("h2").textContent)),
+  );
 }
 
 function showPage() {
   const target = document.getElementById(location.hash.slice(1));
   const index = Math.max(0, articles.indexOf(target?.closest("article")));
   articles.forEach((article, other) => (article.hidden = other !== index));
-  document.querySelectorAll(".tabs a").forEach((tab, other) => tab.setAttribute("aria-current", other === index && "page"));
+  document
+    .querySelectorAll(".tabs a")
+    .forEach((tab, other) => tab.setAttribute("aria-current", other === index && "page"));
   if (!builtPages.has(index)) {
     builtPages.add(index);
     build(articles[index], index);

@@ -8,8 +8,11 @@ function memoryLine(line, item, scale) {
   const [data, pad] = [Number(line.data), Number(line.pad)];
   const part = (kind, bytes, style) =>
     Number(bytes) > 0 &&
-    el("span", { class: kind, title: `${thousands(bytes)} B`, style: { "flex-grow": (1000 * bytes) / (data + pad), ...style } },
-      bytes / Math.max(scale, data + pad) > 0.12 && el("em", null, thousands(bytes)));
+    el(
+      "span",
+      { class: kind, title: `${thousands(bytes)} B`, style: { "flex-grow": (1000 * bytes) / (data + pad), ...style } },
+      bytes / Math.max(scale, data + pad) > 0.12 && el("em", null, thousands(bytes)),
+    );
   const ticks = scale / item <= MAX_TICKS ? { "--tick": `${(100 * item) / data}%` } : {};
   const width = `${Math.min(100, (100 * (data + pad)) / scale)}%`;
   return [at, el("span", { class: "line", style: { width } }, part("data", line.data, ticks), part("pad", line.pad))];
@@ -21,8 +24,11 @@ const rowBytes = (picture) => (picture.lines ? Number(picture.lines[0].data) + N
 function memoryPicture(picture, scale = rowBytes(picture)) {
   if (!picture.lines) return el("p", { class: "dim" }, picture.why);
   return [
-    el("div", { class: "memory", role: "img", "aria-label": picture.share },
-      picture.lines.map((line) => memoryLine(line, picture.item, scale))),
+    el(
+      "div",
+      { class: "memory", role: "img", "aria-label": picture.share },
+      picture.lines.map((line) => memoryLine(line, picture.item, scale)),
+    ),
     el("div", null, picture.share),
     picture.notes.map(dim),
   ];

@@ -42,9 +42,13 @@ function axis(numbers, from, to, wantsLog) {
   let step = 2 ** Math.ceil(Math.log2(span / 5));
   if (isLog || known.every(Number.isInteger)) step = Math.max(step, 1);
   const first = Math.ceil(warp(low) / step) * step;
-  const ticks = range(6).map((index) => first + index * step).filter((tick) => tick <= warp(high));
+  const ticks = range(6)
+    .map((index) => first + index * step)
+    .filter((tick) => tick <= warp(high));
   return {
-    low, high, isLog,
+    low,
+    high,
+    isLog,
     ticks: ticks.length > 1 ? ticks.map((tick) => (isLog ? 2 ** tick : tick)) : [low, high],
     place: (value) => from + ((warp(value) - warp(low)) / span) * (to - from),
   };
@@ -60,7 +64,9 @@ function lawPath(tree, point, along, x, y) {
     .sort((a, b) => a - b)
     .map((value) => [x.place(value), y.place(evaluate(tree, point.with(along, value)))])
     .filter((place) => place.every(Number.isFinite));
-  return places.map(([px, py], index) => `${index ? "L" : "M"}${px.toFixed(1)} ${clamp(py, -1e4, 1e4).toFixed(1)}`).join("");
+  return places
+    .map(([px, py], index) => `${index ? "L" : "M"}${px.toFixed(1)} ${clamp(py, -1e4, 1e4).toFixed(1)}`)
+    .join("");
 }
 
 /** Returns the element, and a function that redraws it for another chosen case. */
@@ -73,22 +79,37 @@ function plot(law, parameters, along, isLog, choose) {
   const cases = range(values.length)
     .filter((index) => Number.isFinite(numbers[index] + values[index]))
     .sort((a, b) => numbers[a] - numbers[b] || values[a] - values[b]);
-  const dots = (some) => some.map((i) => `M${x.place(numbers[i]).toFixed(1)} ${y.place(values[i]).toFixed(1)}h0`).join("");
+  const dots = (some) =>
+    some.map((i) => `M${x.place(numbers[i]).toFixed(1)} ${y.place(values[i]).toFixed(1)}h0`).join("");
   const [line, near, chosenDot] = ["law", "near", "chosen"].map((kind) => svg("path", { class: kind }));
   const tickText = (tick) => (Math.abs(tick) < 1e5 ? String(Number(tick.toPrecision(5))) : shortNumber(tick));
-  const picture = svg("svg",
-    { class: "plot", viewBox: `0 0 ${width} ${height}`, tabindex: 0, role: "application",
-      "aria-label": `${law.fields[0]} against ${name}. Left and right arrows choose a case.` },
+  const picture = svg(
+    "svg",
+    {
+      class: "plot",
+      viewBox: `0 0 ${width} ${height}`,
+      tabindex: 0,
+      role: "application",
+      "aria-label": `${law.fields[0]} against ${name}. Left and right arrows choose a case.`,
+    },
     y.ticks.map((tick) => [
       svg("path", { class: "grid", d: `M${left} ${y.place(tick)}H${width - 4}` }),
       svg("text", { x: left - 5, y: y.place(tick) + 4, "text-anchor": "end" }, tickText(tick)),
     ]),
-    x.ticks.map((tick) => svg("text", { x: x.place(tick), y: height - bottom + 13, "text-anchor": "middle" },
-      labels ? String(labels[tick]).slice(0, 12) : tickText(tick))),
+    x.ticks.map((tick) =>
+      svg(
+        "text",
+        { x: x.place(tick), y: height - bottom + 13, "text-anchor": "middle" },
+        labels ? String(labels[tick]).slice(0, 12) : tickText(tick),
+      ),
+    ),
     svg("path", { class: "grid", d: `M${left} ${height - bottom}H${width - 4}` }),
     svg("text", { class: "title", x: (left + width) / 2, y: height - 4, "text-anchor": "middle" }, name),
     svg("svg", { width, height: height - bottom }, line),
-    svg("path", { class: "far", d: dots(cases) }), near, chosenDot);
+    svg("path", { class: "far", d: dots(cases) }),
+    near,
+    chosenDot,
+  );
 
   const held = usedParameters(law.tree, parameters).filter((which) => which !== along);
   let chosen = 0;

@@ -29,7 +29,10 @@ class Rows {
     this.first = first;
     const count = clamp(this.perPage + 10, 0, Math.max(0, this.length - first));
     this.window.style.top = `${first * ROW_HEIGHT}px`;
-    put(this.window, range(count).map((index) => this.drawRow(first + index)));
+    put(
+      this.window,
+      range(count).map((index) => this.drawRow(first + index)),
+    );
   }
 
   /** Bring a row into view: by as little as will do if it is near, and else to a third of the way down. */

@@ -72,18 +72,26 @@ class FieldTree {
     const flag = file.flags[field];
     const isOpen = this.open.has(field);
     const attributes = {
-      class: "row", role: "treeitem", id: this.prefix + field, "data-field": field, "aria-level": depth + 1,
-      "aria-selected": String(field === this.chosen), "aria-expanded": parts && String(isOpen),
+      class: "row",
+      role: "treeitem",
+      id: this.prefix + field,
+      "data-field": field,
+      "aria-level": depth + 1,
+      "aria-selected": String(field === this.chosen),
+      "aria-expanded": parts && String(isOpen),
       style: { "padding-left": `${Math.min(depth, 12) * 14 + 4}px` },
     };
     const hasNote = region >= 0 && !(parts && file.kind(region).name === "unknown");
     const isGap = !parts && ["padding", "unknown"].includes(file.path(field));
-    return el("div", attributes,
+    return el(
+      "div",
+      attributes,
       el("span", { class: "twist", "aria-hidden": "true" }, parts ? (isOpen ? "▾" : "▸") : ""),
       el("span", { class: "name" }, depth ? file.step(field).replace(/^\./, "") : file.step(field)),
       flag && chip(parts ? `has ${flag}` : flag, flag),
       region >= 0 && file.kind(region).guess && chip("guess"),
-      el("span", { class: "dim" }, isGap ? "" : hasNote ? file.note(region) : `(${thousands(parts.length)})`));
+      el("span", { class: "dim" }, isGap ? "" : hasNote ? file.note(region) : `(${thousands(parts.length)})`),
+    );
   }
 
   show(field) {
