@@ -103,6 +103,17 @@ def read_or_map(path: StrPath) -> Buffer:
         return _read(descriptor, size) if size <= MIB else mmap.mmap(descriptor, 0, access=mmap.ACCESS_READ)
 
 
+def fingerprint(data: Buffer, start: int = 0, size: int | None = None) -> str:
+    """Bytes that are too many to show, by their number and their hash."""
+    import hashlib
+
+    end = len(data) if size is None else start + size
+    digest = hashlib.sha256()
+    for at in range(start, end, MIB):
+        digest.update(data[at : min(at + MIB, end)])
+    return f"{end - start} bytes, sha256 {digest.hexdigest()[:16]}"
+
+
 def text_encoding(head: bytes) -> str:
     """The codec for text that starts with `head`: UTF-8, unless a BOM or the NULs of UTF-16 say otherwise."""
     for mark, codec in _BOMS:

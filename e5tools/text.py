@@ -5,9 +5,12 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable
 
-_HOME = re.compile(r"(/(?:Users|home)/)(?!Shared(?:/|$))((?:[^/\n\0\"']*(?=/))|[^/\s\0\"']+)")
+# A slash may be escaped, as in JSON, and a copied tree's paths may start at `Users`.
+_HOME = re.compile(
+    r"((?:(?:/|(?<![^\s\"']))Users|/home)\\?/)(?!Shared(?:\\?/|$))([^/\\\n\0\"']*+(?=\\?/)|[^/\\\s\0\"']++)"
+)
 _TEMPORARY = re.compile(r"(/var/folders/)([^/\s\0]+/[^/\s\0]+)")
-_UUID = re.compile(r"(/)([0-9A-Fa-f]{8}(?:-[0-9A-Fa-f]{4}){3}-[0-9A-Fa-f]{12})")
+_UUID = re.compile(r"()([0-9A-Fa-f]{8}(?:-[0-9A-Fa-f]{4}){3}-[0-9A-Fa-f]{12})")
 _PRIVATE = ((_HOME, "USER"), (_TEMPORARY, "ID"), (_UUID, "ID"))
 
 
@@ -26,7 +29,7 @@ def _escape(code: int) -> str:
 
 def redact(text: str) -> str:
     """`text` without the user names and container ids of the paths in it."""
-    if "/" in text:
+    if "/" in text or "-" in text:
         for pattern, stand_in in _PRIVATE:
             text = pattern.sub(rf"\g<1>{stand_in}", text)
     return text

@@ -11,6 +11,7 @@ import pytest
 
 import e5tools
 from e5tools.cli.main import cli
+from e5tools.text import redact
 from tests import builders
 from tests.builders import fp16, tensor
 from tests.support import ROOT, SAMPLES, run, run_json, write
@@ -40,7 +41,7 @@ def over_two_cases(folder, name, source):
     ]  # fmt: skip
 
 
-@pytest.mark.parametrize("words", commands(), ids=" ".join)
+@pytest.mark.parametrize("words", list(commands()), ids=" ".join)
 def test_each_command_has_an_example_in_its_help(words):
     assert f"e5dump {' '.join(words)}" in run(*words, "--help").stdout.partition("Examples:")[2]
 
@@ -166,3 +167,28 @@ def test_every_public_name_is_there_and_is_documented():
     manual = (ROOT / "docs/api.md").read_text()
     assert all(getattr(e5tools, name).__name__ == name and f"`{name}" in manual for name in e5tools.__all__)
     assert not hasattr(e5tools, "lod")
+
+
+@pytest.mark.parametrize(
+    ("text", "left"),
+    [
+        ("/Users/Jo Smith/a.mil", "/Users/USER/a.mil"),
+        ("in /home/jo now", "in /home/USER now"),
+        ("Users/jo/Library", "Users/USER/Library"),
+        (r"\/Users\/jo\/x", r"\/Users\/USER\/x"),
+        ("/Users/Shared/x and MyUsers/y", "/Users/Shared/x and MyUsers/y"),
+        ("/private/var/folders/ab/cdef/T/m", "/private/var/folders/ID/T/m"),
+        ("0a1b2c3d-0000-1111-2222-333344445555/Library", "ID/Library"),
+    ],
+)
+def test_what_counts_as_private(text, left):
+    assert redact(text) == left
+
+
+def test_a_path_among_unknown_bytes_is_redacted_too(tmp_path):
+    old, new = (write(tmp_path / n, builders.hwx(extra=b"/Users/maxine" + n.encode() + b"/a\0")) for n in "ab")
+    for arguments, code in [(["hex", old], 0), (["inspect", "--raw", old], 0), (["diff", old, new], 1)]:
+        output = run(*arguments, "--redact", code=code).output + run(*arguments, "--redact", "--json", code=code).output
+        assert not [
+            text for text in ("maxine", b"maxi".hex(), str(int.from_bytes(b"axin", "little"))) if text in output
+        ]

@@ -69,8 +69,8 @@ def test_a_name_is_hidden_outside_the_path_that_gave_it_away(redacted, tmp_path,
 
 
 @pytest.mark.parametrize("shift", range(4))
-def test_a_path_cut_into_unknown_words(redacted, tmp_path, shift):
-    old, new = (builders.hwx(extra=b"\1" * shift + f"/Users/{name}/a\0".encode()) for name in (USER, OTHER))
+def test_a_name_cut_into_unknown_words(redacted, tmp_path, shift):
+    old, new = (builders.hwx(source=f"/Users/{name}/a", extra=b"\1" * shift + name.encode()) for name in (USER, OTHER))
     page = redacted(write(tmp_path / "a.hwx", old), write(tmp_path / "b.hwx", new))
     assert page.data[0]["changes"] and "(redacted)" in page.data[1]["bytes"]["notes"]
 
@@ -79,7 +79,7 @@ def test_a_path_in_bytes_that_no_field_has(redacted, tmp_path):
     for side, name in (("a", USER), ("b", OTHER)):
         folder = builders.case(tmp_path / side, builders.matmul() + f"/Users/{name}/a".encode())
         write(folder / "H13G.bundle/notes.bin", f"\xff/Users/{name}/a".encode())
-        write(folder / "H13G.bundle/model.hwx", builders.hwx(extra=f"/Users/{name}/a\0".encode()))
+        write(folder / "H13G.bundle/model.hwx", builders.hwx(extra=f"/Users/{name}/a\0{name}".encode()))
     assert len(redacted(tmp_path / "a", tmp_path / "b").data[0]["changes"]) > 3
 
 
@@ -121,7 +121,7 @@ def test_a_name_written_over_an_offset(redacted, tmp_path):
 
 def test_a_corpus(redacted, tmp_path):
     names = (USER, OTHER, "a" * len(USER))
-    cases = [({"N": n}, builders.hwx(n + 1, extra=f"/Users/{name}/a\0".encode())) for n, name in enumerate(names)]
+    cases = [({"N": n}, builders.hwx(n + 1, extra=f"/Users/{name}/a\0{name}".encode())) for n, name in enumerate(names)]
     (tmp_path / "Users").mkdir()
     page = redacted(builders.corpus(tmp_path / "Users" / USER, cases))
     assert "redacted, as unknown fields" in page.text

@@ -7,7 +7,7 @@ import click
 from e5tools.analysis.diff import CATEGORIES, diff
 from e5tools.cli.options import PATH, schema_option
 from e5tools.cli.output import DONE, FINDING, Output, examples, with_output
-from e5tools.render.changes import diff_lines
+from e5tools.render.changes import diff_lines, without_bytes
 
 
 @click.command(
@@ -25,5 +25,6 @@ def command(output: Output, old: str, new: str, ignore: tuple[str, ...], everyth
     The exit code is 1 if they differ in anything that is not ignored.
     """
     result = diff(old, new, ignore=ignore, schema=schema)
-    output.result(lambda: result, lambda: diff_lines(result, everything=everything, private=output.redact))
+    shown = without_bytes(result) if output.redact else result
+    output.result(lambda: shown, lambda: diff_lines(shown, everything=everything, private=output.redact))
     return FINDING if result.changes else DONE

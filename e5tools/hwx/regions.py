@@ -18,6 +18,7 @@ from e5tools.hwx.reader import KERNEL_NAME, build_hwx
 from e5tools.regions import Region, tile
 
 _WORD_NOT_ZERO = re.compile(rb"(?:\0{4})*+(?!\0{4})(.{1,4})", re.DOTALL)
+_PRINTABLE = re.compile(rb"(?:[ -~]|[\xc2-\xf4][\x80-\xbf]{1,3}){8,}+")
 _LISTED_WORDS = 4096
 
 
@@ -94,6 +95,17 @@ class _Walk:
                 yield Region(at, size, "scalar", f"{name}.{key}", value)
 
     def _unknown(self, name: str, start: int, end: int, base: int) -> Iterator[Region]:
+        """A path is given as text: as numbers, a user's name in it would slip past redaction."""
+        at = start
+        for path in _PRINTABLE.finditer(self._data[start:end]):
+            if b"/" in path[0]:
+                place = start + path.start()
+                yield from self._words(name, at, place, base)
+                yield Region(place, len(path[0]), "unknown", f"{name}.text_{place - base:#x}", text_of(path[0]))
+                at = start + path.end()
+        yield from self._words(name, at, end, base)
+
+    def _words(self, name: str, start: int, end: int, base: int) -> Iterator[Region]:
         """Each word that is not zero gets a name, so that a diff can point at it."""
         content, at = self._data[start:end], 0
         while len(content) <= 4 * _LISTED_WORDS and (word := _WORD_NOT_ZERO.match(content, at)):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from e5tools.analysis.diff import CATEGORIES, Change, Diff
 from e5tools.render.marks import SYNTHETIC, clip, warning_lines
@@ -33,6 +34,16 @@ def diff_lines(result: Diff, *, everything: bool, private: bool) -> Iterator[Lin
     yield ""
     yield (summary if totals else "no other change" if notes else "identical") + "".join(f"; {note}" for note in notes)
     yield from warning_lines(result.warnings)
+
+
+def without_bytes(result: Diff) -> Diff:
+    """For `--redact`: a few bytes may be a piece of a path, which no pattern would recognise."""
+
+    def hide(change: Change) -> Change:
+        old, new = ("(bytes)" if isinstance(value, bytes) else value for value in (change.old, change.new))
+        return replace(change, old=old, new=new) if change.category == "bytes" else change
+
+    return replace(result, changes=tuple(map(hide, result.changes)))
 
 
 def value_texts(change: Change, private: bool) -> tuple[str, str]:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from e5tools.analysis.diff.model import Change
 from e5tools.analysis.diff.residue import first_difference
 from e5tools.analysis.facts.model import BYTES, PROVENANCE, STRUCTURE, WEIGHTS
-from e5tools.files import Buffer, StrPath, read_or_map
+from e5tools.files import Buffer, StrPath, fingerprint, read_or_map
 from e5tools.store.find import files_under, find, program_kind
 from e5tools.store.kinds import kind_of
 from e5tools.store.sources import CACHE_FOLDER
@@ -58,13 +58,12 @@ def opaque_change(role: str, old: StrPath | None, new: StrPath | None) -> Change
             role or "program", _describe(ours), _describe(theirs), STRUCTURE if category == BYTES else category
         )
     at = first_difference(ours, theirs)
-    return None if at is None else Change(role, _describe(ours, at), _describe(theirs, at), category, at, at)
+    return None if at is None else Change(role, _describe(ours), _describe(theirs), category, at, at)
 
 
-def _describe(data: Buffer | None, at: int | None = None) -> str | None:
+def _describe(data: Buffer | None) -> str | None:
     if data is None:
         return None
     if 0 < len(data) <= _SHOWN_TEXT and data[:].isascii() and data[:].decode().isprintable():
         return data[:].decode()
-    shown = "" if at is None or at >= len(data) else f", {data[at : at + 4].hex(' ')} where they part"
-    return f"{len(data)} bytes{shown}"
+    return fingerprint(data)

@@ -78,7 +78,11 @@ def _unexplained(old: Buffer, new: Buffer, ours: list[Region], theirs: list[Regi
     def contents(data: Buffer, regions: list[Region]) -> list[tuple[bytes, int]]:
         found = []
         for region in regions:
-            if region.kind == "unknown" and not isinstance(region.value, int) and not region.field.endswith(".content"):
+            if (
+                region.kind == "unknown"
+                and not isinstance(region.value, int | str)
+                and not region.field.endswith(".content")
+            ):
                 raw = data[region.offset : region.offset + region.size]
                 if content := raw.strip(b"\0"):
                     found.append((content, region.offset + len(raw) - len(raw.lstrip(b"\0"))))

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import hashlib
 import re
 
 from e5tools.analysis.facts.model import (
@@ -20,6 +19,7 @@ from e5tools.analysis.facts.model import (
     Thing,
     file_thing,
 )  # fmt: skip
+from e5tools.files import fingerprint
 from e5tools.hwx.model import HwxProgram
 from e5tools.hwx.regions import hwx_regions
 from e5tools.regions import Region
@@ -37,7 +37,7 @@ _RULES = [
         (r"\.(vmaddr|addr|address|value|first_task|next_offset)$|^program.*\.slots\[|^relocations", STRUCTURE, MOVES),
         (r"^stabs\[.*\.(name|desc)$|\.(nreloc|vmsize|filesize)$", LAYOUT, MOVES),
         (r"^program.*\.task_count$|^tasks.*\.(number|next_words)$", STRUCTURE, ADDITIONS),
-        (r"\.(word|reg)_0x\w+(#\d+)?$|\.cycles$|\.content$", UNKNOWN, None),
+        (r"\.(word|text|reg)_0x\w+(#\d+)?$|\.cycles$|\.content$", UNKNOWN, None),
         (
             r"\.(shape\[\d\]|strides\[\d\]|dtype|size|used_size|formats)$|_(width|height|depth|channels|stride|offset)",
             LAYOUT,
@@ -94,8 +94,5 @@ def hwx_facts(program: HwxProgram) -> Facts:
 
 def _value(region: Region, program: HwxProgram) -> object:
     if region.kind == "bytes" or region.field.endswith(".content"):
-        digest = hashlib.sha256()
-        for start in range(region.offset, region.offset + region.size, 1 << 20):
-            digest.update(program.data[start : min(start + (1 << 20), region.offset + region.size)])
-        return f"{region.size} bytes, sha256 {digest.hexdigest()[:16]}"
+        return fingerprint(program.data, region.offset, region.size)
     return region.value
