@@ -14,6 +14,7 @@ from e5tools.analysis.laws.formula import Formula, roundings, term_cost
 
 # Beyond the choice of the formula. Each bit halves the odds that values at the very edge pass by chance.
 _MARGIN, _MARGIN_PLAIN = 7, 4
+_MOST_FOR_STEP = 3
 _SIMPLE = 5
 """The cost of one rounded parameter. A rounding that is any more needs two spare cases."""
 
@@ -50,6 +51,8 @@ class Evidence:
         if coefficient > 0 and coefficient.bit_count() == 1:
             bits += math.log2(coefficient + 1) - math.log2(coefficient.bit_length())
         plain = len(formula.parts) == 1 and len(term) == 1 and isinstance(term[0], int)
+        if plain and not formula.constant:  # the parameter also accounts for the step between the values
+            bits += min(math.log2(max(self._step / abs(coefficient), 1)), _MOST_FOR_STEP)
         bits -= sum(
             math.log2(abs(item.shift) // (item.shift & -item.shift) + 1) + 4 for item in roundings(term) if item.shift
         )
