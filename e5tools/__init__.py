@@ -37,6 +37,7 @@ if TYPE_CHECKING:
     from e5tools.hwx.model import HwxProgram
     from e5tools.mil.model import MilProgram
     from e5tools.mil.weights import WeightFile
+    from e5tools.render.html import write_report
     from e5tools.render.reference import export_schema, schema_docs
     from e5tools.store.loading import load
     from e5tools.sweep.doctor import run_doctor
@@ -48,7 +49,7 @@ __all__ = [
     "E5Error", "FormatError", "HwxProgram", "LimitError", "MilProgram", "Program", "Selection", "WeightFile",
     "byte_map", "check", "correlate", "diff", "disassemble", "explain", "export_schema", "infer_schema", "inspect",
     "load", "load_schema", "pull_caches", "raw_tree", "recover_schema", "run_doctor", "run_sweep", "scan_caches",
-    "schema_docs", "schema_drift",
+    "schema_docs", "schema_drift", "write_report",
 ]  # fmt: skip
 
 # Importing Construct, Capstone or jinja2 costs more than reading a bundle, so each name is loaded when it is used.
@@ -70,6 +71,7 @@ _HOMES = {
     "hwx.model": ("HwxProgram",),
     "mil.model": ("MilProgram",),
     "mil.weights": ("WeightFile",),
+    "render.html": ("write_report",),
     "render.reference": ("export_schema", "schema_docs"),
     "store.loading": ("load",),
     "sweep.doctor": ("run_doctor",),
