@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import bisect
-import contextlib
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from e5tools.e5.names import SYNTHETIC_KEY
 from e5tools.e5.parsers import decode_by
-from e5tools.e5.program import build_program, parse_e5
+from e5tools.e5.program import build_program
 from e5tools.e5.records import MAX_SIZE, decode, has_magic, resembles_e5
 from e5tools.e5.schema import Layout, UnboundError, layout_of
 from e5tools.e5.tree import build_tree
@@ -145,10 +144,8 @@ def _tolerant_tree(data: Buffer, kind: str, schema: Schema | None) -> Node:
 
 
 def _is_synthetic(data: Buffer) -> bool:
-    with contextlib.suppress(E5Error):
-        return has_magic(data) and parse_e5(data).synthetic
-    # A damaged file keeps its mark.
-    return data.find(SYNTHETIC_KEY.encode()) >= 0
+    """By the bytes of the key, so that a damaged file, or one read by another schema, keeps its mark."""
+    return data.find(len(SYNTHETIC_KEY).to_bytes(4, "little") + SYNTHETIC_KEY.encode() + b"\0") >= 0
 
 
 def _other_tree(file: Opened, kind: str) -> RawTree:

@@ -7,6 +7,7 @@ from pathlib import Path
 from e5tools.analysis.check.e5 import ane_faults, e5_faults
 from e5tools.analysis.check.hwx import hwx_faults
 from e5tools.analysis.check.mil import mil_faults
+from e5tools.analysis.check.omitted import Omitted
 from e5tools.analysis.diff import diff
 from e5tools.analysis.inspect import Inspection
 from e5tools.analysis.raw import byte_map, raw_tree
@@ -57,7 +58,7 @@ def e5(data):
     dump(data)
     program = parse_e5(data)
     show(program)
-    list(e5_faults(program, True, set))
+    list(e5_faults(program, True, Omitted()))
     list(ane_faults(program))
     assert bool(diff(builders.matmul(), data).changes) == (data != builders.matmul())
 
@@ -79,7 +80,7 @@ def hwx(data):
 def mil(data):
     program = parse_mil(data)
     show(program)
-    list(mil_faults(program, set))
+    list(mil_faults(program, Omitted()))
     to_json(raw_tree(data))
     assert bool(diff(builders.RICH_MIL.encode(), data).changes) == (data != builders.RICH_MIL.encode())
 

@@ -5,14 +5,15 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import Path
 
-from e5tools.analysis.check.e5 import ane_faults, e5_faults, omitted_companions
+from e5tools.analysis.check.e5 import ane_faults, e5_faults
 from e5tools.analysis.check.hwx import hwx_faults
 from e5tools.analysis.check.mil import mil_faults
+from e5tools.analysis.check.omitted import Omitted
 from e5tools.analysis.check.tensors import ERROR, WARNING, Fault
 from e5tools.errors import E5Error
 from e5tools.files import StrPath, is_folder
+from e5tools.flatbuffer.schema import Schema
 from e5tools.store.companions import in_bundle
 from e5tools.store.find import find
 from e5tools.store.loading import Loaded, SchemaSource, as_schema, load
@@ -46,6 +47,7 @@ def check(*paths: StrPath, require_ane: bool = False, schema: SchemaSource = Non
     """Check each program under `paths`. With `require_ane`, compute off the Neural Engine is an error."""
     chosen = as_schema(schema)
     findings: list[Finding] = []
+    omitted = Omitted()
     checked, synthetic, unreadable = [], [], []
 
     def failed(path: StrPath, error: E5Error) -> None:
@@ -59,11 +61,10 @@ def check(*paths: StrPath, require_ane: bool = False, schema: SchemaSource = Non
             failed(path, error)
             continue
         kinds = set()
-        corpora: dict[Path, set[Path]] = {}
         for file in files:
             try:
                 program = load(file, schema=chosen)
-                faults = list(_faults(program, is_folder(path) or in_bundle(str(file)), require_ane, corpora))
+                faults = list(_faults(program, is_folder(path) or in_bundle(str(file)), require_ane, omitted, chosen))
             except E5Error as error:
                 kinds.add("unreadable")
                 failed(file, error)
@@ -77,14 +78,16 @@ def check(*paths: StrPath, require_ane: bool = False, schema: SchemaSource = Non
     return CheckResult(tuple(findings), tuple(checked), tuple(synthetic), tuple(unreadable))
 
 
-def _faults(program: Loaded, whole: bool, require_ane: bool, corpora: dict[Path, set[Path]]) -> Iterator[Fault]:
+def _faults(
+    program: Loaded, whole: bool, require_ane: bool, omitted: Omitted, schema: Schema | None
+) -> Iterator[Fault]:
     if program.kind == "e5":
-        yield from e5_faults(program, whole, lambda: omitted_companions(program, corpora))
+        yield from e5_faults(program, whole, omitted, schema)
         yield from ane_faults(program) if require_ane else ()
     elif program.kind == "hwx":
         yield from hwx_faults(program)
     elif program.kind == "mil":
-        yield from mil_faults(program, lambda: omitted_companions(program, corpora))
+        yield from mil_faults(program, omitted)
 
 
 def _findings(path: str, faults: list[Fault], warnings: tuple[str, ...]) -> list[Finding]:

@@ -2,29 +2,22 @@
 
 from __future__ import annotations
 
-import contextlib
-import os
 from collections import Counter
-from collections.abc import Callable, Iterator
-from pathlib import Path
+from collections.abc import Iterator
 
+from e5tools.analysis.check.omitted import Omitted
 from e5tools.analysis.check.tensors import ERROR, INFO, WARNING, Fault, tensor_faults
 from e5tools.e5.model import Block, Function, Operation, Program
 from e5tools.e5.names import BACKENDS
 from e5tools.e5.records import decode, table
 from e5tools.e5.schema import layout_of
-from e5tools.errors import E5Error
-from e5tools.files import is_file
-from e5tools.store.companions import companions_of, locate
-from e5tools.store.corpus import FILE_NAME, read_corpus
-from e5tools.store.loading import Loaded
-
-_CORPUS_DEPTH = 8
+from e5tools.flatbuffer.schema import Schema
+from e5tools.store.companions import companions_of
 
 
-def e5_faults(program: Program, whole: bool, omitted: Callable[[], set[Path]]) -> Iterator[Fault]:
+def e5_faults(program: Program, whole: bool, omitted: Omitted, schema: Schema | None = None) -> Iterator[Fault]:
     """`whole` says that the E5 came with its bundle, so that its companions should be there."""
-    yield from _structure(program)
+    yield from _structure(program, schema)
     yield from _references(program)
     sizes = {section.name: section.size for section in program.sections}
     for operand in program.operands:
@@ -38,7 +31,7 @@ def e5_faults(program: Program, whole: bool, omitted: Callable[[], set[Path]]) -
     for companion in companions_of(program):
         if companion.status == "outside":
             yield ERROR, f"the companion {companion.path} leads out of the bundle, and is not followed"
-        elif companion.status == "missing" and is_omitted(program, companion.path, omitted()):
+        elif companion.status == "missing" and omitted.has(program.path, companion.path):
             yield INFO, f"the companion {companion.path} was left out when the bundle was pulled"
         elif companion.status == "missing":
             alone = "" if whole else ", as the file is not in a bundle"
@@ -47,8 +40,8 @@ def e5_faults(program: Program, whole: bool, omitted: Callable[[], set[Path]]) -
             yield WARNING, f"the companion {companion.path} is empty"
 
 
-def _structure(program: Program) -> Iterator[Fault]:
-    decoded = decode(program.data, layout_of(None))
+def _structure(program: Program, schema: Schema | None) -> Iterator[Fault]:
+    decoded = decode(program.data, layout_of(schema))
     for index, (start, end) in decoded.extents.items():
         name, size = (decoded.sections[index].get(key, 0) for key in ("name", "size"))
         if size != end - start:
@@ -105,31 +98,3 @@ def ane_faults(program: Program) -> Iterator[Fault]:
     for function in program.functions:
         if on_ane.isdisjoint(function.operations):
             yield ERROR, f"no operation of {function.name} runs on the Neural Engine"
-
-
-def is_omitted(program: Loaded, stored: str, omitted: set[Path]) -> bool:
-    place = locate(program.path or "", stored)
-    return place is not None and Path(os.path.realpath(place)) in omitted
-
-
-def omitted_companions(program: Loaded, corpora: dict[Path, set[Path]]) -> set[Path]:
-    """What `cache pull` recorded as left out, in the corpus that a program lies in. `corpora` is a cache."""
-    for folder in Path(os.path.realpath(program.path or "")).parents[:_CORPUS_DEPTH]:
-        if is_file(folder / FILE_NAME):
-            if folder not in corpora:
-                corpora[folder] = set()
-                with contextlib.suppress(E5Error):
-                    corpora[folder] = _omitted_in(folder)
-            return corpora[folder]
-    return set()
-
-
-def _omitted_in(folder: Path) -> set[Path]:
-    places: set[Path] = set()
-    for case in read_corpus(folder).cases:
-        entries = case.extra.get("omitted")
-        for entry in entries if isinstance(entries, list) else ():
-            if isinstance(entry, dict) and isinstance(entry.get("path"), str):
-                place = Path(os.path.normpath(folder / case.path / entry["path"]))
-                places.update((place, *place.parents[:_CORPUS_DEPTH]))  # a companion may be a folder
-    return places

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import math
 from collections import ChainMap, Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from e5tools.analysis.check.e5 import is_omitted
+from e5tools.analysis.check.omitted import Omitted
 from e5tools.analysis.check.tensors import ERROR, INFO, WARNING, Fault
 from e5tools.errors import E5Error
 from e5tools.files import Buffer, read_or_map
@@ -21,7 +21,7 @@ from e5tools.store.companions import companions_of, locate
 _MAX_RANK = 64
 
 
-def mil_faults(program: MilProgram, omitted: Callable[[], set[Path]]) -> Iterator[Fault]:
+def mil_faults(program: MilProgram, omitted: Omitted) -> Iterator[Fault]:
     for name, uses in Counter(function.name for function in program.functions).items():
         if uses > 1:
             yield ERROR, f"{uses} functions are named {name}"
@@ -37,7 +37,7 @@ def mil_faults(program: MilProgram, omitted: Callable[[], set[Path]]) -> Iterato
             yield WARNING, f"the weight file {companion.path} lies outside the model's folder, and is not followed"
         elif companion.status == "present":
             yield from _file_faults(place, companion.path, references[companion.path])
-        elif is_omitted(program, companion.path, omitted()):
+        elif omitted.has(program.path, companion.path):
             yield INFO, f"the weight file {companion.path} was left out when the bundle was pulled"
         else:
             yield ERROR, f"the weight file {companion.path} is missing"
