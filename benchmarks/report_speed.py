@@ -10,7 +10,10 @@ import importlib.util
 import sys
 import tempfile
 import time
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 
@@ -31,19 +34,19 @@ PRESS = """selector => {
 }"""
 
 
-def e5(folder, scale):
+def e5(folder: Path, scale: int) -> Path:
     return write(folder / "long.e5", reports.chain(175 * scale))
 
 
-def hwx(folder, scale):
+def hwx(folder: Path, scale: int) -> Path:
     return write(folder / "large.hwx", builders.hwx(tasks=300 * scale) + bytes(range(256)) * 40_000 * scale)
 
 
-def corpus(folder, scale):
+def corpus(folder: Path, scale: int) -> Path:
     return reports.grid(folder, range(1, 1 + 4 * scale), range(7, 7 + 25 * 13, 13))
 
 
-def cache(folder, scale):
+def cache(folder: Path, scale: int) -> Path:
     for number in range(100 * scale):
         data = cache_trees.e5(f"/models/{number}/model.mil", width=number // 2 + 1)
         cache_trees.add_entry(folder, number, data, owner=f"com.example.app{number % 17}")
@@ -58,7 +61,7 @@ WORK = (
 )
 
 
-def best(action, runs=2):
+def best(action: Callable[[], object], runs: int = 2) -> float:
     """Processor time, which a busy machine disturbs less than the clock's."""
     times = []
     for _ in range(runs):
@@ -68,13 +71,13 @@ def best(action, runs=2):
     return min(times)
 
 
-def ratio(label, found, most):
+def ratio(label: str, found: float, most: float) -> bool:
     print(f"    {label:<44}{found:6.1f}   at most {most:g}{'' if found <= most else '   MISSED'}")
     return found <= most
 
 
-def writing(label, sources, outputs):
-    small, large = (best(lambda s=s, o=o: write_report(s, o)) for s, o in zip(sources, outputs, strict=True))
+def writing(label: str, sources: list[Path], outputs: list[Path]) -> list[bool]:
+    small, large = (best(partial(write_report, s, o)) for s, o in zip(sources, outputs, strict=True))
     analysis = best(lambda: gather([str(sources[1])]))
     redacted = best(lambda: write_report(sources[1], outputs[1].with_name("redacted.html"), redact=True), 1)
     size = outputs[1].stat().st_size / 1e6
@@ -85,7 +88,7 @@ def writing(label, sources, outputs):
     ]
 
 
-def using(page, label, outputs, pane):
+def using(page: Any, label: str, outputs: list[Path], pane: str | None) -> list[bool]:
     opens, keys = [], []
     for output in outputs:
         times = []
@@ -102,7 +105,7 @@ def using(page, label, outputs, pane):
     return met
 
 
-def main():
+def main() -> int:
     met, written = [], []
     with tempfile.TemporaryDirectory() as scratch:
         for label, make, pane in WORK:

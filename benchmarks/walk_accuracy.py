@@ -12,6 +12,7 @@ import shutil
 import sys
 import tempfile
 import time
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -19,14 +20,17 @@ sys.path.insert(0, str(ROOT))
 
 from e5tools.flatbuffer.fbs import load_schema  # noqa: E402
 from e5tools.flatbuffer.locate import read_buffer  # noqa: E402
+from e5tools.flatbuffer.schema import Schema  # noqa: E402
 from e5tools.flatbuffer.walk import walk  # noqa: E402
 from tests.random_buffers import node_fields, random_buffer, score, write_by_builder  # noqa: E402
 from tests.random_schemas import Field, RandomSchema, Scalar, String, Table, Vector, random_schema  # noqa: E402
 
 KINDS, WIDTHS, GROWTH = 0.95, 0.85, 2.0
+Case = tuple[bytes, dict[int, tuple[int, str]]]
+"""A buffer, and the true width and kind of each field by its offset."""
 
 
-def report(label, cases):
+def report(label: str, cases: Iterable[Case]) -> bool:
     scores = [score(truth, node_fields(walk(data))) for data, truth in cases]
     kinds, fields, widths, scalars = map(sum, zip(*scores, strict=True))
     passed = sum(one[0] >= KINDS * one[1] and one[2] >= WIDTHS * one[3] for one in scores)
@@ -34,10 +38,10 @@ def report(label, cases):
         f"{label:<28} kinds {kinds / fields:7.2%} of {fields:<7,} widths {widths / max(scalars, 1):7.2%}"
         f" of {scalars:<7,} files on target {passed}/{len(scores)}"
     )
-    return kinds >= KINDS * fields and widths >= WIDTHS * scalars
+    return bool(kinds >= KINDS * fields and widths >= WIDTHS * scalars)
 
 
-def by_schema(path, schema):
+def by_schema(path: str, schema: Schema) -> Case:
     data = Path(path).read_bytes()
     tree = read_buffer(data, schema)
     pending = [tree]
@@ -48,15 +52,15 @@ def by_schema(path, schema):
     return data, node_fields(tree)
 
 
-def reference_cases(folder):
+def reference_cases(folder: Path) -> Iterator[Case]:
     for name, expected in json.loads((folder / "expected.json").read_text()).items():
         if name.startswith("flatbuffers/"):
             yield (folder / name).read_bytes(), {at: (width, kind) for at, width, kind in expected["fields"]}
 
 
-def seconds_per_byte(count):
-    types = (String(), Scalar("int"), Vector(Scalar("int")))
-    item = Table("Item", tuple(Field(f"f{slot}", slot, of) for slot, of in enumerate(types)))
+def seconds_per_byte(count: int) -> float:
+    fields = Field("f0", 0, String()), Field("f1", 1, Scalar("int")), Field("f2", 2, Vector(Scalar("int")))
+    item = Table("Item", fields)
     schema = RandomSchema("N", (), (), (), (item, Table("Root", (Field("f0", 0, Vector(item)),))), None)
     items = [{"f0": f"item{index}", "f1": index, "f2": [1, index, 4]} for index in range(count)]
     data = write_by_builder(schema, {"f0": items})
@@ -65,7 +69,7 @@ def seconds_per_byte(count):
     return (time.process_time() - start) / len(data)
 
 
-def main():
+def main() -> bool:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--random", type=int, default=200, help="schemas for each kind of random buffer")
     parser.add_argument("--schema")
