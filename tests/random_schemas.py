@@ -151,8 +151,7 @@ def random_schema(seed: int, *, tables: int = 6, fields: int = 9, structs: bool 
     """A schema of 2 to `tables` tables, each with up to `fields` fields besides those that reach others."""
     rng = random.Random(seed)
     enums = tuple(
-        Enum(f"E{index}", Scalar(rng.choice(INTEGERS)), (0, *sorted(rng.sample(range(1, 20), 4))))
-        for index in range(2)
+        Enum(f"E{index}", Scalar(rng.choice(INTEGERS)), (0, *sorted(rng.sample(range(1, 20), 4)))) for index in range(2)
     )
     scalars = [*map(Scalar, CODES), *enums]
     records: list[Struct] = []
