@@ -226,10 +226,33 @@ def test_a_pull_that_is_stopped_goes_on_later(home, out, tmp_path, monkeypatch, 
     assert contents(out) == contents(tmp_path / "at once")
 
 
-def test_a_case_that_a_killed_pull_did_not_list(home, out):
-    pull_caches(home, into=out)
-    whole = contents(out)
-    (out / "corpus.json").write_text(json.dumps(json.loads(whole["corpus.json"]) | {"cases": []}))
+def unlist(out):
+    (out / "corpus.json").write_text(json.dumps(json.loads((out / "corpus.json").read_text()) | {"cases": []}))
+
+
+@pytest.mark.parametrize("killed", [1 << 20, None, 0])
+def test_a_case_that_a_killed_pull_did_not_list(home, out, tmp_path, killed):
+    pull_caches(home, into=tmp_path / "at once")
+    whole = contents(tmp_path / "at once")
+    pull_caches(home, into=out, max_companion=killed)
+    unlist(out)
     put(out / ".pull-work/H13G.bundle/H13G.e5", 3)
     pull_caches(home, into=out)
     assert contents(out) == whole
+
+
+@pytest.mark.parametrize("name", ["notes.txt", "model.mil", f"H13G.bundle/{BNNS}"])
+def test_an_unlisted_folder_with_a_users_work_stays(home, out, name):
+    (first,) = pull_caches(home, into=out).cases
+    unlist(out)
+    put(out / first.name / name, b"mine")
+    before = contents(out / first.name)
+    assert [case.name for case in pull_caches(home, into=out).cases] == [f"{first.name}-2"]
+    assert contents(out / first.name) == before
+
+
+@pytest.mark.parametrize("folder", ["/Users/ada", "/var/x/0A1B2C3D-0000-4000-8000-123456789ABC"])
+def test_a_case_is_not_named_after_a_user_or_a_container(tmp_path, out, folder):
+    add_entry(tmp_path / "home", "a", e5(f"{folder}/model.mil"))
+    (case,) = pull_caches(tmp_path / "home", into=out).cases
+    assert case.name.rpartition("-")[0] == "com-example-app"

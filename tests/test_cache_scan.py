@@ -11,7 +11,7 @@ import pytest
 
 from e5tools.cache import entry as entry_module
 from e5tools.cache import jobs
-from e5tools.cache.places import known_caches
+from e5tools.cache.places import search_places
 from e5tools.cache.scan import scan_caches
 from e5tools.cache.selection import Selection, parse_time
 from e5tools.e5.names import CHIPS
@@ -65,7 +65,7 @@ def test_known_places_and_their_owners(tmp_path, monkeypatch):
     for place in (*PLACES, "Downloads/copy"):
         add_bundle(tmp_path / place / CACHE_FOLDER / BUILD / digest(place), e5())
     monkeypatch.setenv("HOME", str(tmp_path))
-    assert known_caches() == sorted(tmp_path / place / CACHE_FOLDER for place in PLACES)
+    assert search_places().caches == sorted(tmp_path / place / CACHE_FOLDER for place in PLACES)
     found = {entry["path"]: entry["owner"] for entry in run_json("cache", "scan")["entries"]}
     assert found == {str(tmp_path / at / CACHE_FOLDER / BUILD / digest(at)): owner for at, owner in PLACES.items()}
 
@@ -280,3 +280,11 @@ def test_processes_give_the_same_result(tmp_path, monkeypatch, python):
     monkeypatch.setattr(sys, "executable", python)
     assert scan_caches(tmp_path, jobs=3, progress=lambda *step: steps.append(step)) == alone
     assert (len(read_here), steps[-1]) == (3 if works else 9, (9, 9))
+
+
+@pytest.mark.parametrize(
+    "place", ["Users/ada", "home/ada", f"Library/Containers/{UUID}/Data/Library/Caches", UUID, "copy/Caches"]
+)
+def test_a_user_a_container_id_or_the_caches_folder_is_no_owner(tmp_path, place):
+    add_bundle(tmp_path / place / CACHE_FOLDER / BUILD / digest(1), e5())
+    assert only(tmp_path).owner is None

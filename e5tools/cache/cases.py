@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 from e5tools.cache.model import Bundle, Entry
 from e5tools.cache.reading import READ_FLAGS
 from e5tools.errors import E5Error
-from e5tools.files import MIB, open_regular, os_error, read_bytes
+from e5tools.files import MIB, is_litter, open_regular, os_error, read_bytes
 from e5tools.frozen import FrozenMap
 from e5tools.store.companions import companions_of, locate
 from e5tools.store.corpus import Case
@@ -113,6 +113,22 @@ def is_case_of(case: Case, members: list[Member], entry: Entry) -> bool:
         for member in members
         if "sha256" in records[member.path]
     )
+
+
+def holds_only_copies(folder: Path, copied: list[Record], members: list[Member], entry: Entry) -> bool:
+    """Whether there is such a folder, and nothing would be lost with it: the cache or the source has each file."""
+    if folder.is_symlink() or not folder.is_dir():
+        return False
+    hashes = {record["path"]: record["sha256"] for record in copied}
+    left_out = {member.path: member for member in members if member.path not in hashes}
+
+    def is_copy(file: Path) -> bool:
+        path = file.relative_to(folder).as_posix()
+        original = _hash_member(left_out[path], entry.path) if path in left_out else hashes.get(path)
+        return original is not None and hash_file(file) == original
+
+    files = (item for item in folder.rglob("*") if item.is_symlink() or not item.is_dir())
+    return all(is_litter(file.name) or is_copy(file) for file in files)
 
 
 @contextmanager

@@ -8,6 +8,7 @@ from pathlib import PurePath
 from typing import NamedTuple
 
 from e5tools.store.sources import CACHE_FOLDER
+from e5tools.text import redact
 
 POINTER = "model.milhash"
 ANALYTICS = "analytics.mil"
@@ -16,7 +17,7 @@ TEMPORARY = re.compile(r".*\.tmp\.([0-9]+)_[0-9]+\.bundle", re.DOTALL)
 
 _BUILD = re.compile(r"([0-9]{2})([A-Z])([0-9]{1,7})([a-z]?)")
 _SIMULATORS = "/Library/Developer/CoreSimulator/Devices"
-_SANDBOX = re.compile(r".*/([^/]+)/Data/Library/Caches", re.DOTALL)
+_SANDBOX = re.compile(r"(.*/[^/]+)/Data/Library/Caches", re.DOTALL)
 _DEVICES = [
     re.compile(pattern + r"/Library/Caches(?:/[^/]+)?", re.DOTALL)
     for pattern in (
@@ -43,6 +44,12 @@ def is_build_folder(folder: str) -> bool:
     return path.parent.name == CACHE_FOLDER or bool(_BUILD.fullmatch(path.name))
 
 
+def public_name(folder: str) -> str | None:
+    """A folder's own name, unless it is a user's or a container's id: `--redact` knows those only within a path."""
+    name = PurePath(folder).name
+    return name if name and PurePath(redact(folder + "/")).name == name else None
+
+
 def place_of(folder: str) -> Place:
     """`folder` is absolute, and holds entries."""
     path = PurePath(folder)
@@ -50,10 +57,8 @@ def place_of(folder: str) -> Place:
     if cache.name != CACHE_FOLDER:
         return Place(None, build, str(cache))
     above = cache.parent
-    owner = above.name or None
-    if above.parts[-2:] == ("Library", "Caches"):
-        sandbox = _SANDBOX.fullmatch(str(above))
-        owner = sandbox[1] if sandbox else None
+    sandbox = _SANDBOX.fullmatch(str(above))
+    owner = public_name(sandbox[1] if sandbox else str(above)) if sandbox or above.name != "Caches" else None
     device = next((found[1] or "/" for pattern in _DEVICES if (found := pattern.fullmatch(str(above)))), str(cache))
     return Place(owner, build, os.path.realpath(device))
 

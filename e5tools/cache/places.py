@@ -34,13 +34,8 @@ def home_folder(home: StrPath | None = None) -> str:
     return os.path.expanduser("~") if home is None else os.fspath(home)  # noqa: PTH111 - Path.home() can raise
 
 
-def known_caches(home: StrPath | None = None) -> list[Path]:
-    """The cache folders at the known places under `home`, by default the user's own."""
-    return search_places(home).caches
-
-
 def search_places(home: StrPath | None = None) -> Places:
-    """As `known_caches`, with what stood in the way."""
+    """The cache folders at the known places under `home`, by default the user's own."""
     top = home_folder(home)
     problems: dict[str, E5Error] = {}
     found = {

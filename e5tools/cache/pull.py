@@ -6,6 +6,7 @@ import errno
 import hashlib
 import os
 import re
+import shutil
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
@@ -13,13 +14,14 @@ from datetime import UTC, datetime
 from itertools import count
 from pathlib import Path, PurePosixPath
 
-from e5tools.cache.cases import Member, Record, fill, hash_file, is_case_of, members_of, records_of
+from e5tools.cache.cases import Member, Record, fill, hash_file, holds_only_copies, is_case_of, members_of, records_of
+from e5tools.cache.layout import public_name
 from e5tools.cache.model import Bundle, Entry, Omitted, Pull, PulledCase
 from e5tools.cache.scan import Progress, scan_caches
 from e5tools.cache.selection import EVERYTHING, Selection
 from e5tools.cache.target import claimed, own_corpus, stage_in
 from e5tools.errors import E5Error
-from e5tools.files import MIB, StrPath, confined, is_litter, os_error
+from e5tools.files import MIB, StrPath, confined, os_error
 from e5tools.frozen import EMPTY, FrozenMap
 from e5tools.store.corpus import Case, Corpus, write_corpus
 
@@ -111,10 +113,10 @@ class _Puller:
             target = self._folder / name
             if name in self._taken:
                 continue
+            if holds_only_copies(target, copied, members, entry):  # A pull was killed before it could list it.
+                shutil.rmtree(target)
             if not os.path.lexists(target):
                 stage.rename(target)
-                break
-            if _holds_just(target, copied):  # A pull was killed before it could list this case.
                 break
         self._taken.add(name)
         self.cases.append(replace(case, name=name, path=name))
@@ -147,17 +149,11 @@ class _Puller:
 
 def _names(entry: Entry, bundle: Bundle, origin: str) -> Iterator[str]:
     """Names for a case, best first. Text from a file gives them nothing but letters and digits."""
-    model = PurePosixPath(bundle.source).parent.name.removesuffix(".mlmodelc") if bundle.source else entry.owner
-    words = _UNSAFE.sub("-", model or "")[:40].strip("-") or "bundle"
+    model = public_name(str(PurePosixPath(bundle.source).parent)) if bundle.source else None
+    words = _UNSAFE.sub("-", (model or entry.owner or "").removesuffix(".mlmodelc"))[:40].strip("-") or "bundle"
     name = f"{words}-{hashlib.sha256(os.fsencode(origin)).hexdigest()[:8]}"
     yield name
     yield from (f"{name}-{number}" for number in count(2))
-
-
-def _holds_just(folder: Path, records: list[Record]) -> bool:
-    files = (Path(top, name) for top, _, names in os.walk(folder) for name in names if not is_litter(name))
-    found = {file.relative_to(folder).as_posix(): hash_file(file) for file in files}
-    return not folder.is_symlink() and found == {record["path"]: record["sha256"] for record in records}
 
 
 def _iso_time(moment: float) -> str | None:

@@ -67,13 +67,12 @@ def _with_waste(entry: Entry, verdict: tuple[str, str] | None) -> Entry:
 
 def _newer_builds(places: set[Place], home: str) -> dict[Place, str]:
     """For each place of an older OS build, the newest build of the same device."""
-    builds = defaultdict(list)
-    for device, build in [*((place.device, place.os_build) for place in places), (home, _running_build())]:
+    builds, in_use = defaultdict(list), (home, _running_build())
+    for device, build in [*((place.device, place.os_build) for place in places), in_use]:
         if build and (order := build_order(build)):
             builds[device].append((order, build))
     newest = {device: max(found)[1] for device, found in builds.items()}
     # After a downgrade, the build in use is not the newest, and is no waste.
-    in_use = (home, _running_build())
     return {
         place: newest[place.device]
         for place in places
