@@ -191,3 +191,26 @@ def test_inmemory_faults(mocks, out, fault, code, message):
     mocks.set(fault=fault)
     assert message in run("sweep", "--op", "linear", "--backend", "inmemory", "--pause", 0, "-o", out, code=code).output
     assert not list(mocks.temporary.iterdir())
+
+
+def test_a_failed_redo_keeps_the_earlier_bundle(mocks, out):
+    mocks.espresso([DIMS])
+    run(*SWEEP, "-o", out)
+    (out / "M3_K77_N64/weights.bin").unlink()
+    mocks.set(fault="refuse", match="[3,")
+    run(*SWEEP, "-o", out, code=1)
+    assert load(out / "M3_K77_N64").operands[0].shape == (3, 77)
+    mocks.set(fault="")
+    run(*SWEEP, "-o", out)
+    assert (out / "M3_K77_N64/weights.bin").exists()
+
+
+def test_an_empty_e5_fails_its_case(mocks, out):
+    mocks.espresso([DIMS])
+    next((mocks.bundles / "M3_K77_N64").rglob("*.e5")).write_bytes(b"")
+    assert [case["status"] for case in run_json(*SWEEP, "-o", out, code=1)["cases"]] == ["failed", "ok"]
+
+
+def test_a_stand_in_library_is_named(mocks, out):
+    mocks.espresso([DIMS])
+    assert f"{os.environ['E5TOOLS_ESPRESSO']} was loaded in place of Apple's" in run(*SWEEP, "-o", out).stdout

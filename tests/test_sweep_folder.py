@@ -72,7 +72,7 @@ def test_another_kind_of_sweep_is_refused(corpus, arguments):
 def test_a_foreign_folder_is_left_alone(tmp_path, name, text):
     (tmp_path / name).write_text(text)
     before = contents(tmp_path)
-    for target in (tmp_path, tmp_path / name, tmp_path / name / "below"):
+    for target in (tmp_path, tmp_path / name, tmp_path / name / "below", tmp_path / "absent/.."):
         sweep(target, code=2)
     assert contents(tmp_path) == before
 
@@ -82,7 +82,7 @@ def test_finders_litter_does_not_make_a_folder_foreign(tmp_path):
     sweep(tmp_path)
 
 
-@pytest.mark.parametrize("damage", ["folder", "*.e5", "weights.bin", "model.mil", "entry"])
+@pytest.mark.parametrize("damage", ["folder", "*.e5", "*.anehash", "weights.bin", "model.mil", "entry"])
 def test_a_damaged_case_is_made_again(corpus, damage):
     before = contents(corpus / FIRST)
     if damage == "folder":
@@ -124,12 +124,14 @@ def test_a_path_in_the_corpus_is_never_written_to(corpus, tmp_path):
     assert contents(tmp_path / "outside") == before and read_corpus(corpus).cases[0].path == FIRST
 
 
-@pytest.mark.parametrize("obstacle", ["notes", "edited", "link", "params"])
+@pytest.mark.parametrize("obstacle", ["notes", "notes in the bundle", "edited", "link", "params"])
 def test_a_case_is_not_made_over_the_users_work(corpus, tmp_path, obstacle):
     edit(corpus, lambda document: document["cases"][0].update(status="failed"))
     if obstacle == "link":
         (corpus / FIRST).rename(tmp_path / "outside")
         (corpus / FIRST).symlink_to(tmp_path / "outside")
+    elif obstacle == "notes in the bundle":
+        next((corpus / FIRST).rglob("*.e5")).with_name("notes.txt").write_text("mine")
     elif obstacle == "params":
         edit(corpus, lambda document: document["cases"][0]["params"].update(M=50))
     else:

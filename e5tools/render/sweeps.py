@@ -26,6 +26,8 @@ def sweep_lines(sweep: Sweep) -> Iterator[Line]:
     )
     if sweep.synthetic:
         yield [Span("synthetic: ", "yellow"), "e5tools wrote these bundles. Their laws are ours, not Apple's."]
+    if sweep.stand_in:
+        yield [Span("stand-in: ", "yellow"), f"{sweep.stand_in} was loaded in place of Apple's library."]
     if sweep.failed:
         yield "The same command tries the failed cases again. corpus.json has what the compiler said."
     if good > 1:

@@ -29,6 +29,10 @@ class Backend(Protocol):
     def is_apples(self) -> bool:
         """Whether it calls Apple's compiler, which is slow and whose failures may pass."""
 
+    @property
+    def stand_in(self) -> str | None:
+        """The library that the user has named in place of Apple's."""
+
     def open(self) -> Mapping[str, Any]:
         """What to record of the machine. Raises `E5Error` where the backend cannot run."""
 

@@ -119,7 +119,7 @@ def _espresso(backend: E5rt) -> Generator[Check, None, set[str] | None]:
     except E5Error as error:
         yield Check("Espresso", "failed" if host.espresso_library() else "skipped", str(error))
         return None
-    yield Check("Espresso", "ok", _loaded(host.espresso_library(), host.ESPRESSO_VARIABLE))
+    yield Check("Espresso", "ok", _loaded(host.espresso_library(), backend.stand_in))
     for name, symbols, status in (
         ("compiler symbols", espresso.REQUIRED, "failed"),
         ("optional symbols", espresso.OPTIONAL, "warning"),
@@ -138,7 +138,7 @@ def _classes(backend: InMemory) -> Generator[Check, None, bool]:
         detail = str(error) if libraries else "listing its classes and selectors needs macOS"
         yield Check("AppleNeuralEngine", "failed" if libraries else "skipped", detail)
         return False
-    loaded = _loaded(libraries[-1], host.ANE_VARIABLE)
+    loaded = _loaded(libraries[-1], backend.stand_in)
     yield Check(
         "AppleNeuralEngine", "ok", f"{loaded}; it has {count(len(classes), 'class', 'classes')}", tuple(classes)
     )
@@ -147,8 +147,8 @@ def _classes(backend: InMemory) -> Generator[Check, None, bool]:
     return not missing
 
 
-def _loaded(library: str | None, variable: str) -> str:
-    return f"loaded {library}" + (f", a stand-in named by {variable}" if host.stand_in(variable) else "")
+def _loaded(library: str | None, stand_in: str | None) -> str:
+    return f"loaded {library}" + (", a stand-in for Apple's library" if stand_in else "")
 
 
 def _presence(name: str, exists: Mapping[str, bool], status: str) -> Check:

@@ -32,6 +32,7 @@ class E5rt:
         self._ane_options = ane_options
         self._timeout = timeout
         self._library = host.espresso_library()
+        self.stand_in = host.stand_in(host.ESPRESSO_VARIABLE)
 
     @property
     def settings(self) -> Mapping[str, Any]:
@@ -61,7 +62,7 @@ class E5rt:
         try:
             reply = self._call(folder, cache, ())
             details = {key: reply.values.get(key) for key in _RECORDED} | {"stderr": reply.output}
-            if reply.problem or not (file := bundle_file(cache)):
+            if reply.problem or not (file := bundle_file(cache)) or not file.stat().st_size:
                 return Attempt(False, reply.problem or "the compiler reported success but wrote no E5", details=details)
             message, read = self._judge(file)
             (cache / CACHE_FOLDER if file.is_relative_to(cache / CACHE_FOLDER) else cache).rename(folder / CACHE_FOLDER)

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import hashlib
 import os
-import re
 import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -17,17 +16,17 @@ from typing import Any
 
 from e5tools.errors import E5Error
 from e5tools.files import confined, is_file, is_folder, is_litter, read_or_map
-from e5tools.store.corpus import FILE_NAME, Case, Corpus, read_corpus, write_corpus
-from e5tools.store.find import programs_under
+from e5tools.store.claims import corpus_or_empty, refusal, remove_partials
+from e5tools.store.corpus import FILE_NAME, Case, Corpus, write_corpus
+from e5tools.store.find import files_under, programs_under
 from e5tools.store.sources import CACHE_FOLDER
 from e5tools.sweep.source import MIL_NAME, Params, Source
 
 SETTINGS_KEY = "sweep"
 DIGEST_KEY = "e5_sha256"
+FILES_KEY = "bundle_files"
 
 _WORK = ".sweep-work"
-_PARTIAL = re.compile(rf"\.{re.escape(FILE_NAME)}\.[0-9]+\.partial")
-_ELSEWHERE = "choose another folder"
 
 
 def bundle_file(folder: Path) -> Path | None:
@@ -36,9 +35,22 @@ def bundle_file(folder: Path) -> Path | None:
     return next((file for file in found if ".tmp." not in str(file.relative_to(folder))), None)
 
 
-def bundle_digest(folder: Path) -> str | None:
-    file = bundle_file(folder / CACHE_FOLDER)
-    return hashlib.sha256(read_or_map(file)).hexdigest() if file else None
+def bundle_record(folder: Path) -> dict[str, Any]:
+    """What a later run needs to tell that the bundle of the case in `folder` is whole. Empty if it has none."""
+    if (file := bundle_file(folder / CACHE_FOLDER)) is None:
+        return {}
+    return {DIGEST_KEY: hashlib.sha256(read_or_map(file)).hexdigest(), FILES_KEY: _bundle_sizes(folder)}
+
+
+def _bundle_sizes(folder: Path) -> dict[str, int]:
+    cache = folder / CACHE_FOLDER
+    files = files_under(cache) if is_folder(cache) else ()
+    return {file.relative_to(cache).as_posix(): file.stat().st_size for file in files}
+
+
+def _recorded_sizes(case: Case | None) -> Mapping[str, object] | None:
+    sizes = case.extra.get(FILES_KEY) if case else None
+    return sizes if isinstance(sizes, dict) else None
 
 
 class CorpusFolder:
@@ -75,8 +87,12 @@ class CorpusFolder:
             return False
         if not needs_bundle:
             return bool(case.measurements)
-        digest = bundle_digest(folder)
-        return digest is not None and digest == case.extra.get(DIGEST_KEY, digest)
+        found = bundle_record(folder)
+        return (
+            bool(found)
+            and found[DIGEST_KEY] == case.extra.get(DIGEST_KEY, found[DIGEST_KEY])
+            and all(found[FILES_KEY].get(name) == size for name, size in (_recorded_sizes(case) or {}).items())
+        )
 
     def check_free(self, name: str, params: Params, source: Source) -> None:
         """Refuse unless the case's place is free, or holds only what an earlier try at it left."""
@@ -84,7 +100,7 @@ class CorpusFolder:
         if (other := self._by_folder.get(name)) and self._key(other.params) != self._key(params):
             message = f"the case {other.name!r} has the folder {name} but other parameters; correct or remove it"
             raise E5Error(message, path=str(self.path / FILE_NAME))
-        if os.path.lexists(target) and (problem := _foreign(target, source)):
+        if os.path.lexists(target) and (problem := _foreign(target, source, self.listed(params))):
             raise E5Error(f"this case has to be compiled, but {problem}; move it away", path=str(target))
 
     @contextmanager
@@ -99,9 +115,9 @@ class CorpusFolder:
 
     def _clear(self) -> None:
         shutil.rmtree(self.path / _WORK, ignore_errors=True)
-        for entry in self.path.iterdir():
-            if _PARTIAL.fullmatch(entry.name) or (entry.name == _WORK and entry.is_symlink()):
-                entry.unlink()
+        if (self.path / _WORK).is_symlink():
+            (self.path / _WORK).unlink()
+        remove_partials(self.path)
 
     def stage(self, name: str) -> Path:
         """An empty folder for a case. All have paths of one length: an E5 holds the path, which moves its offsets."""
@@ -110,11 +126,14 @@ class CorpusFolder:
         return stage
 
     def add(self, case: Case, stage: Path) -> None:
+        """List `case`, and move its files into place. A failure does not take the place of an earlier bundle."""
         target, old = self.path / case.path, stage.with_name("old")
-        if os.path.lexists(target):
-            target.rename(old)
-        stage.rename(target)
-        shutil.rmtree(old, ignore_errors=True)
+        if case.status == "ok" or not bundle_file(target / CACHE_FOLDER):
+            if os.path.lexists(target):
+                target.rename(old)
+            stage.rename(target)
+        for folder in (old, stage):
+            shutil.rmtree(folder, ignore_errors=True)
         index = self._by_params.get(self._key(case.params), len(self.cases))
         self.cases[index : index + 1] = [case]
         self._by_params[self._key(case.params)] = index
@@ -124,37 +143,27 @@ class CorpusFolder:
 
 
 def _own_corpus(path: Path, settings: Mapping[str, Any]) -> Corpus | None:
-    if not os.path.lexists(path):
+    if (corpus := corpus_or_empty(path, "a sweep")) is None:
         return None
-    if not is_folder(path):
-        raise E5Error(f"expected a folder for the corpus, found a file; {_ELSEWHERE}", path=str(path))
-    if not os.path.lexists(path / FILE_NAME):
-        if any(not is_litter(entry.name) and not _PARTIAL.fullmatch(entry.name) for entry in path.iterdir()):
-            raise E5Error(f"this folder is not empty, and holds no corpus of a sweep; {_ELSEWHERE}", path=str(path))
-        return None
-    if (path / FILE_NAME).is_symlink():
-        raise E5Error(f"its {FILE_NAME} is a link, which no sweep wrote; {_ELSEWHERE}", path=str(path))
-    corpus = read_corpus(path)
     found = corpus.extra.get(SETTINGS_KEY)
     if not isinstance(found, dict):
-        raise E5Error(f"this corpus was not made by a sweep; {_ELSEWHERE}", path=str(path))
+        raise refusal(path, "this corpus was not made by a sweep")
     for key in (*settings, *found):
         if found.get(key) != settings.get(key) and (key in settings or key in ("op", "template_sha256")):
             there, here = (str(side.get(key))[:64] for side in (found, settings))
-            raise E5Error(
-                f"this corpus is of another sweep: its {key} is {there}, not {here}; {_ELSEWHERE}", path=str(path)
-            )
+            raise refusal(path, f"this corpus is of another sweep: its {key} is {there}, not {here}")
     return corpus
 
 
-def _foreign(target: Path, source: Source) -> str | None:
+def _foreign(target: Path, source: Source, earlier: Case | None) -> str | None:
     """Why `target` is not ours to replace, if it is not."""
     if target.is_symlink() or not is_folder(target):
         return "this is not a folder that a sweep made"
-    ours = source.file_sizes
-    for folder, subfolders, files in os.walk(target):
-        if Path(folder) == target and CACHE_FOLDER in subfolders:
-            subfolders.remove(CACHE_FOLDER)
+    # A bundle's folders are named anew by each compile, and a kill can leave one that is newer than its record.
+    recorded, found = _recorded_sizes(earlier) or {}, _bundle_sizes(target)
+    bundle = found if found.keys().isdisjoint(recorded) else recorded
+    ours = {*source.file_sizes, *(f"{CACHE_FOLDER}/{name}" for name in bundle)}
+    for folder, _, files in os.walk(target):
         for name in files:
             relative = Path(folder, name).relative_to(target).as_posix()
             if relative not in ours and not is_litter(name):

@@ -22,6 +22,7 @@ class InMemory:
     def __init__(self, timeout: float) -> None:
         self._timeout = timeout
         self._libraries = host.ane_libraries()
+        self.stand_in = host.stand_in(host.ANE_VARIABLE)
 
     @property
     def settings(self) -> Mapping[str, Any]:

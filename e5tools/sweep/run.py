@@ -17,7 +17,7 @@ from e5tools.frozen import FrozenMap
 from e5tools.store.corpus import Case
 from e5tools.sweep.backend import Backend
 from e5tools.sweep.e5rt import E5rt
-from e5tools.sweep.folder import DIGEST_KEY, CorpusFolder, bundle_digest
+from e5tools.sweep.folder import CorpusFolder, bundle_record
 from e5tools.sweep.grid import Values, axes_of, case_name, choose
 from e5tools.sweep.inmemory import InMemory
 from e5tools.sweep.limits import past_limits
@@ -48,6 +48,8 @@ class Sweep:
     warnings: tuple[str, ...]
     cases: tuple[Case, ...] = ()
     """Empty after a dry run."""
+    stand_in: str | None = None
+    """The library that this run loaded in place of Apple's."""
 
     @property
     def failed(self) -> tuple[Case, ...]:
@@ -172,7 +174,7 @@ class _Job:
                 self._compile_all(folder, pending, host)
         cases = tuple(case for params in self.grid if (case := folder.listed(params)))
         synthetic = plan.synthetic or any(case.extra.get("synthetic") is True for case in cases)
-        return replace(plan, synthetic=synthetic, dry_run=False, cases=cases)
+        return replace(plan, synthetic=synthetic, dry_run=False, cases=cases, stand_in=self.backend.stand_in)
 
     def _tell(self, kind: str, message: str) -> None:
         self.progress(Step(kind, self.done, len(self.grid), message))
@@ -211,11 +213,9 @@ class _Job:
             if attempt.ok:
                 break
             failures.append(attempt.message)
-        details = dict(attempt.details)
+        details = {**attempt.details, **bundle_record(stage)}
         if self.backend.is_apples:
             details |= {"host": host, "failures": failures}
-        if digest := bundle_digest(stage):
-            details[DIGEST_KEY] = digest
         # Keys and parameters that the user added to an earlier try's entry stay.
         noted, extra = (earlier.params, earlier.extra) if earlier else ({}, {})
         status = "ok" if attempt.ok else "failed"

@@ -34,6 +34,7 @@ _LONGEST_FUNCTION_NAME = 200
 
 class Synthetic:
     is_apples = False
+    stand_in = None
 
     @property
     def settings(self) -> Mapping[str, Any]:
