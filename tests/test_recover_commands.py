@@ -9,6 +9,7 @@ from e5tools.arm64.fbs_text import fbs_text
 from e5tools.arm64.model import Element, RecoveredField, RecoveredSchema, RecoveredTable, UnionMember
 from e5tools.flatbuffer.fbs import parse_schema
 from tests.arm64_libraries import FIXTURES, X86_64, for_cpu, library, patched, saved, universal
+from tests.cache_trees import e5, put
 from tests.support import run, run_json, shared, tool
 
 COMMANDS = [("schema", "recover"), ("disasm", "--symbol", "Verify")]
@@ -165,3 +166,22 @@ def test_a_failure_writes_nothing(tmp_path):
     path, output = saved(tmp_path, "v2_Os"), tmp_path / "out.fbs"
     assert "no table matches" in run("schema", "recover", path, "--match", "Absent", "-o", output, code=2).stderr
     assert not output.exists()
+
+
+@pytest.mark.parametrize("command", [("schema", "recover"), ("disasm", "--symbol", "Verify")])
+def test_folders_in_place_of_a_library(tmp_path, command):
+    framework = tmp_path / "Zoo.framework"
+    framework.mkdir()
+    for absent in (framework, framework / "Zoo"):
+        assert "dyld shared cache" in run(*command, absent, code=2).stderr
+    saved(framework, "v2_Os").rename(framework / "Zoo")
+    assert run_json(*command, framework) == run_json(*command, framework / "Zoo")
+    assert "another folder" in run(*command, tmp_path, code=2).stderr
+    put(tmp_path / "H13G.bundle/H13G.e5", e5())
+    assert "holds no ARM64 code" in run(*command, tmp_path / "H13G.bundle", code=2).stderr
+
+
+def test_a_frameworks_library_is_not_written_over(tmp_path):
+    file = put(tmp_path / "Zoo.framework/Zoo", library("v2_Os"))
+    run("schema", "recover", file.parent, "-o", file, code=2)
+    assert file.read_bytes() == library("v2_Os")

@@ -22,10 +22,10 @@ _THIN_64, _THIN_32 = b"\xcf\xfa\xed\xfe", b"\xce\xfa\xed\xfe"
 _UNIVERSAL = {b"\xca\xfe\xba\xbe": mach_o.fat_arch, b"\xca\xfe\xba\xbf": mach_o.fat_arch64}
 # A Java class file has the same magic, and a version of at least 45 where the count would be.
 _MOST_SLICES = 30
-_EXTRACT = "extract the library from the dyld shared cache, as with `ipsw dyld extract CACHE Espresso`"
+EXTRACT = "extract the library from the dyld shared cache, as with `ipsw dyld extract CACHE Espresso`"
 _OTHER_FORMATS = {
-    b"dyld_v": f"this is a dyld shared cache, not one library; first {_EXTRACT}",
-    b"--- !tapi": f"this is a text stub (.tbd), which holds no code; {_EXTRACT}",
+    b"dyld_v": f"this is a dyld shared cache, not one library; first {EXTRACT}",
+    b"--- !tapi": f"this is a text stub (.tbd), which holds no code; {EXTRACT}",
     b"\x7fELF": "this is an ELF file; an ARM64 Mach-O, as built for macOS or iOS, is needed",
     b"!<arch>\n": "this is a static archive, whose calls are unresolved; link it into a library first",
     LFS_POINTER: LFS_MESSAGE,
