@@ -42,6 +42,7 @@ def planted(tmp_path, points, values):
         "K", "6*M*K*N", "M*align(2*K, 64)", "ceil_div(N, 16)", "2*K*N + 128", "align(2*K*N, 16384)",
         "align(M*align(2*K, 64), 16384)", "align(M, 16)*align(N, 8)", "M*ceil_div(K*N, 64)", "4096 - 4*K",
         "align(2*K + 24, 64)", "M*M*K", "2*N + 2*K*N + 192", "align(2*K*N, 16384) + 32768",
+        "M*align(11*K, 64)", "K*K*align(2*M, 64)", "M*align(N*align(K, 4), 64)",
     ],
 )  # fmt: skip
 def test_a_planted_law_is_found_and_spelt_as_it_was(tmp_path, formula):
@@ -129,14 +130,21 @@ def test_bad_cases_are_named_and_the_rest_is_explained(tmp_path):
     builders.corpus(tmp_path, [({"M": m}, builders.matmul(rows=m)) for m in range(1, 9)])
     listing = json.loads((tmp_path / "corpus.json").read_text())
     listing["cases"][0] |= {"status": "failed", "message": "refused"}
+    listing["cases"][3]["params"] = {}
+    listing["cases"][4] |= {"name": 4, "params": {"M": "5", "shape": [5, 77], "note": None}}
     (tmp_path / "corpus.json").write_text(json.dumps(listing))
     (tmp_path / "1.e5").unlink()
     write(tmp_path / "2.e5", builders.matmul()[:100])
-    result = run("explain", "--json", tmp_path)
+    result = run("explain", "--json", tmp_path, code=1)
     found = json.loads(result.stdout)
-    assert [case["name"] for case in found["skipped"]] == ["case0", "case1", "case2"] and "refused" in result.stderr
+    assert [case["name"] for case in found["skipped"]] == [
+        "case0",
+        "case1",
+        "case2",
+        "case3",
+    ] and "refused" in result.stderr
     assert {law["field"]: law["formula"] for law in found["laws"]}["x.size"] == "192*M"
-    assert found["synthetic"] and len(found["cases"]) == 5
+    assert found["synthetic"] and len(found["cases"]) == 4
 
 
 def test_the_shortcut_for_like_files_gives_what_a_full_reading_gives(monkeypatch):
@@ -171,3 +179,39 @@ def test_a_bad_corpus_json_is_refused_with_its_place(tmp_path, text, error):
     path = write(tmp_path / "corpus.json", text)
     stderr = run("explain", tmp_path, code=2).stderr
     assert str(path) in stderr and error in stderr
+
+
+GRID = [dict(zip("MKN", point, strict=True)) for point in itertools.product((1, 3, 8), (20, 77, 256), (16, 77, 300))]
+
+
+def test_cases_that_differ_only_in_other_parameters_are_no_support(tmp_path):
+    fitter, rng = Fitter([[point[name] for point in GRID] for name in "MKN"]), random.Random(0)
+    for _ in range(30):
+        by_n = dict(zip((16, 77, 300), rng.sample(range(1, 1000), 3), strict=True))
+        assert not fitter.fit(tuple(by_n[point["N"]] for point in GRID), sums=True).supported
+    law = planted(tmp_path, GRID, [value("ceil_div(N, 16)", point) for point in GRID])
+    assert (law.formula, law.support) == ("ceil_div(N, 16)", 1)
+
+
+def test_two_widths_are_enough_for_the_usual_padding(tmp_path):
+    cases = [({"M": m, "K": k}, builders.matmul(m, k)) for m in (64, 128, 256) for k in (77, 256)]
+    found = laws(builders.corpus(tmp_path, cases))
+    assert [found[f"x.{name}"].formula for name in ("shape[1]", "strides[0]", "size")] == [
+        "K", "align(2*K, 64)", "M*align(2*K, 64)",
+    ]  # fmt: skip
+
+
+def test_a_number_that_leads_somewhere_by_chance_is_still_a_number(tmp_path):
+    """Slot 4 of the tensor leads to a vector in the sound file. Here it holds a count that passes that value."""
+    at = offset_of(builders.matmul(), "x.desc.slot_4", "offset")
+    real = struct.unpack_from("<I", builders.matmul(), at)[0]
+    other = offset_of(builders.matmul(), "y.desc.slot_4", "offset")
+    widths = [real, 1001, 1002, 2003, 3007]
+    files = [patched(patched(builders.matmul(), at, struct.pack("<I", k)), other, b"\7\1") for k in widths]
+    assert (
+        e5tools.raw_tree(files[0]).tree["section_data"][0]["bytes"][1]["value"]["desc"]["slot_4"]["guess"] == "vector"
+    )
+    assert (
+        laws(builders.corpus(tmp_path, zip([{"K": k} for k in widths], files, strict=True)))["x.slot_4"].formula == "K"
+    )
+    assert [(c.old, c.new) for c in e5tools.diff(files[0], files[1]).changes] == [(real, 1001)]

@@ -157,3 +157,9 @@ def test_check_finds_a_name_that_is_not_defined(tmp_path):
     assert messages(write(tmp_path / "model.mil", text), code=1) == [
         "line 4: relu uses q, which is not defined before it"
     ]
+
+
+def test_an_index_that_leads_nowhere_is_marked_as_damage(tmp_path):
+    at = offset_of(builders.matmul(), "sections[2].data_index")
+    regions = run_json("hex", write(tmp_path / "a.e5", patched(builders.matmul(), at, b"\xff")), code=2)["regions"]
+    assert "found 255" in next(region for region in regions if region["offset"] == at)["damage"]

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Collection
 from typing import NamedTuple
 
 from e5tools.e5.records import Decoded, table
 from e5tools.errors import FormatError
 from e5tools.flatbuffer.decode import Damage, u32_at
 from e5tools.flatbuffer.locate import Locator, damage_node
-from e5tools.flatbuffer.nodes import Node
+from e5tools.flatbuffer.nodes import Node, SlotId
 from e5tools.flatbuffer.walk import walk_record
 
 
@@ -28,9 +29,10 @@ def role_child(node: Node | None, role: str, decoded: Decoded) -> Node | None:
     return next((child for child in node.children if roles.get((of, child.name)) == role), None)
 
 
-def build_tree(decoded: Decoded) -> Tree:
+def build_tree(decoded: Decoded, numbers: Collection[SlotId] = ()) -> Tree:
+    """`numbers` are as for `Locator`."""
     data = decoded.data
-    locator = Locator(data, decoded.layout.planner.schema)
+    locator = Locator(data, decoded.layout.planner.schema, numbers)
     root = locator.buffer("", decoded.root, 0, len(data), size_prefixed=False)
     _mark_wrong_magic(decoded, root)
     names = {index: str(decoded.symbols[index].get("name", ""))[:200] for index in decoded.records}

@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from typing import Any
 
 from e5tools.errors import E5Error
 from e5tools.flatbuffer.decode import Damage, Reader, Values, i32_at, u32_at
-from e5tools.flatbuffer.nodes import Node, slot_name
+from e5tools.flatbuffer.nodes import Node, SlotId, slot_name
 from e5tools.flatbuffer.plans import Planner, Slot
 from e5tools.flatbuffer.schema import Field, Schema, Type
 from e5tools.flatbuffer.walk import explore, walk_record
 
 OPEN_WIDTH = "open_width"
 """The attribute of an integer that is declared at its narrowest. Its width is taken from the vtable."""
+
+_WIDTHS = (4, 8)
 
 
 def damage_node(name: str, error: E5Error, pointer: int | None = None) -> Node:
@@ -31,7 +34,10 @@ def read_buffer(data: bytes, schema: Schema, *, tolerant: bool = False) -> Node:
 
 
 class Locator:
-    def __init__(self, data: bytes, schema: Schema) -> None:
+    """`numbers` are unnamed slots that other files have shown to be numbers, whatever they look like here."""
+
+    def __init__(self, data: bytes, schema: Schema, numbers: Collection[SlotId] = ()) -> None:
+        self._numbers = numbers
         self._data = data
         self._schema = schema
         self._start = 0
@@ -57,11 +63,15 @@ class Locator:
         children = []
         for slot in values.plan.slots:
             value = values[slot.key] if slot.field else None
-            if slot.field is None or value is None:
+            if slot.field is None and (values.plan.table.name, slot.number) in self._numbers and slot.room in _WIDTHS:
+                start = at + slot.offset
+                number = int.from_bytes(data[start : start + slot.room], "little")
+                child = Node("scalar", slot.key, start, slot.room, number, guess=True)
+            elif slot.field is None or value is None:
                 label = slot.field.name if slot.field else slot_name(slot.number)
                 child = Node("unread", label, at + slot.offset, slot.room, guess=True)
                 self._unread = True
-            elif slot.field.type.kind == "scalar":
+            elif slot.field.type.kind == "scalar" and not isinstance(value, Damage):
                 child = self._scalar(slot, slot.field, at + slot.offset, value)
             else:
                 child = self._value(slot.field.name, self._held(values, slot.field), at + slot.offset, value)

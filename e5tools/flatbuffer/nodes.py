@@ -5,6 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 
 Scalar = bool | int | float
+SlotId = tuple[str, int]
+"""A table's name and a slot."""
 
 
 @dataclass(slots=True)

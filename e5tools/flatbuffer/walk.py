@@ -106,7 +106,7 @@ def _survey_around(probe: Probe, named: list[Node]) -> Survey:
         if node.kind not in ("table", "string", "vector") or not _inside(node, probe.frame):
             continue
         if node.offset not in survey.objects:
-            survey.objects[node.offset] = "string" if node.kind == "string" else "named"
+            survey.objects[node.offset] = "named"  # no unread slot may share it: a number would lead here by chance
             layout = probe.table(node.offset) if node.kind == "table" and node.size >= 4 else None
             if layout:
                 survey.claim_table(node.offset, layout)

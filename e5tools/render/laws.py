@@ -14,7 +14,7 @@ _SHOWN_ROWS = 40
 
 
 def explanation_lines(result: Explanation) -> Iterator[Line]:
-    names = [name for name in result.cases[0].params if len({case.params.get(name) for case in result.cases}) > 1]
+    names = [name for name in result.cases[0].params if len({str(case.params.get(name)) for case in result.cases}) > 1]
     over = f" over {', '.join(names)}" if names else ""
     yield [Span(result.path, "bold"), f": {count(len(result.cases), 'case')}{over}"]
     if result.synthetic:

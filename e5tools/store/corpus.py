@@ -24,7 +24,7 @@ _JSON_NAMES = {dict: "an object", list: "a list", str: "a string", bool: "a bool
 @dataclass(frozen=True)
 class Case:
     name: str
-    params: Mapping[str, int | float | str]
+    params: Mapping[str, Any]
     path: str
     """A file or a folder, from the folder of `corpus.json`."""
     status: str = "ok"
@@ -75,7 +75,7 @@ def parse_corpus(data: bytes, folder: Path) -> Corpus:
         raise FormatError("expected JSON with numbers and nesting of a usual size") from None
     _expect(document, dict, "the document")
     version = document.get("format_version", FORMAT_VERSION)
-    if version != FORMAT_VERSION or isinstance(version, bool):
+    if version not in (FORMAT_VERSION, str(FORMAT_VERSION)) or isinstance(version, bool):
         later = "; a later e5tools may read it" if type(version) is int and version > FORMAT_VERSION else ""
         raise FormatError(f"expected {FORMAT_VERSION}, found {str(version)[:40]!r}{later}", field="format_version")
     listed = _expect(document.get("cases"), list, "cases")
@@ -101,6 +101,8 @@ def _expect(value: Any, of: type, field: str) -> Any:
 
 def _case(entry: Any, where: str) -> Case:
     _expect(entry, dict, where)
+    if type(entry.get("name")) is int:
+        entry["name"] = str(entry["name"])
 
     def optional(key: str, default: Any) -> Any:
         return default if entry.get(key) is None else _expect(entry[key], type(default), f"{where}.{key}")
@@ -116,10 +118,12 @@ def _case(entry: Any, where: str) -> Case:
     return Case(name, FrozenMap(params), path, status, message, FrozenMap(measured), FrozenMap(extra))
 
 
-def _parameter(value: Any, field: str) -> int | float | str:
+def _parameter(value: Any, field: str) -> Any:
     """A whole number is an integer however it was typed: `64`, `64.0` or `"64"`."""
     if isinstance(value, str):
         return int(value) if value.strip().isascii() and value.strip().isdigit() and len(value) < 20 else value
+    if value is None or isinstance(value, list | dict):  # no formula can use it, but it is the user's to keep
+        return value
     number = _number(int(value) if isinstance(value, bool) else value, field)
     return int(number) if number == int(number) else number
 

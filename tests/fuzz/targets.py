@@ -24,7 +24,7 @@ from e5tools.mil.parser import parse_mil
 from e5tools.mil.weights import parse_weights
 from e5tools.regions import tile
 from e5tools.render.document import to_json
-from e5tools.render.hexdump import hex_lines
+from e5tools.render.hexdump import hex_document, hex_lines
 from e5tools.render.inspect_json import inspection_document
 from e5tools.render.inspect_text import inspection_lines
 from e5tools.render.terminal import paint
@@ -51,6 +51,7 @@ def dump(data):
     with contextlib.suppress(E5Error):
         found = byte_map(data)
         assert_tiles(found.regions, len(data))
+        to_json(hex_document(found, None))
         assert all(paint(line).isprintable() for line in hex_lines(found, None, full=False, private=False))
 
 

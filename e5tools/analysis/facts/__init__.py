@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from typing import TYPE_CHECKING, TypeAlias
 
 from e5tools.analysis.facts.e5 import e5_facts
@@ -10,6 +11,7 @@ from e5tools.e5.program import build_program
 from e5tools.e5.records import decode
 from e5tools.e5.schema import layout_of
 from e5tools.errors import E5Error
+from e5tools.flatbuffer.nodes import SlotId
 from e5tools.flatbuffer.schema import Schema
 from e5tools.store.kinds import kind_to_try
 from e5tools.store.loading import Opened, load
@@ -22,11 +24,12 @@ if TYPE_CHECKING:
 AnyProgram: TypeAlias = "Program | HwxProgram | MilProgram"
 
 
-def read_facts(file: Opened, schema: Schema | None) -> tuple[AnyProgram, Facts]:
+def read_facts(file: Opened, schema: Schema | None, numbers: Collection[SlotId] = ()) -> tuple[AnyProgram, Facts]:
+    """`numbers` are unnamed slots of an E5 that are to be read as numbers."""
     if kind_to_try(file.data, file.path) == "e5":
         decoded = decode(file.data, layout_of(schema))
         e5 = build_program(decoded, file.path)
-        return e5, e5_facts(decoded, e5)
+        return e5, e5_facts(decoded, e5, numbers)
     program = load(file.path or file.data[:])
     if program.kind == "hwx":
         from e5tools.analysis.facts.hwx import hwx_facts

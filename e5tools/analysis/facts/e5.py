@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 from e5tools.analysis.facts.model import (
     ADDITIONS,
     COUNT,
     LAYOUT,
     MOVES,
+    PATHS,
     PROVENANCE,
     STRUCTURE,
     UNKNOWN,
@@ -23,12 +24,14 @@ from e5tools.analysis.facts.model import (
 from e5tools.e5.model import Function, Operand, Operation, Program
 from e5tools.e5.records import Decoded, table
 from e5tools.e5.tree import build_tree, role_child
+from e5tools.errors import LimitError
 from e5tools.flatbuffer import views
-from e5tools.flatbuffer.nodes import Node
+from e5tools.flatbuffer.nodes import Node, SlotId
 from e5tools.regions import tile
 from e5tools.text import shape_text
 
 _TOP = {"file", "header", "program", "build_info", "sections", "symbols"}
+_SPARE_FIELDS = 50_000
 _OPERAND_LISTS = ("inputs", "outputs", "inouts")
 # Taken care of elsewhere, as the key of a thing or as a thing.
 _SKIPPED = {
@@ -48,8 +51,8 @@ _BOOKKEEPING = {
 }
 
 
-def e5_facts(decoded: Decoded, program: Program) -> Facts:
-    return _Builder(decoded, program).facts
+def e5_facts(decoded: Decoded, program: Program, numbers: Collection[SlotId] = ()) -> Facts:
+    return _Builder(decoded, program, numbers).facts
 
 
 def _fact(node: Node, category: str, follows: str | None = None) -> Fact:
@@ -59,9 +62,10 @@ def _fact(node: Node, category: str, follows: str | None = None) -> Fact:
 
 
 class _Builder:
-    def __init__(self, decoded: Decoded, program: Program) -> None:
+    def __init__(self, decoded: Decoded, program: Program, numbers: Collection[SlotId]) -> None:
+        self._left = _SPARE_FIELDS + len(decoded.data)
         self._decoded, self._program, self._layout = decoded, program, decoded.layout
-        self._tree = build_tree(decoded)
+        self._tree = build_tree(decoded, numbers)
         root = self._tree.root.children[0]
         self._symbols = self._elements(self._child(root, "symtab"), "symbols")
         self._names = [symbol.get("name", "") for symbol in decoded.symbols]
@@ -112,6 +116,11 @@ class _Builder:
         """The fields at and below a table, with a default for each absent scalar that the schema names."""
         if node is None:
             return
+        self._left -= 1 + len(node.children) + len(prefix) // 64
+        if self._left < 0:
+            raise LimitError(
+                "the file shares its records so often that it has more fields than bytes", offset=node.offset
+            )
         of = node.type_name or ""
         role = self._layout.table_roles.get(of, "")
         category = UNKNOWN if node.guess else _CATEGORIES.get(role, category)
@@ -128,6 +137,8 @@ class _Builder:
             path = prefix + (child.name if child.name.startswith("[") else f".{child.name}" if child.name else "")
             if key in _SKIPPED:
                 continue
+            if child.guess and of and child.slot is not None:
+                self.facts.guesses[(of, child.slot), child.pointer is not None] += 1
             if child.children or child.kind == "table":
                 yield from self._flatten(child, prefix if key in _TRANSPARENT else path, category)
                 if not child.children and child.guess:
@@ -149,6 +160,9 @@ class _Builder:
         path = self._path_of("Symbol", "section", prefix)
         section, sections = facts[path].value, self._program.sections
         facts[path] = facts[path]._replace(value=sections[section].name if 0 <= section < len(sections) else section)
+        if self._decoded.symbols[index].get("type", 0) != self._layout.operand:
+            path = self._path_of("Symbol", "descriptor_offset", prefix)
+            facts[path] = facts[path]._replace(category=UNKNOWN, follows=ADDITIONS)
         return facts
 
     def _add_outer(self, root: Node) -> None:
@@ -239,6 +253,12 @@ class _Builder:
 
     def _add_sections(self, root: Node) -> None:
         stored = self._elements(root, "section_data")
+        # The size of a section follows from its records, and a path makes only the build info's grow.
+        follows = {self._layout.descriptors: MOVES}
+        for symbol, found in self._decoded.records.items():
+            if found.role != "operand":
+                home = self._program.sections[self._decoded.symbols[symbol].get("section", 0)].name
+                follows[home] = PATHS if found.role == "build_info" else follows.get(home, MOVES)
         owners: dict[str | None, str] = {}
         for operand in self._program.operands:
             if function := self._function_of.get(operand.id):
@@ -252,7 +272,7 @@ class _Builder:
             if not section.stored:
                 facts[size] = facts[size]._replace(category=LAYOUT, follows=ADDITIONS)
             elif section.size == end - start:
-                facts[size] = facts[size]._replace(follows=MOVES)
+                facts[size] = facts[size]._replace(follows=follows.get(section.name))
             if index in self._decoded.extents:
                 entry = stored[self._decoded.sections[index].get("data_index", 0)]
                 facts |= dict(self._flatten(entry, ".data"))

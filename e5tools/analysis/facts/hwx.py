@@ -9,6 +9,7 @@ from e5tools.analysis.facts.model import (
     ADDITIONS,
     LAYOUT,
     MOVES,
+    PATHS,
     PROVENANCE,
     STRUCTURE,
     UNKNOWN,
@@ -30,10 +31,10 @@ _THING = re.compile(r"(\w+(?:\[.*?\](?=$|[.#]))?(?:#[0-9]+)?)(.*)", re.DOTALL)
 _RULES = [
     (re.compile(pattern, re.DOTALL), category, follows)
     for pattern, category, follows in (
-        (r"^banner.*\.cmdsize$", PROVENANCE, MOVES),
+        (r"^banner.*\.cmdsize$", PROVENANCE, PATHS),
         (r"^(banner|note)|^header\.cpusubtype|^sections\[__debug_info", PROVENANCE, None),
         (r"^kernels\[\d+\]\.(data|name)$|^constants", WEIGHTS, None),
-        (r"\.(cmdsize|sizeofcmds|ncmds|strx|fileoff|reloff|offset|(name|procedure)_offset)$|^symtab", STRUCTURE, MOVES),
+        (r"\.(cmdsize|sizeofcmds|ncmds|strx|fileoff|reloff|offset|(name|procedure)_offset)$|^symtab", STRUCTURE, PATHS),
         (r"\.(vmaddr|addr|address|value|first_task|next_offset)$|^program.*\.slots\[|^relocations", STRUCTURE, MOVES),
         (r"^stabs\[.*\.(name|desc)$|\.(nreloc|vmsize|filesize)$", LAYOUT, MOVES),
         (r"^program.*\.task_count$|^tasks.*\.(number|next_words)$", STRUCTURE, ADDITIONS),

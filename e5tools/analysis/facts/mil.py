@@ -26,6 +26,7 @@ from e5tools.mil.listing import argument_text, literal_text
 from e5tools.mil.model import Argument, Blob, Function, MilProgram, Operation, Type, Value, Variable
 
 _TOP = {"file", "program", "build_info"}
+_NEARBY = 4096
 _LINE = re.compile(r"[^\r\n]*+(?:\r\n?|\n|\Z)")
 
 
@@ -43,12 +44,17 @@ class _Offsets:
         self._lines = _LINE.findall(text)
         sizes = [len(line.encode(self._codec)) for line in self._lines]
         self._starts = list(accumulate(sizes, initial=len(data) - sum(sizes)))
-        self._plain = text.isascii()
+        self._last = 0, 1, 0
 
     def of(self, item: Variable | Operation | Function) -> int:
-        if self._plain:
-            return self._starts[item.line - 1] + (item.column - 1) * len(" ".encode(self._codec))
-        return self._starts[item.line - 1] + len(self._lines[item.line - 1][: item.column - 1].encode(self._codec))
+        """Counts on from the last answer, since one line may hold a whole program."""
+        line, column, at = self._last
+        if line != item.line:
+            column, at = 1, self._starts[item.line - 1]
+        low, high = sorted((column, item.column))
+        step = len(self._lines[item.line - 1][low - 1 : high - 1].encode(self._codec))
+        self._last = item.line, item.column, at + (step if column <= item.column else -step)
+        return self._last[2]
 
 
 class _Builder:
@@ -61,8 +67,9 @@ class _Builder:
         others = {key: value for key, value in program.attributes.items() if key != "buildInfo"}
         facts = {".version": Fact(program.version, STRUCTURE, 0), **dict(_arguments(others, 0))}
         self.facts.add("program", Thing("program", 0, facts=facts))
+        at = 0
         for key, value in program.build_info.items():
-            at = max(program.data.find(f'"{key}"'.encode("utf-8", "replace")), 0)
+            at = max(program.data.find(f'"{key}"'.encode("utf-8", "replace"), at, at + _NEARBY), at)
             self.facts.add(
                 f"build_info[{key}]", Thing(value, at, PROVENANCE, {"": Fact(value, PROVENANCE, at, len(value))})
             )

@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from e5tools.flatbuffer.nodes import SlotId
 from e5tools.regions import Region
 
 LAYOUT, STRUCTURE, WEIGHTS, PROVENANCE, UNKNOWN, BYTES = CATEGORIES = (
     "layout", "structure", "weights", "provenance", "unknown", "bytes",
 )  # fmt: skip
 
-MOVES, ADDITIONS, COUNT = "moves", "additions", "count"
+PATHS, MOVES, ADDITIONS, COUNT = "paths", "moves", "additions", "count"
 
 
 class Members(tuple[str, ...]):
@@ -28,8 +30,8 @@ class Fact(NamedTuple):
     """None where the file does not store it, as with a default. For a vector, of its first element."""
     size: int = 0
     follows: str | None = None
-    """For bookkeeping, what explains a change in it: `MOVES` (anything that grew, shrank or was added) or
-    `ADDITIONS`. A `COUNT` is not stored at all, and is only for `explain`."""
+    """For bookkeeping, what explains a change in it: `ADDITIONS`; `MOVES`, which is also whatever grew or shrank
+    apart from provenance; or `PATHS`, which is that too. A `COUNT` is not stored, and is only for `explain`."""
 
 
 @dataclass
@@ -55,6 +57,8 @@ class Facts:
     things: dict[str, Thing] = field(default_factory=dict)
     regions: Callable[[], list[Region]] | None = None
     """For a binary file: the regions that tile it."""
+    guesses: Counter[tuple[SlotId, bool]] = field(default_factory=Counter)
+    """How often each unnamed slot was taken for an offset (True), and for a number."""
     _uses: dict[str, int] = field(default_factory=dict)
 
     def add(self, path: str, thing: Thing) -> str:
@@ -67,9 +71,14 @@ class Facts:
         return used
 
 
+def disputed(guesses: Counter[tuple[SlotId, bool]]) -> frozenset[SlotId]:
+    """The slots that were taken for both, and no more often for an offset. A number can lead somewhere by chance."""
+    return frozenset(slot for (slot, is_offset), n in guesses.items() if is_offset and guesses[slot, False] >= n)
+
+
 def file_thing(size: int, **counts: int) -> Thing:
     facts = {f".{name}": Fact(number, STRUCTURE, follows=COUNT) for name, number in counts.items()}
-    return Thing("", None, facts={".size": Fact(size, BYTES, follows=MOVES), **facts})
+    return Thing("", None, facts={".size": Fact(size, BYTES, follows=PATHS), **facts})
 
 
 def value_path(function: str | None, name: str, reserved: set[str]) -> str:

@@ -13,6 +13,7 @@ import re
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 
+from e5tools.analysis.facts.model import disputed
 from e5tools.analysis.laws import cases
 from e5tools.analysis.laws.fit import Fitter
 from e5tools.analysis.laws.rivals import tell_apart, trial_points
@@ -21,6 +22,7 @@ from e5tools.analysis.laws.thresholds import find_steps
 from e5tools.errors import E5Error
 from e5tools.files import StrPath
 from e5tools.frozen import FrozenMap
+from e5tools.store.corpus import Corpus
 from e5tools.store.loading import SchemaSource, as_schema
 
 __all__ = ["Explanation", "Law", "Threshold", "explain"]
@@ -93,14 +95,10 @@ def explain(
     """`corpus` is a `corpus.json` or a folder. `progress` is called with the cases read and their number."""
     chosen = as_schema(schema)
     listed, sampler = cases.open_corpus(corpus), Sampler(chosen)
-    reads, skipped = [], []
-    for done, case in enumerate(listed.cases, 1):
-        try:
-            reads.append(cases.read_case(listed, case, sampler))
-        except E5Error as error:
-            skipped.append(SkippedCase(case.name, str(error)))
-        if progress:
-            progress(done, len(listed.cases))
+    reads, skipped = _read(listed, sampler, progress)
+    if numbers := disputed(sampler.guesses):
+        sampler = Sampler(chosen, numbers)
+        reads, skipped = _read(listed, sampler, progress)
     if not reads:
         first = f"; {skipped[0].name}: {skipped[0].reason}" if skipped else ""
         raise E5Error(f"none of its {len(listed.cases)} cases can be read{first}", path=os.fspath(corpus))
@@ -120,6 +118,22 @@ def explain(
     return Explanation(os.fspath(corpus), synthetic, explained, tuple(skipped), laws, tuple(thresholds), tuple(notes))
 
 
+def _read(
+    corpus: Corpus, sampler: Sampler, progress: Callable[[int, int | None], None] | None
+) -> tuple[list[cases.Read], list[SkippedCase]]:
+    reads, skipped = [], []
+    for done, case in enumerate(corpus.cases, 1):
+        try:
+            reads.append(cases.read_case(corpus, case, sampler))
+        except E5Error as error:
+            skipped.append(SkippedCase(case.name, str(error)))
+        if progress:
+            progress(done, len(corpus.cases))
+    pairs = list(zip(reads, cases.lacking_parameters(reads), strict=True))
+    skipped += [SkippedCase(read.case.name, f"it has no integer {', '.join(names)}") for read, names in pairs if names]
+    return [read for read, names in pairs if not names], skipped
+
+
 def _columns(samples: Sequence[Sample], sampler: Sampler) -> dict[str, tuple[Value, ...]]:
     fields: dict[str, object] = {}
     for sample in samples:
@@ -127,9 +141,10 @@ def _columns(samples: Sequence[Sample], sampler: Sampler) -> dict[str, tuple[Val
     columns = {}
     for field in fields:
         values: list[Value] = [sample.numbers.get(field) for sample in samples]
-        if None in values and _ZERO_IF_ABSENT.search(field):
+        if None in values and _ZERO_IF_ABSENT.search(field) and field.count(".slot_") <= 1:
             owner = sampler.owners.get(field)
-            values = [0 if v is None and owner in s.things else v for v, s in zip(values, samples, strict=True)]
+            absent = [owner in sample.things and field not in sample.things for sample in samples]
+            values = [0 if value is None and zero else value for value, zero in zip(values, absent, strict=True)]
         if len(set(values) - {None}) > 1:
             columns[field] = tuple(values)
     return columns
@@ -154,8 +169,11 @@ class _Solver:
         for field, values in columns.items():
             law = found[values]
             laws.append(Law(**{**vars(law), "field": field, "category": categories.get(field, "measurement")}))
-            if law.formula is None and all(isinstance(value, int) for value in values):
-                thresholds += self._steps(field, values, exact=field.endswith("_count"))
+            is_count = field.endswith("_count")
+            # A count that steps is a change of structure, even where a rounding happens to describe it.
+            is_step = law.formula is None or (is_count and "(" in law.formula)
+            if is_step and all(isinstance(value, int) for value in values):
+                thresholds += self._steps(field, values, exact=is_count)
         return tuple(laws), thresholds
 
     def structure(self, samples: Sequence[Sample]) -> list[Threshold]:

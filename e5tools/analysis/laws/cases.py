@@ -5,6 +5,7 @@ from __future__ import annotations
 import keyword
 import os
 import re
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -64,6 +65,13 @@ def read_case(corpus: Corpus, case: Case, sampler: Sampler) -> Read:
     return Read(case, sample, file)
 
 
+def lacking_parameters(reads: Sequence[Read]) -> list[list[str]]:
+    """For each case, the integer parameters that it lacks and most cases have."""
+    own = [{name for name, value in read.case.params.items() if type(value) is int} for read in reads]
+    usual = [name for name, uses in Counter(name for names in own for name in names).items() if 2 * uses > len(reads)]
+    return [sorted(name for name in usual if name not in names) for names in own]
+
+
 def parameters(corpus: Corpus, reads: Sequence[Read], schema: Schema | None, notes: list[str]) -> list[Params]:
     """For each case, the integer parameters that every case has, under names that a formula can use."""
     if any(read.case.params for read in reads):
@@ -75,7 +83,7 @@ def parameters(corpus: Corpus, reads: Sequence[Read], schema: Schema | None, not
         values = [params.get(name) for params in given]
         column = [value for value in values if type(value) is int]
         if len(column) < len(values):
-            if len(set(values)) > 1:
+            if any(value != values[0] for value in values):
                 notes.append(f"the parameter {name} is not an integer in every case, so no formula uses it")
             continue
         usable = _identifier(name, kept)

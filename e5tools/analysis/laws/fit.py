@@ -9,8 +9,17 @@ from collections.abc import Iterator, Sequence
 from itertools import combinations, islice, pairwise
 from typing import NamedTuple
 
-from e5tools.analysis.laws.evidence import Evidence
-from e5tools.analysis.laws.formula import Columns, Formula, Rounded, Term, roundings, term_cost, term_values
+from e5tools.analysis.laws.evidence import supports
+from e5tools.analysis.laws.formula import (
+    Columns,
+    Formula,
+    Rounded,
+    Term,
+    parameters_of,
+    roundings,
+    term_cost,
+    term_values,
+)
 from e5tools.analysis.laws.terms import MAX_POWER, candidate_terms
 
 # Candidates are tried on this many cases first, and only those that pass on all of them.
@@ -19,7 +28,7 @@ _CONSTANT_COST = 3
 # How much more complicated than the simplest law another may be, and still count as its rival.
 _RIVAL_COST = 3
 _MAX_RIVALS = 40
-_SCALES = (1, 3, 5, 7, 9)
+_SCALES = (1, 3, 5, 7, 9, 11, 13, 15)
 _MAX_SUMMANDS = 60
 
 
@@ -51,11 +60,11 @@ class Fitter:
         self._found: dict[Term, None] = {}
 
     def fit(self, values: tuple[int, ...], *, sums: bool = False) -> Fit:
-        """`values` must vary. With `sums`, two terms are tried where one fails, other fields' terms among them."""
+        """`values` must vary. With `sums`, a field with no law of one term is tried as two, and as a multiple."""
         if values not in self._fits:
             self._fits[values] = self._judge(values, self._single(values))
         if sums and not self._fits[values].supported:
-            attempt = self._judge(values, list(islice(self._sums(values), _MAX_RIVALS)))
+            attempt = self._judge(values, [*islice(self._sums(values), _MAX_RIVALS), *self._multiples(values)])
             self._fits[values] = attempt if attempt.supported else self._fits[values]
         return self._fits[values]
 
@@ -64,14 +73,19 @@ class Fitter:
             return Fit((), False, 0)
         formulas.sort(key=lambda formula: (cost(formula), _oddness(formula)))
         best = formulas[0]
-        tried = max(bisect.bisect_right(self._costs, max(term_cost(term) for _, term in best.parts)), 1)
-        if not all(term in self._terms for _, term in best.parts):
+        used = parameters_of(tuple(factor for _, term in best.parts for factor in term))
+        settings = zip(*(self._columns[index] for index in sorted(used)), strict=True)
+        own = list(dict(zip(settings, values, strict=True)).values())
+        simpler = self._terms[: bisect.bisect_right(self._costs, max(term_cost(term) for _, term in best.parts))]
+        # Repeated settings show which parameters matter, so terms over the others were never in the running.
+        tried = max(sum(len(own) == len(values) or parameters_of(term) <= used for term in simpler), 1)
+        if not all(term in simpler for _, term in best.parts):
             tried *= MAX_POWER // 2
-        supported = Evidence(values).supports(best, tried ** len(best.parts))
+        supported = supports(own, best, tried ** len(best.parts))
         if supported:
             self._found.update(dict.fromkeys(term for _, term in best.parts))
         rivals = tuple(formula for formula in formulas if cost(formula) <= cost(best) + _RIVAL_COST)
-        return Fit(rivals, supported, max(len(values) - best.constants, 0))
+        return Fit(rivals, supported, max(len(own) - best.constants, 0))
 
     def _probe(self, index: int) -> Sequence[int]:
         while len(self._on_probes) <= index:
@@ -116,6 +130,16 @@ class Fitter:
         self._probe_columns = [[column[case] for case in self._probes] for column in self._columns]
         self._on_probes.clear()
         self._factors.clear()
+
+    def _multiples(self, values: tuple[int, ...]) -> list[Formula]:
+        """Divide by the first parameter that divides every value, and fit what is left."""
+        for index, column in enumerate(self._columns):
+            if all(column) and max(column) > 1 and not any(map(int.__mod__, values, column)):
+                rest = tuple(map(int.__floordiv__, values, column))
+                inner = (self._single(rest) or self._multiples(rest)) if len(set(rest)) > 1 else []
+                # The factor explains much by itself, so what is left must be more than chance on its own.
+                return [formula.times(index) for formula in inner] if self._judge(rest, inner).supported else []
+        return []
 
     def _sums(self, values: tuple[int, ...]) -> Iterator[Formula]:
         plain = (term for term in self._terms if term_cost(term) <= 8 and not any(roundings(term)))

@@ -40,6 +40,10 @@ class Formula(NamedTuple):
             ]
         return total
 
+    def times(self, parameter: int) -> Formula:
+        parts = (*self.parts, (self.constant, ())) if self.constant else self.parts
+        return Formula(tuple((coefficient, (parameter, *term)) for coefficient, term in parts))
+
     def text(self, names: Sequence[str]) -> str:
         """A Python expression over the parameters, `align` and `ceil_div`."""
         pieces = [(coefficient < 0, _product(abs(coefficient), term, names)) for coefficient, term in self.parts]
@@ -59,6 +63,10 @@ def roundings(term: Term) -> Iterator[Rounded]:
         if isinstance(factor, Rounded):
             yield factor
             yield from roundings(factor.term)
+
+
+def parameters_of(term: Term) -> frozenset[int]:
+    return frozenset().union(*({item} if isinstance(item, int) else parameters_of(item.term) for item in term))
 
 
 def term_cost(term: Term) -> int:

@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
+import re
 import struct
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 from e5tools.analysis.facts import read_facts
 from e5tools.analysis.facts.model import COUNT, LAYOUT, PROVENANCE, UNKNOWN, Facts
+from e5tools.flatbuffer.nodes import SlotId
 from e5tools.flatbuffer.schema import Schema
 from e5tools.store.loading import Opened
 
 _CODES = {1: "B", 2: "H", 4: "I", 8: "Q"}
+_OUTER_SLOT = re.compile(r".*?\.slot_[0-9]+")
 _MAX_VECTOR = 64
 _TEMPLATES_PER_SIZE = 4
 _MAX_TEMPLATES = 256
@@ -20,6 +24,7 @@ _MAX_TEMPLATES = 256
 class Sample(NamedTuple):
     numbers: dict[str, int | float]
     things: frozenset[str]
+    """The paths of its things, and of the unnamed slots that are present."""
     structure: dict[str, str]
     """What the program is made of, where that is no number."""
     synthetic: bool
@@ -41,13 +46,16 @@ class _Template(NamedTuple):
     holes: struct.Struct
     fields: list[tuple[str, int]]
     sample: Sample
+    guesses: Counter[tuple[SlotId, bool]]
 
 
 class Sampler:
     """Most cases of a corpus differ only in their numbers. A file that equals one already read in every other
     byte is as sound as that one, and is read with one `unpack` and not walked again."""
 
-    def __init__(self, schema: Schema | None) -> None:
+    def __init__(self, schema: Schema | None, numbers: Collection[SlotId] = ()) -> None:
+        self._forced = numbers
+        self.guesses: Counter[tuple[SlotId, bool]] = Counter()
         self._schema = schema
         self._templates: dict[int, list[_Template]] = {}
         self.categories: dict[str, str] = {}
@@ -58,10 +66,12 @@ class Sampler:
         data = file.data
         for template in self._templates.get(len(data), ()):
             if template.fixed.unpack(data) == template.content:
+                self.guesses.update(template.guesses)
                 values = template.holes.unpack(data)
                 numbers = template.sample.numbers | {field: values[hole] for field, hole in template.fields}
                 return template.sample._replace(numbers=numbers)
-        program, facts = read_facts(file, self._schema)
+        program, facts = read_facts(file, self._schema, self._forced)
+        self.guesses.update(facts.guesses)
         found = list(self._numbers(facts))
         structure = {
             path + key: fact.value
@@ -70,7 +80,14 @@ class Sampler:
             if isinstance(fact.value, str) and (fact.follows == COUNT or key == ".dtype")
         }
         synthetic = program.kind == "e5" and program.synthetic
-        sample = Sample({item.field: item.value for item in found}, frozenset(facts.things), structure, synthetic)
+        others = (
+            path + slot[0]
+            for path, thing in facts.things.items()
+            for key, fact in thing.facts.items()
+            if fact.category == UNKNOWN and (slot := _OUTER_SLOT.match(key))
+        )
+        things = frozenset((*facts.things, *others))
+        sample = Sample({item.field: item.value for item in found}, things, structure, synthetic)
         if program.kind == "e5" and len(self._templates) < _MAX_TEMPLATES:
             like = self._templates.setdefault(len(data), [])
             like[:] = [_template(data[:], facts, found, sample), *like[: _TEMPLATES_PER_SIZE - 1]]
@@ -113,4 +130,4 @@ def _template(data: bytes, facts: Facts, numbers: list[_Number], sample: Sample)
     rest = len(data) - at
     skeleton = struct.Struct(f"{fixed}{rest}s")
     fields = [(item.field, index[item.offset, item.width]) for item in numbers if (item.offset, item.width) in index]
-    return _Template(skeleton, skeleton.unpack(data), struct.Struct(f"{free}{rest}x"), fields, sample)
+    return _Template(skeleton, skeleton.unpack(data), struct.Struct(f"{free}{rest}x"), fields, sample, facts.guesses)
