@@ -159,3 +159,27 @@ def test_companions_are_compared(tmp_path):
 def test_two_kinds_cannot_be_compared(tmp_path):
     old, new = write(tmp_path / "a", builders.matmul()), write(tmp_path / "b", builders.hwx())
     assert "one kind" in run("diff", old, new, code=2).stderr
+
+
+@pytest.mark.parametrize(
+    ("field", "category"),
+    [("symtab.symbols[3].offset", "structure"), ("symtab.symbols[6].descriptor_offset", "unknown")],
+)
+def test_a_longer_path_explains_nothing_outside_the_build_info(field, category):
+    other = builders.matmul(source="/another/and/longer/path")
+    found = changes(builders.matmul(), patched(other, offset_of(other, field), b"\x18"), ignore=["provenance"])
+    assert [change.category for change in found.values()] == [category]
+
+
+def test_a_source_that_cannot_be_read_does_not_stop_the_comparison(tmp_path):
+    old, new = matmul_case(tmp_path / "a", 77), matmul_case(tmp_path / "b", 78)
+    write(new / "model.mil", "version https://git-lfs.github.com/spec/v1\n")
+    result = e5tools.diff(old, new)
+    assert {"x.shape[1]", "model.mil"} <= {change.field for change in result.changes}
+    assert any("Git LFS" in warning for warning in result.warnings)
+
+
+def test_the_fields_of_a_file_are_limited(monkeypatch):
+    monkeypatch.setattr("e5tools.analysis.facts.e5._SPARE_FIELDS", 50 - len(builders.matmul()))
+    with pytest.raises(e5tools.LimitError, match="more fields than bytes"):
+        e5tools.diff(builders.matmul(), builders.matmul())

@@ -9,7 +9,7 @@ folders.py   pairs the files of two folders
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import replace
 
 from e5tools.analysis.diff.causes import with_causes
@@ -18,9 +18,10 @@ from e5tools.analysis.diff.folders import MAIN, files_by_role, opaque_change
 from e5tools.analysis.diff.model import Change, Diff
 from e5tools.analysis.diff.residue import residue
 from e5tools.analysis.facts import AnyProgram, read_facts
-from e5tools.analysis.facts.model import CATEGORIES, Facts
+from e5tools.analysis.facts.model import CATEGORIES, Facts, disputed
 from e5tools.errors import E5Error
 from e5tools.files import StrPath, is_folder, read_or_map
+from e5tools.flatbuffer.nodes import SlotId
 from e5tools.flatbuffer.schema import Schema
 from e5tools.memory import without_collection
 from e5tools.store.kinds import kind_of
@@ -65,9 +66,9 @@ class _Run:
         self.warnings: list[str] = []
         self.synthetic = False
 
-    def _read(self, source: Source) -> tuple[AnyProgram, Facts]:
+    def _read(self, source: Source, numbers: Collection[SlotId] = ()) -> tuple[AnyProgram, Facts]:
         with opened(source) as file:
-            program, facts = read_facts(file, self._schema)
+            program, facts = read_facts(file, self._schema, numbers)
         self.synthetic |= program.kind == "e5" and program.synthetic
         self.warnings += program.warnings
         return program, facts
@@ -79,6 +80,8 @@ class _Run:
             raise E5Error(
                 f"expected two files of one kind, found {kinds}; `correlate` compares a program with its source"
             )
+        if numbers := disputed(our_facts.guesses + their_facts.guesses):
+            our_facts, their_facts = self._read(old, numbers)[1], self._read(new, numbers)[1]
         compared = compare(our_facts, their_facts)
         changes = with_causes(compared.changes, zip((ours, theirs), given, strict=True), self.warnings)
         changes += residue(ours.data, theirs.data, (our_facts, their_facts), compared)
@@ -95,6 +98,12 @@ class _Run:
         for role in sorted(ours | theirs, key=lambda role: role == "net.plist"):
             first, second = ours.get(role), theirs.get(role)
             if first and second and first.kind and second.kind:
-                self.programs(first.path, second.path, (old, new), role)
+                try:
+                    self.programs(first.path, second.path, (old, new), role)
+                except E5Error as error:
+                    if role == MAIN or MAIN not in ours:
+                        raise
+                    self.warnings.append(f"{role} is compared as bytes: {error}")
+                    self.opaque(role, first.path, second.path)
             elif role != "net.plist" or not self.changes:
                 self.opaque(role, first.path if first else None, second.path if second else None)

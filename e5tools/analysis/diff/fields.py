@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from e5tools.analysis.diff.model import Change
-from e5tools.analysis.facts.model import ADDITIONS, COUNT, LAYOUT, PROVENANCE, Fact, Facts, Members, Thing
+from e5tools.analysis.facts.model import ADDITIONS, COUNT, LAYOUT, MOVES, PROVENANCE, Fact, Facts, Members, Thing
 
 _SPLIT_UP_TO = 64
 _SHOWN_ORDER = 12
@@ -133,10 +133,13 @@ def _sort_out(found: list[_Found]) -> tuple[list[Change], list[Change]]:
     """Bookkeeping is a consequence where another change explains it, and a change of its own where none does."""
     causes = [item for item in found if item.follows is None and item.moves]
     by_provenance = bool(causes) and all(item.change.category == PROVENANCE for item in causes)
-    adds = any(item.adds and item.change.category != PROVENANCE for item in causes)
+    explained = {
+        ADDITIONS: any(item.adds and item.change.category != PROVENANCE for item in causes),
+        MOVES: bool(causes) and not by_provenance,
+    }
     changes, consequences = [], []
     for change, follows, _, _ in found:
-        if follows is None or not (adds if follows == ADDITIONS else causes):
+        if follows is None or not explained.get(follows, bool(causes)):
             changes.append(change)
         elif by_provenance:
             changes.append(replace(change, category=PROVENANCE))
