@@ -3,6 +3,7 @@ import plistlib
 import pytest
 
 import e5tools
+from e5tools.e5.writer import TensorSpec
 from tests import builders
 from tests.builders import fp16, tensor
 from tests.support import SAMPLES, run, run_json, shared, shared_names, write
@@ -126,3 +127,20 @@ def test_an_hwx_against_a_binary_plist_and_against_mil(tmp_path, width, code):
     run("correlate", tmp_path, code=code)
     text = write(tmp_path / "a.mil", builders.program(builders.mil({"in": fp16(3, width)}, {"out": fp16(3, 77)})))
     run("correlate", "--source", text, program, code=code)
+
+
+@pytest.mark.parametrize(("second", "ok"), [(8, True), (1, False)])
+def test_enumerated_shapes_go_together(tmp_path, second, ok):
+    sets = '{{"a", {{"x", [1]}, {"z", [1]}}}, {"b", {{"x", [8]}, {"z", [8]}}}}'
+    attributes = f'[FlexibleShapeInformation = tuple<string>((("EnumeratedShapes", {sets})))]'
+    function = builders.function([tensor("x", 8), tensor("z", second)], [tensor("y", 2)])
+    text = builders.mil({"x": fp16("?"), "z": fp16("?")}, {"y": fp16(2)}, attributes=attributes)
+    assert ports(tmp_path, [function], text)["main", "z"].ok == ok
+
+
+def test_what_is_unknown_of_states_and_of_bool_is_no_mismatch(tmp_path):
+    flag = TensorSpec("flag", "uint8", (1,), (1,), 1)
+    function = builders.function([tensor("s", 32), flag], [tensor("s", 32), tensor("y", 32)])
+    text = builders.mil({"s": f"state<{fp16(32)}>", "flag": "tensor<bool, [1]>"}, {"y": fp16(32)})
+    result = e5tools.correlate(builders.case(tmp_path, builders.e5(function), builders.program(text)))
+    assert [port.status for port in result.ports] == ["match"] * 4

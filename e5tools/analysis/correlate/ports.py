@@ -67,7 +67,11 @@ def match_ports(function: str, compiled: Sequence[CompiledPort], stated: Sequenc
         for index, port in enumerate(compiled):
             if index not in partners and key(port) in free:
                 partners[index] = free.pop(key(port))
+    # A state may be listed among the inputs and again among the outputs.
+    states = {port.name: index for index, port in enumerate(stated) if port.direction == "inout"}
+    partners = {index: states[port.name] for index, port in enumerate(compiled) if port.name in states} | partners
     results = {index: _compare(function, compiled[index], stated[other]) for index, other in partners.items()}
+    _require_one_set(results, {index: stated[other] for index, other in partners.items()})
 
     taken = set(partners.values())
     for direction in dict.fromkeys(port.direction for port in compiled):
@@ -85,6 +89,19 @@ def match_ports(function: str, compiled: Sequence[CompiledPort], stated: Sequenc
         if index not in taken:
             name = source.name
             yield PortMatch(function, name, source.direction, "missing", None, name, source.dtype, source.shape)
+
+
+def _require_one_set(results: dict[int, PortMatch], sources: dict[int, StatedPort]) -> None:
+    """Enumerated shapes go together: that each input is in some set is not enough."""
+    shared: set[int] | None = None
+    for index, result in sorted(results.items()):
+        own = {number for number, form in sources[index].groups if map_axes(form, result.shape or ()) is not None}
+        if result.ok and own:
+            if shared is None or shared & own:
+                shared = own if shared is None else shared & own
+            else:
+                problem = "the source allows its shape, but not together with those of the inputs before it"
+                results[index] = replace(result, status="mismatch", problems=(problem,))
 
 
 def _bare(name: str) -> str:
@@ -110,6 +127,8 @@ def _compare(function: str, port: CompiledPort, source: StatedPort) -> PortMatch
         notes.append("its descriptor is not a tensor's, so type and shape are not compared")
     elif side.dtype is None:
         notes.append("its element type is unknown, and is not compared")
+    elif source.dtype == "bool" and side.dtype in ("uint8", "int8"):
+        notes.append(f"no code for bool is known, so {side.dtype} is taken for it")
     elif source.dtype not in (None, side.dtype):
         problems.append(f"its type is {side.dtype}, but the source says {source.dtype}")
 

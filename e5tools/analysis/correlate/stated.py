@@ -27,6 +27,8 @@ class StatedPort(NamedTuple):
     allowed: tuple[tuple[Range, ...], ...]
     """The forms that its shape may take. Empty where it has no shape."""
     strides: Shape | None = None
+    groups: tuple[tuple[int, tuple[Range, ...]], ...] = ()
+    """Where shapes are only enumerated: its form in each set of shapes that go together, by the set's number."""
 
 
 class Stated(NamedTuple):
@@ -79,4 +81,6 @@ def _port(function: Function, variable: Variable, direction: str) -> StatedPort:
         allowed = [form for form in dict.fromkeys(allowed) if len(form) == len(shape)] or [_fixed(shape)]
     # A pixel buffer names a format where a tensor names a type.
     dtype = None if variable.type.name == "pixel_buffer" else variable.dtype
-    return StatedPort(name, direction, dtype, shape, tuple(allowed) if shape is not None else ())
+    sets = (*flexible.enumerated, flexible.defaults) if flexible.enumerated and name not in flexible.ranges else ()
+    groups = tuple((number, _fixed(group[name])) for number, group in enumerate(sets) if name in group)
+    return StatedPort(name, direction, dtype, shape, tuple(allowed) if shape is not None else (), None, groups)
