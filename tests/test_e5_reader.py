@@ -169,3 +169,11 @@ def test_a_large_honest_file_is_within_the_limits():
     data = builders.e5(*functions)
     assert len(data) > 900_000
     assert e5tools.load(data).operands[-2].shape == (700, 8)
+
+
+@pytest.mark.parametrize("parser", ["native", "construct", "kaitai"])
+def test_no_record_is_read_at_a_block_or_a_frame_whatever_their_type(parser):
+    data = patched(builders.matmul(), offset_of(builders.matmul(), "symtab.symbols[5].type"), b"\0")
+    data = patched(data, offset_of(data, "symtab.symbols[3].type"), b"\2")
+    assert e5tools.load(data).functions == e5tools.load(builders.matmul()).functions
+    assert e5tools.raw_tree(data, parser=parser).tree["symtab"]["symbols"][3]["type"] == 2

@@ -14,6 +14,7 @@ from typing import Any
 
 import construct as c
 
+from e5tools.e5.names import INNER_SYMBOL
 from e5tools.e5.schema import Layout, is_reliable, layout_of
 from e5tools.flatbuffer.construct_spec import ConstructSpecs
 from e5tools.flatbuffer.schema import Schema
@@ -69,7 +70,8 @@ class _Records:
         is_typed = kind in (layout.function, layout.operand, layout.operation)
         if name in layout.by_symbol_name and (not is_typed or self._names[section : section + 1] == [f"__{name}__"]):
             return layout.by_symbol_name[name]
-        return layout.by_symbol_type.get(kind)
+        is_inner = is_typed and kind != layout.operand and INNER_SYMBOL.search((name or "")[-40:])
+        return None if is_inner else layout.by_symbol_type.get(kind)
 
     def _parse(self, symbol: Any, table: str | None) -> Any:
         if table is None:

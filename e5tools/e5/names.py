@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+import re
+
 SYNTHETIC_KEY = "e5tools-synthetic"
 """The build-info key in every file that our writer makes for a user."""
 SOURCE_KEY = "input-file-path"
+INNER_SYMBOL = re.compile(r"__block_[0-9]+\Z|__arg_frame\Z")
+"""A block or an argument frame. It points into a record and not at one, and its type may be any."""
 
 # The first three have been seen in real files. The rest are Asahi Linux's numbers for those SoCs.
 OBSERVED_CHIPS = {0x8103: "M1", 0x6002: "M1 Ultra", 0x6021: "M2 Max"}

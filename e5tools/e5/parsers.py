@@ -54,6 +54,8 @@ def _adopt(guide: Values, parse: Callable[[], Any], parser: _Parser) -> Values:
     values = Values()
     values.at, values.plan = guide.at, guide.plan
     parsed = parse() if guide else None
+    if guide and parsed is None:
+        raise ValueError(f"it finds no {guide.plan.table.name} at {guide.at:#x}; a field may be narrower than declared")
     for slot in guide.plan.slots:
         if slot.field:
             like = guide[slot.key]

@@ -7,6 +7,7 @@ import struct
 from itertools import pairwise
 from typing import Any, NamedTuple
 
+from e5tools.e5.names import INNER_SYMBOL
 from e5tools.e5.schema import FIELDS_READ, Layout, is_reliable, layout_of
 from e5tools.errors import FormatError
 from e5tools.files import MIB, Buffer, check_size
@@ -159,6 +160,8 @@ class _RecordFinder:
                 of = layout.by_symbol_name[name]
                 self._read(index, of, "build_info" if of == layout.tables["BuildInfo"] else "other")
             elif kind in roles:
+                if kind != layout.operand and isinstance(name, str) and INNER_SYMBOL.search(name[-40:]):
+                    continue
                 self._read(index, layout.by_symbol_type[kind], roles[kind])
                 if kind == layout.operation:
                     operations.append(index)
