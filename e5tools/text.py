@@ -7,7 +7,7 @@ from collections.abc import Iterable
 
 # A slash may be escaped, as in JSON, and a copied tree's paths may start at `Users`.
 _HOME = re.compile(
-    r"((?:(?:/|(?<![^\s\"']))Users|/home)\\?/)(?!Shared(?:\\?/|$))([^/\\\n\0\"']*+(?=\\?/)|[^/\\\s\0\"']++)"
+    r"((?:(?:/|(?<![^\s\"']))Users|/home)\\?/)(?!Shared(?:\\?/|$))([^/\\\n\0\"]*+(?=\\?/)|[^/\\\s\0\"']++)"
 )
 _TEMPORARY = re.compile(r"(/var/folders/)([^/\s\0]+/[^/\s\0]+)")
 _UUID = re.compile(r"()([0-9A-Fa-f]{8}(?:-[0-9A-Fa-f]{4}){3}-[0-9A-Fa-f]{12})")

@@ -173,6 +173,7 @@ def test_every_public_name_is_there_and_is_documented():
     ("text", "left"),
     [
         ("/Users/Jo Smith/a.mil", "/Users/USER/a.mil"),
+        ("/Users/o'brien/a", "/Users/USER/a"),
         ("in /home/jo now", "in /home/USER now"),
         ("Users/jo/Library", "Users/USER/Library"),
         (r"\/Users\/jo\/x", r"\/Users\/USER\/x"),
