@@ -63,7 +63,9 @@ def _bits(values: Sequence[int], formula: Formula) -> float:
         if len(formula.parts) == len(term) == 1 and isinstance(term[0], int):
             # The parameter accounts for the values' common factor too, and equality is the first thing tried.
             bits += min(math.log2(max(unit / abs(coefficient), 1)), _MOST_FOR_STEP) + 2 * (coefficient == 1)
-    if coefficient > 0 and coefficient.bit_count() == 1:
+    # Noise in a layout is a multiple of 64 too, so beside a rounding a power of two counts only as its alignment.
+    is_telling = all(coefficient % item.divisor == 0 for item in roundings(term))
+    if is_telling and coefficient > 0 and coefficient.bit_count() == 1:
         bits += math.log2(coefficient + 1) - math.log2(coefficient.bit_length())
     bits -= (len(formula.parts) - 1) * 2 * each
     for item in (item for _, part in formula.parts for item in roundings(part)):
