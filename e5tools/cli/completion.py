@@ -8,7 +8,11 @@ from click.shell_completion import get_completion_class
 from e5tools.cli.output import examples
 
 
-@click.command("completion", epilog=examples('eval "$(e5dump completion zsh)"', "e5dump completion fish | source"))
+@click.command(
+    "completion",
+    short_help="Print the script for shell completion.",
+    epilog=examples('eval "$(e5dump completion zsh)"', "e5dump completion fish | source"),
+)
 @click.argument("shell", type=click.Choice(["bash", "zsh", "fish"]))
 @click.pass_context
 def command(context: click.Context, shell: str) -> None:

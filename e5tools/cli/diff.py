@@ -11,7 +11,9 @@ from e5tools.render.changes import diff_lines, without_bytes
 
 
 @click.command(
-    "diff", epilog=examples("e5dump diff corpus/small corpus/large", "e5dump diff --ignore provenance a.e5 b.e5")
+    "diff",
+    short_help="Compare two files, bundles or cases, field by field.",
+    epilog=examples("e5dump diff corpus/small corpus/large", "e5dump diff --ignore provenance a.e5 b.e5"),
 )
 @click.argument("old", metavar="A", type=PATH)
 @click.argument("new", metavar="B", type=PATH)

@@ -10,7 +10,11 @@ from e5tools.cli.output import DONE, FINDING, Output, examples, with_output
 from e5tools.render.laws import explanation_lines
 
 
-@click.command("explain", epilog=examples("e5dump explain corpus/", "e5dump explain --json corpus/corpus.json"))
+@click.command(
+    "explain",
+    short_help="Find the formula behind each field that varies.",
+    epilog=examples("e5dump explain corpus/", "e5dump explain --json corpus/corpus.json"),
+)
 @click.argument("corpus", type=PATH)
 @schema_option
 @with_output

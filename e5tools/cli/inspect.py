@@ -22,6 +22,7 @@ View = tuple[Callable[[Path], Any], Callable[[Any], object], Callable[[Any], Ite
 
 @click.command(
     "inspect",
+    short_help="Show what was compiled, where it runs, and its layout.",
     epilog=examples("e5dump inspect H16G.bundle", "e5dump inspect --raw --schema my.fbs H16G.e5"),
 )
 @click.argument("paths", metavar="PATH...", nargs=-1, required=True, type=PATH)

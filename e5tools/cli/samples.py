@@ -8,7 +8,11 @@ from e5tools.cli.output import Output, examples, with_output
 from e5tools.files import packaged
 
 
-@click.command("samples", epilog=examples('e5dump inspect "$(e5dump samples)/mixed"'))
+@click.command(
+    "samples",
+    short_help="Print the folder of the synthetic samples.",
+    epilog=examples('e5dump inspect "$(e5dump samples)/mixed"'),
+)
 @with_output
 def command(output: Output) -> None:
     """Print the folder of the synthetic samples that come with the package."""

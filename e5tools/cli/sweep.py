@@ -19,6 +19,7 @@ _LINES = 100
 
 @click.command(
     "sweep",
+    short_help="Compile one program at many shapes, into a corpus.",
     epilog=examples(
         "e5dump sweep --op matmul --dim M=64..1024:x2 --dim K=77,256 --dim N=64 -o corpus",
         "e5dump sweep --op conv1x1 --dim C=8..64:8 --dim depth=1..4 --backend synthetic -o convs",
