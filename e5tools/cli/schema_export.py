@@ -22,7 +22,10 @@ _FORMS = click.Choice(["fbs", "ksy"])
 @schema_option
 @with_output
 def command(output: Output, form: str | None, target: str | None, force: bool, schema: str | None) -> None:
-    """Write the E5 schema as .fbs, to edit and pass to --schema, or as .ksy."""
+    """Write the E5 schema as .fbs or .ksy.
+
+    An .fbs can be edited and passed to --schema.
+    """
     form = form or ("ksy" if (target or "").endswith(".ksy") else "fbs")
     text = export_schema(form, schema=schema)
     if target is None:

@@ -15,12 +15,14 @@ from e5tools.files import Buffer
 from e5tools.flatbuffer.decode import Values, work_limit
 from e5tools.flatbuffer.schema import Schema
 from e5tools.frozen import EMPTY, FrozenMap
+from e5tools.memory import without_collection
 
 OPERATION_NAME = re.compile(r"(.*)__Op([0-9]+)_(.*)", re.DOTALL)
 _SIGN = 1 << 63
 _MAX_WARNINGS = 100
 
 
+@without_collection
 def parse_e5(data: Buffer, path: str | None = None, schema: Schema | None = None) -> Program:
     return build_program(decode(data, layout_of(schema)), path)
 

@@ -8,6 +8,7 @@ from typing import Any
 from e5tools.errors import FormatError
 from e5tools.files import MIB, Buffer, check_size, decode_text
 from e5tools.frozen import EMPTY, FrozenMap
+from e5tools.memory import without_collection
 from e5tools.mil.model import (
     Argument,
     Block,
@@ -29,6 +30,7 @@ _PLAIN_NAME = re.compile(rf"\s*+({NAME})(?!\s*+[(<])")
 _BLOCK_LABEL = re.compile(rf"\s*+(?:{NAME}\s*+)?\(")
 
 
+@without_collection
 def parse_mil(data: Buffer, path: str | None = None) -> MilProgram:
     check_size(len(data), MAX_SIZE, "MIL text")
     data = data[:]

@@ -12,7 +12,6 @@ from e5tools.errors import E5Error
 from e5tools.files import Buffer, StrPath, is_folder, read_or_map
 from e5tools.flatbuffer.fbs import load_schema
 from e5tools.flatbuffer.schema import Schema
-from e5tools.memory import without_collection
 from e5tools.store.find import find_main
 from e5tools.store.kinds import kind_to_try
 
@@ -49,7 +48,6 @@ def as_schema(schema: SchemaSource) -> Schema | None:
     return schema if schema is None or isinstance(schema, Schema) else load_schema(schema)
 
 
-@without_collection
 def load(source: Source, *, schema: SchemaSource = None) -> Loaded:
     """The typed object for an E5, an HWX, MIL text or a weight file, told apart by content.
 

@@ -48,12 +48,17 @@ _RULES = [
 ]
 
 
-@functools.lru_cache(maxsize=1 << 14)
 def _classify(field: str) -> tuple[str, str, str, str | None]:
     """A field's thing, the rest of its path, its category, and what it follows."""
     parts = _THING.match(field)
     thing, rest = parts.groups() if parts else (field, "")
-    return thing, rest, *next(((c, f) for pattern, c, f in _RULES if pattern.search(field)), (STRUCTURE, None))
+    # Thousands of tasks have the same fields, so the rules are tried once for them all.
+    return thing, rest, *_rule(f"tasks[0]{rest}" if thing.startswith("tasks[") else field)
+
+
+@functools.lru_cache(maxsize=1 << 12)
+def _rule(field: str) -> tuple[str, str | None]:
+    return next(((kind, follows) for pattern, kind, follows in _RULES if pattern.search(field)), (STRUCTURE, None))
 
 
 def hwx_facts(program: HwxProgram) -> Facts:
