@@ -135,9 +135,7 @@ def test_without_a_library_nothing_is_written_and_the_alternative_is_named(mocks
 def test_a_stopped_sweep_leaves_no_process_and_resumes(mocks, out, stop):
     mocks.espresso([DIMS])
     mocks.set(fault="hang", match="[128,")
-    # A shell that runs the tests in the background has them ignore SIGINT.
-    code = "import signal, e5tools.cli.main as m; signal.signal(signal.SIGINT, signal.default_int_handler); m.main()"
-    with subprocess.Popen([sys.executable, "-c", code, *SWEEP, "-o", out], cwd=ROOT, stderr=subprocess.PIPE) as process:
+    with started(*SWEEP, "-o", out) as process:
         try:
             while len(mocks.compiles) < 2:
                 assert process.poll() is None
@@ -152,6 +150,12 @@ def test_a_stopped_sweep_leaves_no_process_and_resumes(mocks, out, stop):
     mocks.set(fault="")
     assert run_json(*SWEEP, "-o", out)["kept"] == 1
     assert len(mocks.compiles) == 3 and len(list(out.iterdir())) == 3
+
+
+def started(*arguments):
+    # A shell that runs the tests in the background has them ignore SIGINT.
+    code = "import signal, e5tools.cli.main as m; signal.signal(signal.SIGINT, signal.default_int_handler); m.main()"
+    return subprocess.Popen([sys.executable, "-c", code, *arguments], cwd=ROOT, stderr=subprocess.PIPE)
 
 
 def has_ended(pid):
@@ -190,6 +194,21 @@ def test_inmemory_faults(mocks, out, fault, code, message):
     mocks.ane()
     mocks.set(fault=fault)
     assert message in run("sweep", "--op", "linear", "--backend", "inmemory", "--pause", 0, "-o", out, code=code).output
+    assert not list(mocks.temporary.iterdir())
+
+
+def test_ctrl_c_removes_the_copy_that_inmemory_staged(mocks, out):
+    mocks.ane()
+    mocks.set(fault="hang")
+    with started("sweep", "--op", "linear", "--backend", "inmemory", "-o", out) as process:
+        try:
+            while not list(mocks.temporary.iterdir()):
+                assert process.poll() is None
+                time.sleep(0.02)
+        finally:
+            process.send_signal(signal.SIGINT)
+        assert b"Traceback" not in process.stderr.read()
+    assert process.returncode == 130
     assert not list(mocks.temporary.iterdir())
 
 

@@ -8,6 +8,7 @@ from __future__ import annotations
 import json
 import os
 import selectors
+import shutil
 import signal
 import subprocess
 import sys
@@ -37,6 +38,7 @@ class Reply:
 
 
 def call(job: str, timeout: float, /, **arguments: object) -> Reply:
+    """A folder that the job reported as `staged` is removed, however the job ends."""
     # The answers have a pipe of their own, since the libraries write to stdout too.
     reading, writing = os.pipe()
     with os.fdopen(reading, "rb", buffering=0) as answers:
@@ -53,23 +55,35 @@ def call(job: str, timeout: float, /, **arguments: object) -> Reply:
             )
         finally:
             os.close(writing)
+        lines = bytearray()
         with process:
             try:
-                lines, output, code = _collect(process, answers.fileno(), timeout)
+                output, code = _collect(process, answers.fileno(), lines, timeout)
             finally:
                 with suppress(ProcessLookupError, PermissionError):
                     os.killpg(process.pid, signal.SIGKILL)
+                process.wait()
+                os.set_blocking(reading, False)
+                values = _values(lines + (answers.read() or b""))
+                if staged := values.get("staged"):
+                    shutil.rmtree(staged, ignore_errors=True)
+    return Reply(values, _problem(values, code, timeout), output.decode("utf-8", "backslashreplace"))
+
+
+def _values(lines: bytearray) -> dict[str, Any]:
     values: dict[str, Any] = {}
     for line in lines.split(b"\n")[:-1]:
         with suppress(ValueError, TypeError):  # a library that went astray may write to any descriptor
             values.update(json.loads(line))
-    return Reply(values, _problem(values, code, timeout), output.decode("utf-8", "backslashreplace"))
+    return values
 
 
-def _collect(process: subprocess.Popen[bytes], answers: int, timeout: float) -> tuple[bytes, bytes, int | None]:
-    """The answers, the output and the exit code, which is None if the time ran out."""
+def _collect(
+    process: subprocess.Popen[bytes], answers: int, lines: bytearray, timeout: float
+) -> tuple[bytes, int | None]:
+    """The output and the exit code, which is None if the time ran out. Answers go to `lines`, and outlast a Ctrl-C."""
     assert process.stdout is not None
-    lines, output, deadline = b"", b"", time.monotonic() + _STARTUP
+    output, deadline = b"", time.monotonic() + _STARTUP
     with selectors.DefaultSelector() as pipes:
         pipes.register(answers, selectors.EVENT_READ)
         pipes.register(process.stdout, selectors.EVENT_READ)
@@ -89,7 +103,7 @@ def _collect(process: subprocess.Popen[bytes], answers: int, timeout: float) -> 
                     output = (output + data)[-KEPT_OUTPUT:]
     with suppress(subprocess.TimeoutExpired):
         process.wait(max(deadline - time.monotonic(), 0))
-    return lines, output, process.returncode
+    return output, process.returncode
 
 
 def _problem(values: dict[str, Any], code: int | None, timeout: float) -> str | None:

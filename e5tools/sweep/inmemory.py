@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import shutil
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -50,8 +49,6 @@ class InMemory:
         reply = child.call(
             "ane_compile", self._timeout, libraries=self._libraries, folder=str(folder), mil=MIL_NAME, weights=weights
         )
-        if left := reply.values.get("staged"):  # the child was stopped before it could remove its copy
-            shutil.rmtree(left, ignore_errors=True)
         details = {"stderr": reply.output, "attributes": reply.values.get("attributes")}
         if reply.problem:
             return Attempt(False, reply.problem, details=details)

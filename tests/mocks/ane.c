@@ -2,13 +2,14 @@
  * on an argument of the wrong class, and in each of the three traps of the in-memory model.
  *
  * MOCK_TEMPORARY  what NSTemporaryDirectory returns
- * MOCK_FAULT      "refuse" or "crash" in a compile; "old" takes a method away
+ * MOCK_FAULT      "refuse", "crash" or "hang" in a compile; "old" takes a method away
  */
 #include <signal.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #define NEED(test) do { if (!(test)) { fprintf(stderr, "mock: wrong use: %s\n", #test); abort(); } } while (0)
 #define SAME(one, other) (!strcmp(one, other))
@@ -98,6 +99,7 @@ static id compile(id model, id options, id *error) {
         need_staged(weights->keys[i]->bytes + 12, data);
     }
     if (fault("crash")) raise(SIGSEGV);
+    while (fault("hang")) pause();
     if (fault("refuse")) *error = named("NSError", "InvalidMILProgram");
     return *error ? NO : YES;
 }
