@@ -149,6 +149,17 @@ def test_only_mil_text_is_taken_for_a_source(tmp_path, out):
     assert all(case.name.replace("-", "").replace("_", "").isalnum() for case in read_corpus(out).cases)
 
 
+def test_links_and_pipes_in_a_bundle_are_recorded(tmp_path, out):
+    file = add_bundle(entry_path(tmp_path / "home", "a"), e5("/a/model.mil"))
+    file.with_name("linked").symlink_to(put(tmp_path / "elsewhere/weights", b"SECRET").parent)
+    os.mkfifo(put(file.parent / "deep/kept", b"1").with_name("pipe"))
+    for _ in range(2):
+        assert "not followed: H13G.bundle/deep/pipe" in run("cache", "pull", tmp_path / "home", "-o", out).stdout
+        (case,) = read_corpus(out).cases
+        assert case.extra["not_followed"] == ["H13G.bundle/deep/pipe", "H13G.bundle/linked"]
+    assert not [data for data in contents(out).values() if b"SECRET" in data]
+
+
 def test_a_source_that_is_new_or_does_not_parse_is_said_to_be(home, out, tmp_path):
     set_time(home, time.time() - 3600)
     put(tmp_path / "Net.mlmodelc/model.mil", b"program(9.0) { a later grammar }")

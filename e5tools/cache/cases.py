@@ -86,7 +86,20 @@ def fill(
             omitted |= {record["path"]: record for record in source.weights}
             about["newer_than_bundle"] = source.modified > entry.modified + 1
     listed = {"source": about, "files": _by_path([*kept, *copied]), "omitted": _by_path([*omitted.values()])}
+    if irregular := _irregular(members[0]):
+        listed["not_followed"] = irregular
     return replace(case, extra=FrozenMap({**case.extra, **listed})), copied
+
+
+def _irregular(e5: Member) -> list[str]:
+    """The links, pipes, sockets and devices in an E5's folder, by the paths that they would have in the case."""
+    top, inside = Path(e5.origin).parent, e5.path.partition("/")[0]
+    items = (Path(folder, name) for folder, folders, files in os.walk(top) for name in (*folders, *files))
+    return sorted(
+        f"{inside}/{item.relative_to(top)}"
+        for item in items
+        if stat.S_IFMT(item.lstat().st_mode) not in (stat.S_IFREG, stat.S_IFDIR) and not is_litter(item.name)
+    )
 
 
 def _by_path(records: list[Record]) -> list[Record]:

@@ -168,6 +168,8 @@ def _outcome(case: Case, bundle: Bundle, status: str, copied: list[Record], mess
     about = case.extra.get("source")
     about = about if isinstance(about, dict) else {}
     notes = [message, case.message, "the source is newer than the bundle" if about.get("newer_than_bundle") else ""]
+    if isinstance(irregular := case.extra.get("not_followed"), list) and irregular:
+        notes.append(f"not followed: {irregular[0]}" + (f" and {len(irregular) - 1:,} more" if irregular[1:] else ""))
     return PulledCase(
         case.name,
         bundle.path,
