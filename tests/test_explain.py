@@ -64,6 +64,16 @@ def test_random_values_get_no_formula(cases, greatest):
     assert not [column for column in columns if len(set(column)) > 1 and fitter.fit(column, sums=True).supported]
 
 
+@pytest.mark.parametrize(
+    "formula", ["align(K + 3, 16) + 5", "align(2*K*N + 4096, 16384) + 100", "8*ceil_div(M + 1, 4) + 3"]
+)
+def test_a_constant_both_inside_and_outside_a_rounding(tmp_path, formula):
+    rng = random.Random(1)
+    points = [{name: rng.randint(1, 700) for name in "MKN"} for _ in range(60)]
+    law = planted(tmp_path, points, [value(formula, point) for point in points])
+    assert law.formula and [value(law.formula, point) for point in points] == list(law.values)
+
+
 def test_a_field_with_no_law_has_null_and_its_values(tmp_path):
     values = [RANDOM.randrange(1, 1 << 30) for _ in POINTS]
     law = planted(tmp_path, POINTS, values)

@@ -166,7 +166,8 @@ class _Search:
     def __init__(self, values: tuple[int, ...], sample: list[int], low: int, high: int, columns: Columns) -> None:
         self._values, self._sample, self._low, self._high, self._columns = values, sample, low, high, columns
         self._step = math.gcd(*(value - values[0] for value in values))
-        self._unit = math.gcd(*values)
+        # What a shifted rounding may be multiplied by, with the cost of that form: the step leaves a constant outside.
+        self._units = {self._step: 6 + _CONSTANT_COST, math.gcd(*values): 6}
 
     def over(self, term: Term, probe: Sequence[int], room: float) -> Iterator[Formula]:
         if formula := self._affine(term, probe):
@@ -184,8 +185,9 @@ class _Search:
                     if formula := self._affine((Rounded(term, divisor, scale),), rounded):
                         yield formula
                 # The rounded value rises by the term's run over the divisor, give or take one.
-                if room >= 6 and abs(rise // self._unit * divisor - scale * run) < divisor:
-                    yield from self._shifted(term, probe, divisor, scale)
+                for unit, needed in self._units.items():
+                    if room >= needed and abs(rise // unit * divisor - scale * run) < divisor:
+                        yield from self._shifted(term, probe, divisor, scale, unit)
 
     def _affine(self, term: Term, probe: Sequence[int]) -> Formula | None:
         sample, low = self._sample, self._low
@@ -195,11 +197,11 @@ class _Search:
             return None
         return self._checked(Formula(((coefficient, term),), constant))
 
-    def _shifted(self, term: Term, probe: Sequence[int], divisor: int, scale: int) -> Iterator[Formula]:
-        """`align(scale * term + shift, n)`, with the roundest shift that every case allows."""
+    def _shifted(self, term: Term, probe: Sequence[int], divisor: int, scale: int, unit: int) -> Iterator[Formula]:
+        """`unit * ceil_div(scale * term + shift, divisor) + rest`, with the roundest shift that every case allows."""
 
         def slack(inner: Sequence[int], values: Sequence[int]) -> tuple[int, int]:
-            gaps = [value // self._unit * divisor - scale * x for x, value in zip(inner, values, strict=True)]
+            gaps = [value // unit * divisor - scale * x for x, value in zip(inner, values, strict=True)]
             return max(gaps) - divisor + 1, min(gaps)
 
         least, most = slack(probe, self._sample)
@@ -209,7 +211,7 @@ class _Search:
             near, far = sorted((abs(least), abs(most)))
             shift = next(far >> bit << bit for bit in range(far.bit_length(), -1, -1) if far >> bit << bit >= near)
             rounded = Rounded(term, divisor, scale, shift if least > 0 else -shift)
-            if formula := self._checked(Formula(((self._unit, (rounded,)),))):
+            if formula := self._checked(Formula(((unit, (rounded,)),), self._values[0] % unit)):
                 yield formula
 
     def _checked(self, formula: Formula) -> Formula | None:
