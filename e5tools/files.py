@@ -81,10 +81,10 @@ def read_bytes(path: StrPath, limit: int, what: str) -> bytes:
     """A whole file of at most `limit` bytes. `what` names its kind in the error, as in "an E5"."""
     with open_regular(path) as (descriptor, size):
         check_size(size, limit, what)
-        return _read(descriptor, size)
+        return read_up_to(descriptor, size)
 
 
-def _read(descriptor: int, size: int) -> bytes:
+def read_up_to(descriptor: int, size: int) -> bytes:
     data = os.read(descriptor, size)
     while len(data) < size and (more := os.read(descriptor, size - len(data))):
         data += more
@@ -100,7 +100,7 @@ def map_file(path: StrPath) -> Buffer:
 def read_or_map(path: StrPath) -> Buffer:
     """A small file is read: a mapping holds a descriptor, and a thousand of them would run out."""
     with open_regular(path) as (descriptor, size):
-        return _read(descriptor, size) if size <= MIB else mmap.mmap(descriptor, 0, access=mmap.ACCESS_READ)
+        return read_up_to(descriptor, size) if size <= MIB else mmap.mmap(descriptor, 0, access=mmap.ACCESS_READ)
 
 
 def fingerprint(data: Buffer, start: int = 0, size: int | None = None) -> str:

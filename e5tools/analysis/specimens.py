@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from e5tools.e5.model import Program
 from e5tools.e5.program import build_program
-from e5tools.e5.records import decode, table
+from e5tools.e5.records import attributes_symbol, decode, table
 from e5tools.e5.schema import layout_of
 from e5tools.e5.tree import build_tree
 from e5tools.errors import E5Error
@@ -46,10 +46,9 @@ def e5_specimen(data: bytes, schema: Schema | None) -> Specimen:
     new_records = {}
     for record in decoded.records.values():
         if record.role == "operation":
-            kernel = table(record.root)
-            node = tree.records.get(table(kernel.get("frame")).get("attributes", 0))
+            node = tree.records.get(attributes_symbol(record))
             if node and node.type_name == decoded.layout.unknown:
-                opcode = kernel.get("opcode", 0)
+                opcode = table(record.root).get("opcode", 0)
                 name = node.children[0].type_name = f"Opcode{opcode}Attrs"
                 new_records[name] = {"size_prefixed": "", "opcode": str(opcode)}
     return Specimen(program, tree.root, new_records)

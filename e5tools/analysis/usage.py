@@ -18,7 +18,7 @@ from e5tools.flatbuffer.nodes import Node
 from e5tools.flatbuffer.plans import FieldId
 from e5tools.flatbuffer.schema import Schema
 from e5tools.flatbuffer.views import descend
-from e5tools.store.corpus import read_corpus
+from e5tools.store.corpus import FILE_NAME, read_corpus
 from e5tools.store.find import find, program_kind
 from e5tools.store.loading import opened
 
@@ -67,7 +67,7 @@ def corpus_usage(corpus: StrPath, schema: Schema | None) -> Usage:
 
 def _files(corpus: StrPath, usage: Usage) -> list[Path]:
     places = [Path(corpus)]
-    listing = Path(corpus, "corpus.json") if is_folder(corpus) else Path(corpus)
+    listing = Path(corpus, FILE_NAME) if is_folder(corpus) else Path(corpus)
     if listing.suffix == ".json" and listing.exists():
         listed = read_corpus(listing)
         places = [listed.folder / case.path for case in listed.cases if case.status == "ok"]

@@ -22,7 +22,6 @@ from e5tools.store.corpus import Case
 from e5tools.store.kinds import kind_of
 
 MIL_NAME = "model.mil"
-_MIL_LIMIT = 256 * MIB
 _MIL_HEAD = 1 << 16
 
 Record = dict[str, Any]
@@ -198,7 +197,7 @@ def hash_file(path: Path) -> str | None:
 
 def _read_source(recorded: str | None) -> Source:
     """A file names this path, and could name any: nothing but MIL text is taken from it."""
-    from e5tools.mil.parser import parse_mil
+    from e5tools.mil.parser import MAX_SIZE, parse_mil
 
     if not recorded:
         return Source("none is recorded")
@@ -211,7 +210,7 @@ def _read_source(recorded: str | None) -> Source:
             modified = os.fstat(descriptor).st_mtime
             if kind_of(os.read(descriptor, _MIL_HEAD)) != "mil":
                 return Source("not MIL text")
-        text = read_bytes(recorded, _MIL_LIMIT, "MIL text")
+        text = read_bytes(recorded, MAX_SIZE, "MIL text")
     except OSError as error:
         return Source(f"cannot be read: {error.strerror}")
     except E5Error as error:

@@ -14,7 +14,7 @@ from e5tools.e5.program import build_program
 from e5tools.e5.records import MAX_SIZE, decode_with
 from e5tools.e5.schema import layout_of
 from e5tools.errors import E5Error
-from e5tools.files import MIB, check_size, os_error
+from e5tools.files import MIB, check_size, os_error, read_up_to
 from e5tools.flatbuffer.decode import Reader, Values, u32_at
 from e5tools.flatbuffer.plans import Planner
 from e5tools.store.kinds import kind_to_try
@@ -70,10 +70,7 @@ class _MemoReader(Reader):
 def read_small(path: str, size: int) -> bytes:
     descriptor = os.open(path, READ_FLAGS)
     try:
-        data = os.read(descriptor, size)
-        while len(data) < size and (more := os.read(descriptor, size - len(data))):
-            data += more
-        return data
+        return read_up_to(descriptor, size)
     finally:
         os.close(descriptor)
 

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from e5tools.cache.selection import BACKENDS, STATES, WASTE_KINDS, Selection, parse_time
+from e5tools.cli.options import PATH
 from e5tools.cli.output import DONE, FAILED, FINDING, Output
 from e5tools.errors import E5Error
 
@@ -40,7 +41,7 @@ def _moment(context: click.Context, option: click.Parameter, text: str | None) -
 def with_selection(command: Callable[..., None]) -> Callable[..., None]:
     """Give a command `roots`, `jobs`, and its filters as `select`."""
 
-    @click.argument("roots", nargs=-1, metavar="[ROOT]...", type=click.Path(readable=False))
+    @click.argument("roots", nargs=-1, metavar="[ROOT]...", type=PATH)
     @click.option("--owner", multiple=True, metavar="NAME", help="Only this app or tool: a name or a glob.")
     @click.option("--source", multiple=True, metavar="TEXT", help="Only sources with this text or glob in their path.")
     @click.option("--state", multiple=True, type=click.Choice(STATES), help="Only entries in this state.")

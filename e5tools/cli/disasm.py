@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import click
 
+from e5tools.cli.options import PATH
 from e5tools.cli.output import Output, examples, with_output
 
 
@@ -14,7 +15,7 @@ from e5tools.cli.output import Output, examples, with_output
         "e5dump disasm Espresso --symbol '*E5RT_FB::*Desc::Verify*'",
     ),
 )
-@click.argument("library", type=click.Path(readable=False))
+@click.argument("library", type=PATH)
 @click.option("--symbol", required=True, metavar="PATTERN", help="The functions to list.")
 @click.option("--arch", type=click.Choice(["arm64e", "arm64"]), help="The slice of a universal file.")
 @with_output

@@ -6,12 +6,13 @@ import itertools
 
 import click
 
+from e5tools.cli.options import PATH
 from e5tools.cli.output import DONE, FINDING, Output, examples, with_output
 from e5tools.sweep.options import DOCTOR_TIMEOUT, PAUSE
 
 
 @click.command("doctor", epilog=examples("e5dump doctor", "e5dump doctor --pack report.zip"))
-@click.option("--pack", type=click.Path(readable=False), metavar="FILE.zip", help="Save the bundles and the results.")
+@click.option("--pack", type=PATH, metavar="FILE.zip", help="Save the bundles and the results.")
 @click.option("--pause", default=PAUSE, metavar="S", show_default=True, help="Seconds to wait after a failure.")
 @click.option("--timeout", default=DOCTOR_TIMEOUT, metavar="S", show_default=True, help="Seconds for each compile.")
 @with_output

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import click
 
+from e5tools.cli.options import PATH
 from e5tools.cli.output import DONE, FAILED, FINDING, Output, examples, with_output
 
 
@@ -15,10 +16,10 @@ from e5tools.cli.output import DONE, FAILED, FINDING, Output, examples, with_out
         "e5dump schema recover libmine.dylib --schema mine.fbs --check",
     ),
 )
-@click.argument("library", type=click.Path(readable=False))
+@click.argument("library", type=PATH)
 @click.option("--match", metavar="PATTERN", help="Only the tables whose names contain or match this.")
-@click.option("-o", "--output", "target", type=click.Path(readable=False), help="Write the tables as an .fbs.")
-@click.option("--schema", type=click.Path(readable=False), help="Compare with this .fbs, not the E5 schema.")
+@click.option("-o", "--output", "target", type=PATH, help="Write the tables as an .fbs.")
+@click.option("--schema", type=PATH, help="Compare with this .fbs, not the E5 schema.")
 @click.option("--check", is_flag=True, help="Exit with 1 if the code contradicts the schema.")
 @click.option("--arch", type=click.Choice(["arm64e", "arm64"]), help="The slice of a universal file.")
 @with_output

@@ -9,6 +9,7 @@ from typing import Any
 
 import click
 
+from e5tools.cli.options import PATH
 from e5tools.cli.output import DONE, FINDING, Output, examples, with_output
 from e5tools.errors import E5Error
 from e5tools.sweep.options import BACKENDS, OPERATION_NAMES, PAUSE, TIMEOUT, Step
@@ -27,9 +28,9 @@ _LINES = 100
     ),
 )
 @click.option("--op", type=click.Choice(OPERATION_NAMES), metavar="OP", help=f"One of {', '.join(OPERATION_NAMES)}.")
-@click.option("--template", type=click.Path(readable=False), help="Your own MIL, with $NAME for each parameter.")
+@click.option("--template", type=PATH, help="Your own MIL, with $NAME for each parameter.")
 @click.option("--dim", "dims", multiple=True, metavar="NAME=VALUES", help="The values of a parameter. Repeatable.")
-@click.option("-o", "--output", "target", type=click.Path(readable=False), metavar="DIR", help="The corpus's folder.")
+@click.option("-o", "--output", "target", type=PATH, metavar="DIR", help="The corpus's folder.")
 @click.option("--backend", type=click.Choice(BACKENDS), default="e5rt", show_default=True, help="What compiles.")
 @click.option("--one-at-a-time", is_flag=True, help="From the first values, change one parameter at a time.")
 @click.option("--sample", type=int, metavar="N", help="Only N cases of the grid, drawn at random.")

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, Protocol
 
-from e5tools.e5.records import Decoded, Record, decode, table, tables
+from e5tools.e5.records import Decoded, Record, attributes_symbol, decode, table, tables
 from e5tools.e5.schema import Layout, bundled_schema
 from e5tools.errors import E5Error, FormatError
 from e5tools.files import Buffer
@@ -119,9 +119,8 @@ class _Kaitai:
         self._users: dict[tuple[int, str | None], int] = {}
         for index, record in guide.records.items():
             if record.role == "operation":
-                kernel = table(record.root)
-                target = table(kernel.get("frame")).get("attributes", 0)
-                self._users[target, guide.layout.by_opcode.get(kernel.get("opcode", 0))] = index
+                opcode = table(record.root).get("opcode", 0)
+                self._users[attributes_symbol(record), guide.layout.by_opcode.get(opcode)] = index
 
     def root(self) -> Any:
         from e5tools.e5.kaitai_generated import E5  # type: ignore[attr-defined]

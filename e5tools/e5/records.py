@@ -96,6 +96,12 @@ def tables(value: object) -> list[Values]:
     return [item if type(item) is Values else NOTHING for item in value] if type(value) is tuple else []
 
 
+def attributes_symbol(operation: Record) -> int:
+    """The index of the symbol that has an operation's attributes. An absent field reads as 0."""
+    index: int = table(table(operation.root).get("frame")).get("attributes", 0)
+    return index
+
+
 def decode(data: Buffer, layout: Layout, *, tolerant: bool = False) -> Decoded:
     """With `tolerant`, damage below the root takes a value's place instead of being raised."""
     check_size(len(data), MAX_SIZE, "an E5")
@@ -169,7 +175,7 @@ class _RecordFinder:
                 self._read(index, layout.by_symbol_type[kind], "other")
         for index in operations:
             kernel = table(self._decoded.records[index].root)
-            target = table(kernel.get("frame")).get("attributes", 0)
+            target = attributes_symbol(self._decoded.records[index])
             # An absent field reads as symbol 0, which then has a record of another kind.
             if 0 <= target < len(symbols) and symbols[target] and target not in self._decoded.records:
                 self._read(target, layout.by_opcode.get(kernel.get("opcode", 0), layout.unknown), "attributes")

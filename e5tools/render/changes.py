@@ -12,7 +12,7 @@ from e5tools.render.terminal import Line, Span
 from e5tools.text import count, redact
 
 _WIDTH = 160
-_ORDER = sorted(CATEGORIES, key=lambda category: category == "provenance")
+CATEGORY_ORDER = sorted(CATEGORIES, key=lambda category: category == "provenance")
 
 
 def diff_lines(result: Diff, *, everything: bool, private: bool) -> Iterator[Line]:
@@ -20,7 +20,7 @@ def diff_lines(result: Diff, *, everything: bool, private: bool) -> Iterator[Lin
     yield [Span(f"+++ {result.new}", "green")]
     if result.synthetic:
         yield [Span(f"one or both are {SYNTHETIC}", "yellow")]
-    for category in _ORDER:
+    for category in CATEGORY_ORDER:
         yield from _group(category, [change for change in result.changes if change.category == category], private)
     if everything:
         yield from _group("consequences", result.consequences, private)
@@ -49,8 +49,6 @@ def without_bytes(result: Diff) -> Diff:
 def value_texts(change: Change, private: bool) -> tuple[str, str]:
     """Both values, short. Long ones are shown from near where they part."""
     old, new = (redact(_text(value)) if private else _text(value) for value in (change.old, change.new))
-    if private and change.category == "bytes":  # as hex, a piece of a path would slip past redaction
-        old, new = ("(bytes)" if isinstance(v, bytes) else t for v, t in ((change.old, old), (change.new, new)))
     shared = next((i for i, (a, b) in enumerate(zip(old, new, strict=False)) if a != b), min(len(old), len(new)))
     if max(len(old), len(new)) > _WIDTH and (skip := shared - _WIDTH // 4) > 0:
         old, new = f"...{old[skip:]}", f"...{new[skip:]}"
@@ -75,5 +73,5 @@ def _group(title: str, changes: Sequence[Change], private: bool) -> Iterator[Lin
     for change in changes:
         old, new = value_texts(change, private)
         cause = f", {change.cause}" if change.cause else ""
-        where = Span(f"  ({offsets_text(change)})" if offsets_text(change) else "", "dim")
+        where = Span(f"  ({offsets})" if (offsets := offsets_text(change)) else "", "dim")
         yield ["  ", Span(change.field, "cyan"), " ", Span(old, "red"), " -> ", Span(new, "green"), cause, where]

@@ -10,7 +10,7 @@ from e5tools.analysis.inspect import Inspection
 from e5tools.analysis.padding import Laid, padding_of
 from e5tools.e5.model import Function, Operand, Program
 from e5tools.e5.names import OBSERVED_CHIPS
-from e5tools.render.marks import BACKEND_NAMES, BACKEND_STYLES, clip, synthetic_lines, warning_lines
+from e5tools.render.marks import BACKEND_NAMES, BACKEND_STYLES, clip, first_rows, synthetic_lines, warning_lines
 from e5tools.render.terminal import Cell, Line, Span, columns
 from e5tools.store.companions import Companion
 from e5tools.text import count, shape_text, size_text
@@ -41,16 +41,10 @@ def inspection_lines(inspection: Inspection) -> Iterator[Line]:
     if inspection.companions:
         yield ""
         yield [Span("companions" if program.kind == "e5" else "weight files", "bold")]
-        yield from _some([_companion(companion) for companion in inspection.companions], right=(0,))
+        yield from first_rows([_companion(companion) for companion in inspection.companions], _SHOWN_ROWS, right=(0,))
     if program.warnings:
         yield ""
         yield from warning_lines(program.warnings)
-
-
-def _some(rows: Sequence[Sequence[Cell]], head: Sequence[str] = (), right: Sequence[int] = ()) -> Iterator[Line]:
-    yield from columns(rows[:_SHOWN_ROWS], head=head, right=right)
-    if len(rows) > _SHOWN_ROWS:
-        yield [Span(f"  and {len(rows) - _SHOWN_ROWS:,} more: see --json", "dim")]
 
 
 def _facts(**facts: str | None) -> Iterator[Line]:
@@ -98,7 +92,7 @@ def _e5(program: Program) -> Iterator[Line]:
     if program.extra:
         yield ""
         yield [Span("other named fields", "bold")]
-        yield from _some([[path, clip(_value(value), 100)] for path, value in program.extra.items()])
+        yield from first_rows([[path, clip(_value(value), 100)] for path, value in program.extra.items()], _SHOWN_ROWS)
     if program.new_slots:
         yield ""
         yield [Span(f"slots that the schema lacks (see --raw): {_grouped(program.new_slots)}", "dim")]
@@ -142,7 +136,7 @@ def _hwx(program: HwxProgram) -> Iterator[Line]:
     yield [Span(count(program.task_count, "task"), "bold"), Span(checked, "yellow")]
     ports = {port.slot: port.name for port in program.ports}
     rows = [_task(task, ports) for task in program.tasks[:_SHOWN_ROWS]] + [[]] * (len(program.tasks) - _SHOWN_ROWS)
-    yield from _some(rows, head=("task", "offset", "C x H x W", "ports"))
+    yield from first_rows(rows, _SHOWN_ROWS, head=("task", "offset", "C x H x W", "ports"))
 
 
 def _task(task: Task, ports: dict[int | None, str]) -> list[Cell]:
@@ -199,4 +193,4 @@ def _flexible(flexibility: mil.Flexibility, name: str) -> str:
 def _weights(file: WeightFile) -> Iterator[Line]:
     yield from _facts(version=str(file.version), records=f"{len(file.records):,}")
     rows = [[str(item.offset), item.dtype or f"unknown ({item.type_code})", f"{item.size:,}"] for item in file.records]
-    yield from _some(rows, head=("offset", "type", "bytes"), right=(0, 2))
+    yield from first_rows(rows, _SHOWN_ROWS, head=("offset", "type", "bytes"), right=(0, 2))

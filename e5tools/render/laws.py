@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 
 from e5tools.analysis.laws import Explanation, Law
-from e5tools.render.marks import SYNTHETIC
+from e5tools.render.marks import SYNTHETIC, first_rows
 from e5tools.render.terminal import Cell, Line, Span, columns
 from e5tools.text import count
 
@@ -44,10 +44,10 @@ def explanation_lines(result: Explanation) -> Iterator[Line]:
     yield from _section("thresholds", columns(steps), bool(steps))
     partial = [law for law in result.laws if law.where_present]
     rows = [[Span(law.field, "cyan"), law.where_present or "", Span(law.note or "", "dim")] for law in partial]
-    yield from _section("in the cases that have them", _some(rows), bool(rows))
+    yield from _section("in the cases that have them", first_rows(rows, _SHOWN_ROWS), bool(rows))
     lawless = [law for law in result.laws if not law.formula and not law.where_present]
     rows = [[Span(law.field, "cyan"), _values(law.values), Span(law.note or "", "dim")] for law in lawless]
-    yield from _section("no law", _some(rows), bool(rows))
+    yield from _section("no law", first_rows(rows, _SHOWN_ROWS), bool(rows))
     yield ""
     yield f"{count(len(result.laws), 'field varies', 'fields vary')}; {len(found):,} with a law"
 
@@ -57,12 +57,6 @@ def _section(title: str, lines: Iterator[Line], wanted: bool) -> Iterator[Line]:
         yield ""
         yield [Span(title, "bold")]
         yield from lines
-
-
-def _some(rows: list[list[Cell]]) -> Iterator[Line]:
-    yield from columns(rows[:_SHOWN_ROWS])
-    if len(rows) > _SHOWN_ROWS:
-        yield [Span(f"  and {len(rows) - _SHOWN_ROWS:,} more: see --json", "dim")]
 
 
 def _rivals(law: Law) -> Iterator[Line]:

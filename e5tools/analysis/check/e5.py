@@ -9,7 +9,7 @@ from e5tools.analysis.check.omitted import Omitted
 from e5tools.analysis.check.tensors import ERROR, INFO, WARNING, Fault, tensor_faults
 from e5tools.e5.model import Block, Function, Operation, Program
 from e5tools.e5.names import BACKENDS
-from e5tools.e5.records import decode, table
+from e5tools.e5.records import attributes_symbol, decode
 from e5tools.e5.schema import layout_of
 from e5tools.flatbuffer.schema import Schema
 from e5tools.store.companions import companions_of
@@ -52,8 +52,8 @@ def _structure(program: Program, schema: Schema | None) -> Iterator[Fault]:
     if not program.functions:
         yield ERROR, "it has no function"
     for index, record in decoded.records.items():
-        target = table(table(record.root).get("frame")).get("attributes") if record.role == "operation" else None
-        found = decoded.records.get(target or 0)
+        target = attributes_symbol(record) if record.role == "operation" else 0
+        found = decoded.records.get(target)
         if target and (target >= len(decoded.symbols) or (found and found.role != "attributes")):
             yield ERROR, f"{decoded.symbols[index].get('name')} takes symbol {target} for its attributes"
 

@@ -84,7 +84,7 @@ def match_ports(function: str, compiled: Sequence[CompiledPort], stated: Sequenc
                 taken.add(other)
 
     for index, port in enumerate(compiled):
-        yield results.get(index) or _compiled_side(function, port, "extra")
+        yield results.get(index) or compiled_side(function, port, "extra")
     for index, source in enumerate(stated):
         if index not in taken:
             name = source.name
@@ -108,7 +108,7 @@ def _bare(name: str) -> str:
     return name.removesuffix("@output")
 
 
-def _compiled_side(function: str, port: CompiledPort, status: str) -> PortMatch:
+def compiled_side(function: str, port: CompiledPort, status: str) -> PortMatch:
     tensor, padding = port.tensor, padding_of(port.tensor)
     shape, strides = (None if values is None else tuple(values) for values in (tensor.shape, tensor.strides))
     return PortMatch(
@@ -118,7 +118,7 @@ def _compiled_side(function: str, port: CompiledPort, status: str) -> PortMatch:
 
 
 def _compare(function: str, port: CompiledPort, source: StatedPort) -> PortMatch:
-    side = _compiled_side(function, port, "match")
+    side = compiled_side(function, port, "match")
     problems, notes = [], []
     # Where a state is kept has not been seen in a real file, so any direction is taken for one.
     if port.direction != source.direction and source.direction != "inout":

@@ -22,7 +22,7 @@ from e5tools.analysis.facts.model import (
     value_path,
 )  # fmt: skip
 from e5tools.e5.model import Function, Operand, Operation, Program
-from e5tools.e5.records import Decoded, table
+from e5tools.e5.records import Decoded, attributes_symbol
 from e5tools.e5.tree import build_tree, role_child
 from e5tools.errors import LimitError
 from e5tools.flatbuffer import views
@@ -189,7 +189,7 @@ class _Builder:
         name = self._child(self._symbols[operation.id], "name")
         thing.facts[".name"] = _fact(name, STRUCTURE, ADDITIONS) if name else Fact("", STRUCTURE)
         thing.facts |= dict(self._flatten(record)) | self._symbol(operation.id, ".symbol")
-        attributes = table(table(self._decoded.records[operation.id].root).get("frame")).get("attributes", 0)
+        attributes = attributes_symbol(self._decoded.records[operation.id])
         found = self._decoded.records.get(attributes)
         if found and found.role == "attributes":
             thing.facts |= dict(self._flatten(self._record(attributes), ".attributes"))

@@ -8,15 +8,14 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from e5tools.analysis.diff import CATEGORIES, Change
+from e5tools.analysis.diff import Change
 from e5tools.analysis.facts.model import BYTES, UNKNOWN
 from e5tools.analysis.report.model import DiffPage
-from e5tools.render.changes import value_texts
+from e5tools.render.changes import CATEGORY_ORDER, value_texts
 from e5tools.render.html.excerpt import Excerpt
 from e5tools.render.html.privacy import Gate
 from e5tools.render.html.wording import WRITTEN_BY_US, figure
 
-_ORDER = sorted(CATEGORIES, key=lambda category: category == "provenance")
 _HEX_SAMPLE = re.compile(r", [0-9a-f ]+ where they part\Z")
 _REDACTED = "(redacted)"
 _WIDEST = 8
@@ -26,12 +25,12 @@ def diff_data(page: DiffPage, sides: Sequence[int], excerpts: Sequence[Excerpt |
     """`sides` are the numbers of the two programs' own pages, whose bytes and tensors this page draws on."""
     result = page.diff
     totals = Counter(change.category for change in result.changes)
-    changes = sorted(result.changes, key=lambda change: _ORDER.index(change.category))
+    changes = sorted(result.changes, key=lambda change: CATEGORY_ORDER.index(change.category))
     rows = [_row(change, change.category, page, excerpts, gate) for change in changes]
     rows += [_row(change, "moved", page, excerpts, gate) for change in result.consequences]
     marked = [name for name, side in zip("AB", page.sides or (), strict=False) if side.synthetic]
     which = "Both sides were" if len(marked) == 2 else f"Side {marked[0]} was" if marked else "One or both sides were"
-    categories = [{"category": name, "count": totals[name]} for name in _ORDER if totals[name]]
+    categories = [{"category": name, "count": totals[name]} for name in CATEGORY_ORDER if totals[name]]
     return {
         "label": " → ".join(page.labels),
         "labels": page.labels,
@@ -39,7 +38,7 @@ def diff_data(page: DiffPage, sides: Sequence[int], excerpts: Sequence[Excerpt |
         "mark": f"{which} {WRITTEN_BY_US}." if page.synthetic else None,
         "figures": [
             figure(len(changes), "change"),
-            *((name, f"{totals[name]:,}") for name in _ORDER if totals[name]),
+            *((name, f"{totals[name]:,}") for name in CATEGORY_ORDER if totals[name]),
         ],
         "facts": [("A", result.old), ("B", result.new)],
         "notices": [{"severity": "warning", "text": warning} for warning in result.warnings],

@@ -8,7 +8,7 @@ from pathlib import PurePath
 from typing import Any
 
 from e5tools.analysis.correlate import PortMatch, compiled_ports
-from e5tools.analysis.padding import padding_of
+from e5tools.analysis.correlate.ports import compiled_side
 from e5tools.analysis.report.model import ProgramPage
 from e5tools.e5.model import Function, Operand, Operation
 from e5tools.e5.names import OBSERVED_CHIPS, SOURCE_KEY, SYNTHETIC_KEY
@@ -162,14 +162,7 @@ def _ports(page: ProgramPage) -> Iterator[dict[str, Any]]:
 def _uncompared(page: ProgramPage) -> Iterator[PortMatch]:
     assert page.program is not None and page.program.kind != "mil"
     for function, ports in compiled_ports(page.program):
-        for name, direction, tensor in ports:
-            padding = padding_of(tensor)
-            shape, strides = (None if values is None else tuple(values) for values in (tensor.shape, tensor.strides))
-            yield PortMatch(
-                function, name, direction, "",
-                dtype=tensor.dtype, shape=shape, strides=strides, size=tensor.size,
-                padding=padding.advice if padding else None,
-            )  # fmt: skip
+        yield from (compiled_side(function, port, "") for port in ports)
 
 
 def _declarations(source: MilProgram) -> dict[tuple[str | None, str], Variable]:
