@@ -22,7 +22,7 @@ from e5tools.flatbuffer.walk import walk
 from e5tools.memory import without_collection
 from e5tools.regions import Region, tile
 from e5tools.store.kinds import kind_by_name, kind_of, kind_to_try
-from e5tools.store.loading import Opened, SchemaSource, Source, as_schema, load, opened
+from e5tools.store.loading import Opened, SchemaSource, Source, as_schema, opened, parse
 
 _UNEXPLAINED = ("unknown", "damage")
 
@@ -149,7 +149,7 @@ def _is_synthetic(data: Buffer) -> bool:
 
 
 def _other_tree(file: Opened, kind: str) -> RawTree:
-    program = load(file.path or file.data[:])
+    program = parse(file)
     tree: Any
     if program.kind == "hwx":
         from e5tools.hwx.regions import hwx_regions

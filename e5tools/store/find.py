@@ -53,7 +53,8 @@ def programs_under(folder: StrPath) -> list[tuple[Path, str]]:
     return sorted(found, key=lambda item: PROGRAMS.index(item[1]))
 
 
-def _some_programs_under(folder: StrPath) -> list[tuple[Path, str]]:
+def some_programs_under(folder: StrPath) -> list[tuple[Path, str]]:
+    """As `programs_under`, but there must be one."""
     if found := programs_under(folder):
         return found
     raise E5Error("this folder holds no E5, HWX or MIL file", path=os.fspath(folder))
@@ -63,7 +64,7 @@ def find(path: StrPath) -> list[Path]:
     """A file itself; or the E5, HWX and MIL files below a folder, of which there must be one."""
     if not is_folder(path):
         return [Path(path)]
-    found = _some_programs_under(path)
+    found = some_programs_under(path)
     return [file for file, _ in found]
 
 
@@ -71,7 +72,7 @@ def find_main(path: StrPath) -> Path:
     """The one program that a path stands for. An E5 goes before its HWX companions, and both before MIL."""
     if not is_folder(path):
         return Path(path)
-    found = _some_programs_under(path)
+    found = some_programs_under(path)
     rivals = [file for file, kind in found if kind == found[0][1]]
     if len(rivals) > 1:
         names = ", ".join(str(file.relative_to(path)) for file in rivals[:3]) + (", ..." if rivals[3:] else "")

@@ -55,17 +55,22 @@ def load(source: Source, *, schema: SchemaSource = None) -> Loaded:
     """
     chosen = as_schema(schema)
     with opened(source) as file:
-        kind = kind_to_try(file.data, file.path)
-        if kind == "e5":
-            return parse_e5(file.data, file.path, chosen)
-        if kind == "mil":
-            from e5tools.mil.parser import parse_mil
+        return parse(file, chosen)
 
-            return parse_mil(file.data, file.path)
-        if kind == "hwx":
-            from e5tools.hwx.reader import parse_hwx
 
-            return parse_hwx(file.data, file.path)
-        from e5tools.mil.weights import parse_weights
+def parse(file: Opened, schema: Schema | None = None) -> Loaded:
+    """As `load`, for a file that is open already."""
+    kind = kind_to_try(file.data, file.path)
+    if kind == "e5":
+        return parse_e5(file.data, file.path, schema)
+    if kind == "mil":
+        from e5tools.mil.parser import parse_mil
 
-        return parse_weights(file.data, file.path)
+        return parse_mil(file.data, file.path)
+    if kind == "hwx":
+        from e5tools.hwx.reader import parse_hwx
+
+        return parse_hwx(file.data, file.path)
+    from e5tools.mil.weights import parse_weights
+
+    return parse_weights(file.data, file.path)

@@ -11,7 +11,7 @@ from e5tools.analysis.diff.model import Change
 from e5tools.analysis.diff.residue import first_difference
 from e5tools.analysis.facts.model import BYTES, PROVENANCE, STRUCTURE, WEIGHTS
 from e5tools.files import Buffer, StrPath, fingerprint, read_or_map
-from e5tools.store.find import files_under, find, program_kind
+from e5tools.store.find import files_under, some_programs_under
 from e5tools.store.kinds import kind_of
 from e5tools.store.sources import CACHE_FOLDER
 
@@ -29,10 +29,10 @@ class Held(NamedTuple):
 
 def files_by_role(folder: StrPath) -> dict[str, Held]:
     """Each file under a name that its counterpart in a like folder has too; the main program first."""
-    programs = find(folder)
-    held = [Held(file, program_kind(file)) for file in files_under(folder)]
-    top = next(item.kind for item in held if item.path == programs[0])
-    main = programs[0] if sum(item.kind == top for item in held) == 1 else None
+    kinds = dict(some_programs_under(folder))
+    held = [Held(file, kinds.get(file)) for file in files_under(folder)]
+    first, top = next(iter(kinds.items()))
+    main = first if sum(item.kind == top for item in held) == 1 else None
 
     def role(file: Path) -> str:
         if file == main:

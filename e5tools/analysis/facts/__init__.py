@@ -14,7 +14,7 @@ from e5tools.errors import E5Error
 from e5tools.flatbuffer.nodes import SlotId
 from e5tools.flatbuffer.schema import Schema
 from e5tools.store.kinds import kind_to_try
-from e5tools.store.loading import Opened, load
+from e5tools.store.loading import Opened, parse
 
 if TYPE_CHECKING:
     from e5tools.e5.model import Program
@@ -30,7 +30,7 @@ def read_facts(file: Opened, schema: Schema | None, numbers: Collection[SlotId] 
         decoded = decode(file.data, layout_of(schema))
         e5 = build_program(decoded, file.path)
         return e5, e5_facts(decoded, e5, numbers)
-    program = load(file.path or file.data[:])
+    program = parse(file)
     if program.kind == "hwx":
         from e5tools.analysis.facts.hwx import hwx_facts
 

@@ -14,7 +14,7 @@ from e5tools.errors import E5Error, FormatError
 from e5tools.files import is_folder
 from e5tools.flatbuffer.schema import Schema
 from e5tools.store.companions import companions_of
-from e5tools.store.find import find, program_kind
+from e5tools.store.find import some_programs_under
 from e5tools.store.loading import load
 from e5tools.store.sources import find_source
 
@@ -27,7 +27,7 @@ def program_files(path: str, *, companions: bool) -> list[str]:
     """The programs of the first kind under `path`; with `companions`, the HWX files of its E5s too."""
     if not is_folder(path):
         return [path]
-    found = [(file, program_kind(file)) for file in find(path)]
+    found = some_programs_under(path)
     return [str(file) for file, kind in found if kind == found[0][1] or (companions and kind == "hwx")]
 
 
