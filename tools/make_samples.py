@@ -45,7 +45,8 @@ README = """\
 
 **These bundles are synthetic.** The `synthetic` backend of e5tools wrote them, and not Apple's compiler. They
 follow what is published of the E5 format and lie in the layout of the compiler's cache. Their padding and the
-placement of their operations follow our own rules, and their companions hold no code.
+placement of their operations follow our own rules, and their companions hold no code. e5tools wrote the MIL and
+the weights too, although the MIL of `matmul/` claims a version of `coremlc`.
 
 | Folder | Holds | Try |
 |---|---|---|

@@ -1,4 +1,4 @@
-"""Rules for an E5. What rests on a guess about the format is a warning, never an error."""
+"""Rules for an E5. What rests on a guess about the format is a warning, but for the width of an inferred type."""
 
 from __future__ import annotations
 
