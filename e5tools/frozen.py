@@ -1,4 +1,4 @@
-"""A mapping for frozen dataclasses. Unlike `MappingProxyType` it can be hashed, pickled and dumped."""
+"""What the frozen dataclasses of results share."""
 
 from __future__ import annotations
 
@@ -9,6 +9,8 @@ V = TypeVar("V")
 
 
 class FrozenMap(dict[K, V]):
+    """Unlike `MappingProxyType`, it can be hashed, pickled and dumped."""
+
     __slots__ = ()
 
     def _refuse(self, *arguments: Any, **options: Any) -> NoReturn:
@@ -24,3 +26,5 @@ class FrozenMap(dict[K, V]):
 
 
 EMPTY: FrozenMap[Any, Any] = FrozenMap()
+NOT_IN_JSON = FrozenMap({"json": False})
+"""The `metadata` of a dataclass field that `--json` leaves out."""

@@ -4,6 +4,9 @@ import functools
 import json
 import struct
 
+from flatbuffers import Builder
+
+import e5tools
 from e5tools.e5.writer import FunctionSpec, OperationSpec, TensorSpec, write_e5
 
 RICH_MIL = r"""program(1.3)
@@ -176,3 +179,30 @@ def hwx(width=77, subtype=4, tasks=2, source="/tmp/net.plist", extra=b""):
     front = header + b"".join(commands) + entries + names
     assert len(front) <= start
     return front.ljust(start, b"\0") + text + bytes(range(64))
+
+
+def offset_of(data, field, kind="scalar"):
+    return next(r.offset for r in e5tools.byte_map(data).regions if r.field == field and r.kind == kind)
+
+
+def shared_symbols(count, name_length):
+    """An E5 whose symbol vector names one table, with one long name, over and over."""
+    builder = Builder(0)
+
+    def table(**slots):
+        builder.StartObject(4)
+        for key, value in slots.items():
+            (builder.PrependUint16Slot if key[0] == "n" else builder.PrependUOffsetTRelativeSlot)(int(key[1]), value, 0)
+        return builder.EndObject()
+
+    symbol = table(o0=builder.CreateString("n" * name_length))
+    builder.StartVector(4, count, 4)
+    for _ in range(count):
+        builder.PrependUOffsetTRelative(symbol)
+    builder.Finish(table(o2=table(o0=builder.EndVector()), o0=table(n0=0xE4E5)))
+    return bytes(builder.Output())
+
+
+def constant(literal):
+    text = program(f"func main<ios18>() {{ fp32 c = const()[val = fp32({literal})]; }} -> (c);")
+    return e5tools.load(text).functions[0].operations[0].attributes["val"].literal

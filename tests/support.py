@@ -5,6 +5,7 @@ import os
 import shutil
 from pathlib import Path
 
+import click
 import pytest
 from click.testing import CliRunner
 
@@ -36,6 +37,15 @@ def tool(name):
     path = shutil.which(name)
     require(path, name)
     return path
+
+
+def commands(group=cli, words=()):
+    """Every command, by the words that call it."""
+    found = {}
+    for name in group.list_commands(context := click.Context(group)):
+        command = group.get_command(context, name)
+        found |= commands(command, (*words, name)) if isinstance(command, click.Group) else {(*words, name): command}
+    return found
 
 
 def run(*arguments, code=0):

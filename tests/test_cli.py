@@ -6,25 +6,16 @@ import signal
 import subprocess
 import sys
 
-import click
 import pytest
 
 import e5tools
-from e5tools.cli.main import cli
 from e5tools.text import redact
 from tests import builders
 from tests.builders import fp16, tensor
-from tests.support import ROOT, SAMPLES, run, run_json, write
+from tests.support import ROOT, SAMPLES, commands, run, run_json, write
 
 E5DUMP = [sys.executable, "-m", "e5tools"]
 HOSTILE = "\x1b[2J\x1b]0;title\x07\r\nerror: \x9b31m\u202e[red]<b>"
-
-
-def commands(group=cli, words=()):
-    context = click.Context(group)
-    for name in group.list_commands(context):
-        command = group.get_command(context, name)
-        yield from commands(command, (*words, name)) if isinstance(command, click.Group) else [(*words, name)]
 
 
 def over_two_cases(folder, name, source):

@@ -6,9 +6,8 @@ from hypothesis import strategies as st
 
 import e5tools
 from tests import builders
-from tests.builders import RICH_MIL, fp16, tensor
+from tests.builders import RICH_MIL, fp16, offset_of, tensor
 from tests.support import patched, run, run_json, shared, write
-from tests.test_e5_reader import offset_of
 
 
 def changes(old, new, **options):

@@ -4,21 +4,17 @@ import pickle
 import struct
 
 import pytest
-from flatbuffers import Builder
 from hypothesis import given
 from hypothesis import strategies as st
 
 import e5tools
 from e5tools.e5.schema import schema_path
 from tests import builders, flatc
+from tests.builders import offset_of, shared_symbols
 from tests.fuzz import targets
 from tests.support import assert_agrees, patched, run, run_json, shared, shared_names, write
 
 CASES = shared_names("e5-cases/*.e5")
-
-
-def offset_of(data, field, kind="scalar"):
-    return next(r.offset for r in e5tools.byte_map(data).regions if r.field == field and r.kind == kind)
 
 
 @pytest.mark.parametrize("name", CASES)
@@ -128,24 +124,6 @@ def test_attributes_of_a_cast_are_never_a_reason_to_refuse():
     program = e5tools.load(patched(data, offset_of(data, "main__Op0_Cast__op_attrs", "length"), b"\xff\xff"))
     assert program.operations[0].kind == "Cast"
     assert "has no record that can be read" in program.warnings[0]
-
-
-def shared_symbols(count, name_length):
-    """An E5 whose symbol vector names one table, with one long name, over and over."""
-    builder = Builder(0)
-
-    def table(**slots):
-        builder.StartObject(4)
-        for key, value in slots.items():
-            (builder.PrependUint16Slot if key[0] == "n" else builder.PrependUOffsetTRelativeSlot)(int(key[1]), value, 0)
-        return builder.EndObject()
-
-    symbol = table(o0=builder.CreateString("n" * name_length))
-    builder.StartVector(4, count, 4)
-    for _ in range(count):
-        builder.PrependUOffsetTRelative(symbol)
-    builder.Finish(table(o2=table(o0=builder.EndVector()), o0=table(n0=0xE4E5)))
-    return bytes(builder.Output())
 
 
 @pytest.mark.parametrize("read", [e5tools.load, e5tools.raw_tree, e5tools.byte_map])

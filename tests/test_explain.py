@@ -12,9 +12,8 @@ from e5tools.analysis.laws.samples import Sampler
 from e5tools.store.corpus import read_corpus
 from e5tools.store.loading import Opened
 from tests import builders
-from tests.builders import fp16, tensor
+from tests.builders import fp16, offset_of, tensor
 from tests.support import SAMPLES, as_saved, patched, run, run_json, shared, write
-from tests.test_e5_reader import offset_of
 
 RANDOM = random.Random(7)
 POINTS = [{name: RANDOM.randint(1, 700) for name in "MKN"} for _ in range(14)]

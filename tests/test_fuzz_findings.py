@@ -6,8 +6,8 @@ import e5tools
 from e5tools.e5.schema import schema_path
 from e5tools.flatbuffer.fbs import parse_schema
 from tests import builders
+from tests.builders import constant
 from tests.fuzz import targets
-from tests.test_mil import constant
 
 
 @pytest.mark.parametrize("name", targets.TARGETS)

@@ -7,9 +7,9 @@ import e5tools
 from e5tools.analysis.padding import padding_of
 from e5tools.e5.writer import TensorSpec
 from tests import builders
+from tests.builders import offset_of
 from tests.fuzz.targets import assert_tiles
 from tests.support import SAMPLES, patched, run, run_json, shared, shared_names, write
-from tests.test_e5_reader import offset_of
 
 
 @pytest.mark.parametrize("name", shared_names("e5-cases/*.e5") + shared_names("real/hwx/*/model.hwx"))

@@ -9,8 +9,8 @@ import pytest
 
 import e5tools
 from tests import builders
+from tests.builders import offset_of, shared_symbols
 from tests.support import ROOT, SAMPLES, patched, write
-from tests.test_e5_reader import offset_of, shared_symbols
 
 MIB = 1 << 20
 FUNCTION = "program(1.0) { func main<ios18>() { "

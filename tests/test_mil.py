@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 import e5tools
 from e5tools.mil.model import Blob
 from tests import builders
-from tests.builders import RICH_MIL
+from tests.builders import RICH_MIL, constant
 from tests.fuzz import targets
 from tests.support import as_saved, assert_agrees, patched, run, run_json, shared, shared_names, write
 
@@ -19,11 +19,6 @@ LFS = "version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 12\n"
 
 def load(text):
     return e5tools.load(text.encode())
-
-
-def constant(literal):
-    text = builders.program(f"func main<ios18>() {{ fp32 c = const()[val = fp32({literal})]; }} -> (c);")
-    return load(text).functions[0].operations[0].attributes["val"].literal
 
 
 @pytest.mark.parametrize("name", shared_names("real/mil/*/model.mil"))

@@ -1,40 +1,20 @@
 """What users stored, and what their programs call, keeps working. The files in fixtures/stored/ are only added to."""
 
-import inspect
 import subprocess
 
-import click
 import pytest
 
 import e5tools
-from e5tools.cli.main import cli
+from tests import interface
 from tests.support import ROOT, run, tool
-from tests.test_cli import commands
 
 STORED = ROOT / "tests/fixtures/stored"
 
 
-def interface():
-    """Each argument of each public function, with its place if it has one, and each flag of each command."""
-    for name in e5tools.__all__:
-        yield name
-        item = getattr(e5tools, name)
-        for place, parameter in enumerate(
-            inspect.signature(item).parameters.values() if inspect.isfunction(item) else ()
-        ):
-            yield f"{name} {parameter.name}" + ("" if parameter.kind is parameter.KEYWORD_ONLY else f" {place}")
-    for words in commands():
-        command = cli
-        for word in words:
-            command = command.get_command(click.Context(command), word)
-        flags = (flag for parameter in command.params for flag in parameter.opts if flag.startswith("-"))
-        yield from (f"e5dump {' '.join(words)} {flag}" for flag in flags)
-
-
 def test_the_interface_is_the_promised_one():
-    promised, offered = set((STORED / "interface.txt").read_text().splitlines()), set(interface())
+    promised, offered = set(interface.PINNED.read_text().splitlines()), interface.lines()
     assert not promised - offered, "users rely on these"
-    assert not offered - promised, "add these to interface.txt"
+    assert not offered - promised, "pin these with `python -m tests.interface`"
 
 
 @pytest.mark.parametrize("archive", sorted(STORED.glob("*.tar.gz")), ids=lambda path: path.name)

@@ -22,6 +22,7 @@ from e5tools.flatbuffer.locate import read_buffer
 from e5tools.flatbuffer.plans import Planner
 from e5tools.flatbuffer.schema import Schema
 from e5tools.flatbuffer.walk import walk
+from e5tools.frozen import NOT_IN_JSON
 from e5tools.store.loading import SchemaSource, as_schema
 from e5tools.text import count, redact
 
@@ -37,7 +38,7 @@ class InferredSchema:
     has_base: bool
     tables: int
     additions: tuple[Addition, ...]
-    text: str = field(repr=False)
+    text: str = field(repr=False, metadata=NOT_IN_JSON)
 
 
 def infer_schema(

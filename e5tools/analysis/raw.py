@@ -19,6 +19,7 @@ from e5tools.flatbuffer.locate import damage_node, read_buffer
 from e5tools.flatbuffer.nodes import Node
 from e5tools.flatbuffer.schema import Schema
 from e5tools.flatbuffer.walk import walk
+from e5tools.frozen import NOT_IN_JSON
 from e5tools.memory import without_collection
 from e5tools.regions import Region, tile
 from e5tools.store.kinds import kind_by_name, kind_of, kind_to_try
@@ -36,7 +37,7 @@ class RawTree:
     warnings: tuple[str, ...]
     tree: Any
     """Dicts, lists and scalars."""
-    node: Node | None = field(repr=False, default=None)
+    node: Node | None = field(repr=False, default=None, metadata=NOT_IN_JSON)
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,7 @@ class ByteMap:
     synthetic: bool
     regions: tuple[Region, ...]
     """They tile the file in order."""
-    data: Buffer = field(repr=False)
+    data: Buffer = field(repr=False, metadata=NOT_IN_JSON)
 
     @property
     def explained(self) -> float:

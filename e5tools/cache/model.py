@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from e5tools.frozen import EMPTY
+from e5tools.frozen import EMPTY, NOT_IN_JSON
 
 COMPARED = (
     "every byte of each E5 but its build info and chip, and the names and sizes of its companions; "
@@ -30,10 +30,10 @@ class Bundle:
     sha256: str | None = None
     missing: tuple[str, ...] = ()
     """Companions that an operation names and the bundle lacks."""
-    program: str | None = field(default=None, repr=False)
+    program: str | None = field(default=None, repr=False, metadata=NOT_IN_JSON)
     """Equal for bundles that agree in what `COMPARED` says."""
-    build_info: Mapping[str, str] = field(default=EMPTY, repr=False)
-    companions: tuple[tuple[str, int], ...] = field(default=(), repr=False)
+    build_info: Mapping[str, str] = field(default=EMPTY, repr=False, metadata=NOT_IN_JSON)
+    companions: tuple[tuple[str, int], ...] = field(default=(), repr=False, metadata=NOT_IN_JSON)
     """The path from the E5's folder and the size of each other file there, less macOS's litter."""
 
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import ClassVar, Literal
 
 from e5tools.e5.names import SOURCE_KEY
+from e5tools.frozen import NOT_IN_JSON
 
 
 @dataclass(frozen=True, slots=True)
@@ -103,7 +104,7 @@ class Program:
     new_slots: tuple[str, ...]
     """Slots in the file that the schema has no entry for. `e5tools.raw_tree` has their values."""
     warnings: tuple[str, ...]
-    data: bytes = field(repr=False)
+    data: bytes = field(repr=False, metadata=NOT_IN_JSON)
 
     @property
     def source(self) -> str | None:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import ClassVar, Literal, NamedTuple
 
 from e5tools.files import Buffer
+from e5tools.frozen import NOT_IN_JSON
 from e5tools.hwx import registers
 
 
@@ -113,8 +114,8 @@ class Task:
     """The enabled ones of `source`, `second_source`, `destination` and `scratch`."""
     problem: str | None
     """Why its packets stop short, if they do."""
-    packets: tuple[Packet, ...] = field(repr=False)
-    subtype: int = field(repr=False)
+    packets: tuple[Packet, ...] = field(repr=False, metadata=NOT_IN_JSON)
+    subtype: int = field(repr=False, metadata=NOT_IN_JSON)
 
     @property
     def registers(self) -> dict[str, int]:
@@ -149,4 +150,4 @@ class HwxProgram:
     relocations: tuple[Relocation, ...]
     unknown_commands: tuple[Command, ...]
     warnings: tuple[str, ...]
-    data: Buffer = field(repr=False, compare=False)
+    data: Buffer = field(repr=False, compare=False, metadata=NOT_IN_JSON)

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal, NamedTuple
 
-from e5tools.frozen import EMPTY
+from e5tools.frozen import EMPTY, NOT_IN_JSON
 from e5tools.text import shape_text
 
 Shape = tuple[int | None, ...]
@@ -162,7 +162,7 @@ class MilProgram:
     """What the text claims of the tools that wrote it. It does not prove origin."""
     functions: tuple[Function, ...]
     warnings: tuple[str, ...]
-    data: bytes = field(repr=False, compare=False)
+    data: bytes = field(repr=False, compare=False, metadata=NOT_IN_JSON)
 
     def blobs(self) -> Iterator[tuple[Operation, Type, Blob]]:
         """Each reference to a weight file, with its operation and its type."""

@@ -18,13 +18,13 @@ _AS_IS = frozenset((int, bool, type(None)))
 
 
 @functools.cache
-def _shown(of: Any) -> tuple[str, ...]:
-    return tuple(field.name for field in dataclasses.fields(of) if field.repr)
+def json_keys(of: Any) -> tuple[str, ...]:
+    return tuple(field.name for field in dataclasses.fields(of) if field.metadata.get("json", True))
 
 
 def fields_of(value: Any) -> dict[str, Any]:
-    """A dataclass's fields, without those that its `repr` leaves out."""
-    return {name: getattr(value, name) for name in _shown(value.__class__)}
+    """A dataclass's fields, without those marked `NOT_IN_JSON`."""
+    return {name: getattr(value, name) for name in json_keys(value.__class__)}
 
 
 def plain(value: Any, private: bool = False) -> Any:
@@ -38,7 +38,7 @@ def plain(value: Any, private: bool = False) -> Any:
     if hasattr(value, "__dataclass_fields__"):
         return {
             name: item if type(item := getattr(value, name)) in _AS_IS else plain(item, private)
-            for name in _shown(value.__class__)
+            for name in json_keys(value.__class__)
         }
     if value is None or isinstance(value, int):
         return value

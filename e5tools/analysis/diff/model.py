@@ -6,6 +6,8 @@ import dataclasses
 from dataclasses import dataclass
 from typing import Any
 
+from e5tools.frozen import NOT_IN_JSON
+
 
 @dataclass(frozen=True)
 class Change:
@@ -20,7 +22,7 @@ class Change:
     new_offset: int | None = None
     cause: str | None = None
     """The change in the source that it comes from."""
-    port: tuple[str, str] | None = dataclasses.field(default=None, repr=False, compare=False)
+    port: tuple[str, str] | None = dataclasses.field(default=None, repr=False, compare=False, metadata=NOT_IN_JSON)
 
 
 @dataclass(frozen=True)
