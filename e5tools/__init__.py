@@ -23,12 +23,9 @@ if TYPE_CHECKING:
     from e5tools.analysis.check import check
     from e5tools.analysis.correlate import correlate
     from e5tools.analysis.diff import diff
-    from e5tools.analysis.drift import schema_drift
-    from e5tools.analysis.infer import infer_schema
     from e5tools.analysis.inspect import inspect
     from e5tools.analysis.laws import explain
     from e5tools.analysis.raw import byte_map, raw_tree
-    from e5tools.analysis.recover import disassemble, recover_schema
     from e5tools.cache.pull import pull_caches
     from e5tools.cache.scan import scan_caches
     from e5tools.cache.selection import Selection
@@ -39,6 +36,9 @@ if TYPE_CHECKING:
     from e5tools.mil.weights import WeightFile
     from e5tools.render.html import write_report
     from e5tools.render.reference import export_schema, schema_docs
+    from e5tools.schema.drift import schema_drift
+    from e5tools.schema.infer import infer_schema
+    from e5tools.schema.recover import disassemble, recover_schema
     from e5tools.store.loading import load
     from e5tools.sweep.doctor import run_doctor
     from e5tools.sweep.run import run_sweep
@@ -57,12 +57,12 @@ _HOMES = {
     "analysis.check": ("check",),
     "analysis.correlate": ("correlate",),
     "analysis.diff": ("diff",),
-    "analysis.drift": ("schema_drift",),
-    "analysis.infer": ("infer_schema",),
+    "schema.drift": ("schema_drift",),
+    "schema.infer": ("infer_schema",),
     "analysis.inspect": ("inspect",),
     "analysis.laws": ("explain",),
     "analysis.raw": ("byte_map", "raw_tree"),
-    "analysis.recover": ("disassemble", "recover_schema"),
+    "schema.recover": ("disassemble", "recover_schema"),
     "cache.pull": ("pull_caches",),
     "cache.scan": ("scan_caches",),
     "cache.selection": ("Selection",),

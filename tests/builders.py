@@ -205,4 +205,4 @@ def shared_symbols(count, name_length):
 
 def constant(literal):
     text = program(f"func main<ios18>() {{ fp32 c = const()[val = fp32({literal})]; }} -> (c);")
-    return e5tools.load(text).functions[0].operations[0].attributes["val"].literal
+    return e5tools.load(text.encode()).functions[0].operations[0].attributes["val"].literal

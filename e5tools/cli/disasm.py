@@ -25,8 +25,8 @@ def command(output: Output, library: str, symbol: str, arch: str | None) -> None
     Calls show their demangled targets, and a FlatBuffers verifier shows the slots that it checks.
     A PATTERN is a part of a name, a glob or a regular expression, demangled or not.
     """
-    from e5tools.analysis.recover import disassemble
     from e5tools.render.recovery import disassembly_lines
+    from e5tools.schema.recover import disassemble
 
     disassembly = disassemble(library, symbol, architecture=arch)
     output.result(lambda: disassembly, lambda: disassembly_lines(disassembly))

@@ -6,13 +6,13 @@ from pathlib import Path
 
 import click
 
-from e5tools.analysis.usage import corpus_usage
 from e5tools.cli.options import PATH, schema_option
 from e5tools.cli.output import DONE, FINDING, Output, examples, with_output
 from e5tools.errors import E5Error
 from e5tools.files import MIB, decode_text, is_file, is_folder, read_bytes, same_file, write_whole
 from e5tools.render.marks import synthetic_lines
 from e5tools.render.reference import PAGE_NAME, reference_page
+from e5tools.schema.usage import corpus_usage
 from e5tools.store.loading import as_schema
 
 _CHECKOUT_SCHEMA = "schemas/e5.fbs"

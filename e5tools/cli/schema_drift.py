@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import click
 
-from e5tools.analysis.drift import schema_drift
 from e5tools.cli.options import PATH, schema_option
 from e5tools.cli.output import DONE, FAILED, FINDING, Output, examples, with_output
 from e5tools.render.schemaless import drift_lines
+from e5tools.schema.drift import schema_drift
 
 
 @click.command("drift", epilog=examples("e5dump schema drift corpus/", "e5dump schema drift --schema mine.fbs H16G.e5"))

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import click
 
-from e5tools.analysis.infer import infer_schema
 from e5tools.cli.options import PATH
 from e5tools.cli.output import Output, examples, with_output
 from e5tools.render.schemaless import inferred_lines
+from e5tools.schema.infer import infer_schema
 
 
 @click.command(

@@ -38,8 +38,8 @@ def command(
     with the E5 schema. LIBRARY is a Mach-O file that has its symbols. A PATTERN is a part of a name,
     a glob or a regular expression.
     """
-    from e5tools.analysis.recover import recover_schema
     from e5tools.render.recovery import recovery_lines
+    from e5tools.schema.recover import recover_schema
 
     recovery = recover_schema(library, match=match, architecture=arch, schema=schema, output=target)
     output.result(lambda: recovery, lambda: recovery_lines(recovery))

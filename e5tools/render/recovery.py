@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from e5tools.analysis.code_comparison import Comparison
-from e5tools.analysis.recover import Disassembly, Recovery
 from e5tools.arm64.model import RecoveredTable, describe
 from e5tools.render.terminal import Cell, Line, Span, columns
+from e5tools.schema.code_comparison import Comparison
+from e5tools.schema.recover import Disassembly, Recovery
 from e5tools.text import count
 
 _STYLES = {"confirmed": "green", "contradicted": "red", "new": "cyan", "unchecked": "dim"}

@@ -10,7 +10,6 @@ from pathlib import Path
 import jinja2
 
 from e5tools.analysis.raw import byte_map
-from e5tools.analysis.usage import FieldUsage, Usage, corpus_usage
 from e5tools.e5.ksy import e5_ksy
 from e5tools.e5.schema import bundled_schema, layout_of, schema_path
 from e5tools.e5.writer import FunctionSpec, OperationSpec, TensorSpec, write_e5
@@ -22,6 +21,7 @@ from e5tools.flatbuffer.schema import Field, Schema, Table
 from e5tools.render.hexdump import hex_lines
 from e5tools.render.marks import clip
 from e5tools.render.terminal import paint
+from e5tools.schema.usage import FieldUsage, Usage, corpus_usage
 from e5tools.store.loading import SchemaSource, as_schema
 from e5tools.text import printable, redact
 

@@ -10,8 +10,8 @@ from e5tools.render.terminal import Line, Span, columns
 from e5tools.text import count
 
 if TYPE_CHECKING:
-    from e5tools.analysis.drift import DriftReport
-    from e5tools.analysis.infer import InferredSchema
+    from e5tools.schema.drift import DriftReport
+    from e5tools.schema.infer import InferredSchema
 
 
 def inferred_lines(result: InferredSchema) -> Iterator[Line]:

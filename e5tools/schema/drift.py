@@ -8,7 +8,6 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from e5tools.analysis.specimens import e5_specimen, input_files
 from e5tools.e5.model import Program
 from e5tools.e5.names import DTYPES
 from e5tools.e5.records import MAX_SIZE
@@ -17,6 +16,7 @@ from e5tools.errors import E5Error
 from e5tools.files import StrPath, read_bytes
 from e5tools.flatbuffer.drift import Difference, differences, open_widths
 from e5tools.flatbuffer.evidence import Evidence
+from e5tools.schema.specimens import e5_specimen, input_files
 from e5tools.store.kinds import kind_to_try
 from e5tools.store.loading import SchemaSource, as_schema
 

@@ -1,6 +1,5 @@
 """The schemaless walk, against real files, two independent writers, and hostile input."""
 
-import contextlib
 import json
 import random
 import struct
@@ -134,6 +133,7 @@ def test_sharing_does_not_expand_exponentially():
 
 def test_damage_raises_only_our_errors_and_stays_in_bounds():
     bare = parse_schema("table T {} root_type T;")
+    read_count = 0
     for seed in range(600):
         rng = random.Random(seed)
         data = bytearray(random_buffer(random_schema(seed % 60), seed)[0])
@@ -141,8 +141,13 @@ def test_damage_raises_only_our_errors_and_stays_in_bounds():
             data[rng.randrange(len(data))] = rng.choice((0, 4, 8, 12, 255, rng.randrange(256)))
         data = bytes(data[: rng.choice((len(data), rng.randint(0, len(data))))])
         for read in (walk, lambda data: read_buffer(data, bare)):
-            with contextlib.suppress(E5Error):
-                assert all(0 <= node.offset <= node.offset + node.size <= len(data) for node in nodes(read(data)))
+            try:
+                tree = read(data)
+            except E5Error:
+                continue
+            read_count += 1
+            assert all(0 <= node.offset <= node.offset + node.size <= len(data) for node in nodes(tree))
+    assert 600 < read_count < 1200, "most damage leaves a root that can be read, and some does not"
 
 
 def test_unnamed_slots_are_explored():

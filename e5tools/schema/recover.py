@@ -8,7 +8,6 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from e5tools.analysis.code_comparison import Comparison, compare_with_schema
 from e5tools.arm64 import recover
 from e5tools.arm64.container import EXTRACT
 from e5tools.arm64.fbs_text import fbs_text
@@ -19,6 +18,7 @@ from e5tools.e5.schema import bundled_schema
 from e5tools.errors import E5Error
 from e5tools.files import StrPath, is_file, is_folder, map_file, same_file, write_whole
 from e5tools.flatbuffer.fbs import load_schema
+from e5tools.schema.code_comparison import Comparison, compare_with_schema
 from e5tools.store.find import files_under, program_kind
 from e5tools.store.kinds import kind_of
 

@@ -4,10 +4,10 @@ import subprocess
 
 import pytest
 
-from e5tools.analysis.recover import recover_schema
 from e5tools.arm64.fbs_text import fbs_text
 from e5tools.arm64.model import Element, RecoveredField, RecoveredSchema, RecoveredTable, UnionMember
 from e5tools.flatbuffer.fbs import parse_schema
+from e5tools.schema.recover import recover_schema
 from tests.arm64_libraries import FIXTURES, X86_64, for_cpu, library, patched, saved, universal
 from tests.cache_trees import e5, put
 from tests.support import run, run_json, shared, tool

@@ -6,9 +6,9 @@ import subprocess
 
 import pytest
 
-from e5tools.analysis.infer import infer_schema
 from e5tools.flatbuffer.fbs import load_schema, parse_schema
 from e5tools.flatbuffer.walk import walk
+from e5tools.schema.infer import infer_schema
 from tests.random_buffers import random_buffer, write_by_builder
 from tests.random_schemas import Field, RandomSchema, Scalar, String, Table, Union, random_schema
 from tests.support import SAMPLES, run, run_json, shared, tool

@@ -8,6 +8,7 @@ import sys
 import pytest
 
 import e5tools
+from e5tools.mil import scanner
 from tests import builders
 from tests.builders import offset_of, shared_symbols
 from tests.support import ROOT, SAMPLES, patched, write
@@ -49,7 +50,6 @@ TOO_MUCH = {
     "E5 work at full size": (lambda path: sparse(path, shared_symbols(50_000, 200_000), 64 * MIB), "over 320 MiB"),
     "MIL size": (lambda path: sparse(path, FUNCTION, 256 * MIB + 1), "limit of 256 MiB"),
     "MIL nesting": (lambda path: write(path, FUNCTION + "f(x = " + "(" * MIB), "nests over 64 deep"),
-    "MIL parts": (lambda path: write(path, FUNCTION + "f(x = bool([" + "[]," * 8_000_001), "8,000,000 parts"),
     "HWX commands": (hwx_with("header.ncmds", 100_001, MIB), "100,000 load commands"),
     "HWX symbols": (hwx_with("symtab.nsyms", 1_000_001, 64 * MIB), "limit of 1,000,000"),
     "HWX relocations": (hwx_with("segments[__TEXT].sections[__text].nreloc", 1_000_001, 64 * MIB), "relocations"),
@@ -91,6 +91,16 @@ def test_other_files_past_their_limits_are_refused(tmp_path, name, size, argumen
 def test_large_input_within_the_limits_is_read(tmp_path, make):
     result = capped("inspect", make(tmp_path / "input"))
     assert result.returncode == 0, result.stderr
+
+
+def test_mil_of_too_many_parts_is_refused(monkeypatch):
+    """The limit is lowered, since reaching the real one takes most of a minute."""
+    assert scanner.MAX_ITEMS == 8_000_000
+    monkeypatch.setattr(scanner, "MAX_ITEMS", 1000)
+    text = FUNCTION + "f(x = bool([%s[]])); } -> (); }"
+    assert e5tools.load((text % ("[]," * 900)).encode()).functions
+    with pytest.raises(e5tools.LimitError, match="1,000 parts"):
+        e5tools.load((text % ("[]," * 1001)).encode())
 
 
 def test_tables_that_nest_too_deep_are_refused(tmp_path):

@@ -7,7 +7,6 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from e5tools.analysis.specimens import e5_specimen, input_files
 from e5tools.e5.names import SYNTHETIC_KEY
 from e5tools.e5.program import parse_e5
 from e5tools.e5.records import has_magic
@@ -23,6 +22,7 @@ from e5tools.flatbuffer.plans import Planner
 from e5tools.flatbuffer.schema import Schema
 from e5tools.flatbuffer.walk import walk
 from e5tools.frozen import NOT_IN_JSON
+from e5tools.schema.specimens import e5_specimen, input_files
 from e5tools.store.loading import SchemaSource, as_schema
 from e5tools.text import count, redact
 
