@@ -19,6 +19,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 
 from e5tools.analysis.report import gather
 from e5tools.render.html import write_report
+from e5tools.store.loading import Store
 from tests import builders, cache_trees, reports
 from tests.support import write
 
@@ -78,7 +79,7 @@ def ratio(label: str, found: float, most: float) -> bool:
 
 def writing(label: str, sources: list[Path], outputs: list[Path]) -> list[bool]:
     small, large = (best(partial(write_report, s, o)) for s, o in zip(sources, outputs, strict=True))
-    analysis = best(lambda: gather([str(sources[1])]))
+    analysis = best(lambda: gather(Store(), [str(sources[1])]))
     redacted = best(lambda: write_report(sources[1], outputs[1].with_name("redacted.html"), redact=True), 1)
     size = outputs[1].stat().st_size / 1e6
     print(f"{label}: written in {large:.2f} s ({redacted:.2f} s redacted), {size:.1f} MB")

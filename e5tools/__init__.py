@@ -5,7 +5,8 @@ The public API is `__all__` here, with the attributes of what those functions re
     cli/        one module a command; only this layer prints or exits
     render/     text, JSON, Markdown and HTML from typed results
     sweep/      shape grids, MIL templates, the compiler backends, doctor
-    analysis/   inspect, check, correlate, diff, laws, and the work on schemas
+    schema/     drift, inference and recovery of schemas
+    analysis/   inspect, check, correlate, diff and laws, over the table in analysis/kinds/
     cache/      the compiler's caches
     store/      programs, bundles and corpora on disk
     e5/ mil/ hwx/ arm64/    one package a format

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 
 class E5Error(Exception):
     """Input that cannot be used, with as much of its location as is known.
@@ -61,3 +64,12 @@ class FormatError(E5Error):
 
 class LimitError(E5Error):
     """The input passes a stated limit on size, nesting or work."""
+
+
+@contextmanager
+def naming(path: object) -> Iterator[None]:
+    """An error raised in the block gets this file's name, unless it has one."""
+    try:
+        yield
+    except E5Error as error:
+        raise error.in_file(path) from None

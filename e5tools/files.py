@@ -7,7 +7,7 @@ import errno
 import mmap
 import os
 import stat
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
@@ -15,6 +15,7 @@ from typing import BinaryIO
 from e5tools.errors import E5Error, FormatError, LimitError
 
 StrPath = str | os.PathLike[str]
+Paths = StrPath | Iterable[StrPath]
 Buffer = bytes | mmap.mmap
 
 MIB = 1 << 20
@@ -29,6 +30,12 @@ _BOMS = (
     (codecs.BOM_UTF16_LE, "utf-16"),
     (codecs.BOM_UTF16_BE, "utf-16"),
 )
+
+
+def path_list(*given: Paths) -> list[str]:
+    """How every public function takes its paths: one, several, or any iterable of them."""
+    groups = ([item] if isinstance(item, str | os.PathLike) else item for item in given)
+    return [os.fspath(path) for group in groups for path in group]
 
 
 def os_error(error: OSError, path: StrPath) -> E5Error:

@@ -12,7 +12,8 @@ doc: |-
   nor machine code: those are in companion files beside it.
 
   Apple publishes no schema. This one is put together from other people's published work, the field
-  names are ours, and it has not been checked on a file written by Apple's compiler.
+  names are ours, and it has not been checked on a file written by Apple's compiler. Apple's names for
+  the types come from Espresso's symbols, where Block, KernelArgFrame and the attributes are in no namespace.
 seq:
 - id: program
   type: program(0)
@@ -505,7 +506,7 @@ types:
   data_type:
     doc: |-
       An element type as a pair. Tested: (4, 3) fp16, (4, 6) fp32, (1, 6) int32. By analogy: (1, 0) int8,
-      (1, 3) int16, (0, 0) uint8, (0, 3) uint16, (0, 6) uint32.
+      (1, 3) int16, (0, 0) uint8, (0, 3) uint16, (0, 6) uint32. Apple calls this table TensorDataType.
       Confidence: tested.
     doc-ref: MediaAnalysisExplorer
     params:
@@ -834,7 +835,8 @@ types:
         doc-ref: MediaAnalysisExplorer
   cast_attrs:
     doc: |-
-      The attributes of a cast. No slot is known.
+      The attributes of a cast, which Apple calls CastOp. No slot is known. Nor is any of QuantOp, DequantOp and
+      JitCallOp, the attributes of operations whose opcodes are unknown.
       Confidence: unknown.
     doc-ref: MediaAnalysisExplorer
     params:
@@ -849,7 +851,7 @@ types:
         value: ofs_pointer + to_target
   bnns_cpu_inference_attrs:
     doc: |-
-      The attributes of an operation that BNNS runs.
+      The attributes of an operation that BNNS runs. Apple calls this table BnnsCpuInferenceOp.
       Confidence: tested.
     doc-ref: MediaAnalysisExplorer
     params:

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import NamedTuple
 
-from e5tools.files import StrPath
-from e5tools.store.companions import Companion, companions_of
-from e5tools.store.find import find
-from e5tools.store.loading import Loaded, SchemaSource, as_schema, load
+from e5tools.files import Paths, path_list
+from e5tools.store.companions import Companion
+from e5tools.store.loading import Loaded, SchemaSource, Store
 
 
 class Inspection(NamedTuple):
@@ -15,8 +15,16 @@ class Inspection(NamedTuple):
     companions: tuple[Companion, ...]
 
 
-def inspect(path: StrPath, *, schema: SchemaSource = None) -> list[Inspection]:
-    """One result for a file; for a folder, one for each E5, HWX and MIL file below it."""
-    chosen = as_schema(schema)
-    programs = [load(file, schema=chosen) for file in find(path)]
-    return [Inspection(program, companions_of(program)) for program in programs]
+def inspect(path: Paths, *, schema: SchemaSource = None) -> list[Inspection]:
+    """One result for a file; for a folder, one for each program below it.
+
+    What a folder holds that was not read is among the warnings of its first program.
+    """
+    results = []
+    with Store(schema) as store:
+        for given in path_list(path):
+            first, *others = (Inspection(file.program, file.companions) for file in store.programs(given))
+            if warnings := store.passed_over(given):
+                first = first._replace(program=replace(first.program, warnings=(*first.program.warnings, *warnings)))
+            results += [first, *others]
+    return results

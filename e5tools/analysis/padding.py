@@ -12,13 +12,13 @@ _UNITS = ("elements", "rows", "planes")
 _MAX_RANK = 64
 
 
-class Laid(Protocol):
+class TensorLayout(Protocol):
     """An E5's operand or an HWX's port."""
 
     @property
     def dtype(self) -> str | None: ...
     @property
-    def shape(self) -> Sequence[int] | None: ...
+    def shape(self) -> Sequence[int | None] | None: ...
     @property
     def strides(self) -> Sequence[int] | None: ...
     @property
@@ -40,9 +40,15 @@ class Padding(NamedTuple):
         return f"{'; '.join(self.notes)}: do not copy this as dense" if self.notes else None
 
 
-def padding_of(tensor: Laid) -> Padding | None:
-    """None where it cannot be told: for a surface, an unknown type, or strides of another rank than the shape."""
-    item, shape, strides, size = item_size(tensor.dtype), tensor.shape, tensor.strides, tensor.size
+def fixed_shape(tensor: TensorLayout) -> list[int] | None:
+    """None unless every extent is known."""
+    known = [extent for extent in tensor.shape or () if extent is not None]
+    return known if tensor.shape is not None and len(known) == len(tensor.shape) else None
+
+
+def padding_of(tensor: TensorLayout) -> Padding | None:
+    """None where it cannot be told: for a surface, an unknown type or extent, or too few or many strides."""
+    item, shape, strides, size = item_size(tensor.dtype), fixed_shape(tensor), tensor.strides, tensor.size
     if item is None or shape is None or strides is None or size is None:
         return None
     if not len(shape) == len(strides) <= _MAX_RANK:

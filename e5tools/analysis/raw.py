@@ -3,27 +3,29 @@
 from __future__ import annotations
 
 import bisect
-from dataclasses import asdict, dataclass, field
-from typing import Any
+import functools
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
-from e5tools.e5.names import SYNTHETIC_KEY
-from e5tools.e5.parsers import decode_by
-from e5tools.e5.program import build_program
-from e5tools.e5.records import MAX_SIZE, decode, has_magic, resembles_e5
-from e5tools.e5.schema import Layout, UnboundError, layout_of
-from e5tools.e5.tree import build_tree
-from e5tools.errors import E5Error, FormatError
+from e5tools.analysis.kinds import analysis_of
+from e5tools.e5.names import has_synthetic_mark
+from e5tools.e5.records import MAX_SIZE, has_magic, resembles_e5
+from e5tools.e5.schema import UnboundError, layout_of
+from e5tools.errors import E5Error, FormatError, naming
 from e5tools.files import Buffer, check_size
 from e5tools.flatbuffer import views
-from e5tools.flatbuffer.locate import damage_node, read_buffer
+from e5tools.flatbuffer.locate import read_buffer
 from e5tools.flatbuffer.nodes import Node
 from e5tools.flatbuffer.schema import Schema
 from e5tools.flatbuffer.walk import walk
 from e5tools.frozen import NOT_IN_JSON
 from e5tools.memory import without_collection
 from e5tools.regions import Region, tile
-from e5tools.store.kinds import kind_by_name, kind_of, kind_to_try
-from e5tools.store.loading import Opened, SchemaSource, Source, as_schema, opened, parse
+from e5tools.store.file import File
+from e5tools.store.kinds.e5 import E5File
+from e5tools.store.loading import SchemaSource, Source, Store
 
 _UNEXPLAINED = ("unknown", "damage")
 
@@ -64,103 +66,72 @@ class ByteMap:
         return self.regions[bisect.bisect_right(self.regions, offset, key=lambda region: region.offset) - 1]
 
 
-@without_collection
 def raw_tree(source: Source, *, schema: SchemaSource = None, parser: str = "native") -> RawTree:
     """Every table and slot of an E5 or of any other FlatBuffer; every field of an HWX or of MIL text.
 
     `parser` chooses what reads an E5: `native`, `construct` or `kaitai`. All give the same tree.
     """
-    chosen = as_schema(schema)
-    with opened(source) as file:
-        kind = _kind(file)
-        if kind not in ("e5", "flatbuffer"):
-            return _other_tree(file, kind)
-        layout, warnings = _layout(chosen) if kind == "e5" else (None, ())
-        if layout:
-            decoded = decode_by(parser, file.data, layout)
-            program, node = build_program(decoded), build_tree(decoded).root
-            synthetic, warnings = program.synthetic, program.warnings
-        elif parser != "native":
-            raise E5Error(f"the {parser} parser reads only E5 files, by a schema that has all their known fields")
-        else:
-            node, synthetic = _any_buffer(file.data, chosen, tolerant=False), _is_synthetic(file.data)
-        return RawTree(file.path, kind, synthetic, warnings, views.plain_tree(node.children[0]), node)
+    with Store(schema) as store:
+        return raw_tree_of(store.main(source), parser)
+
+
+def byte_map(source: Source, *, schema: SchemaSource = None, no_schema: bool = False) -> ByteMap:
+    """What each byte of an E5, an HWX or any other FlatBuffer is for. Damage is marked, not raised."""
+    with Store(schema) as store:
+        return byte_map_of(store.main(source), no_schema=no_schema)
 
 
 @without_collection
-def byte_map(source: Source, *, schema: SchemaSource = None, no_schema: bool = False) -> ByteMap:
-    """What each byte of an E5, an HWX or any other FlatBuffer is for. Damage is marked, not raised."""
-    chosen = as_schema(schema)
-    with opened(source) as file:
-        data, kind = file.data, _kind(file)
+def raw_tree_of(file: File[Any], parser: str) -> RawTree:
+    with naming(file.path):
+        if (plain := _as_plain_buffer(file)) is None:
+            warnings = file.program.warnings
+            return RawTree(file.path, file.kind, file.synthetic, warnings, *analysis_of(file).raw_tree(parser))
+        if parser != "native":
+            raise E5Error(f"the {parser} parser reads only E5 files, by a schema that has all their known fields")
+        node = plain.read(False)
+        tree = views.plain_tree(node.children[0])
+        return RawTree(file.path, plain.kind, has_synthetic_mark(file.data), plain.warnings, tree, node)
+
+
+@without_collection
+def byte_map_of(file: File[Any], *, no_schema: bool = False) -> ByteMap:
+    with naming(file.path):
+        data = file.content
         if no_schema:
-            node = _any_buffer(data, None, tolerant=False)
             kind = "e5" if has_magic(data) else "flatbuffer"
-        elif kind == "hwx":
-            from e5tools.hwx.regions import hwx_regions
-
-            return ByteMap(file.path, kind, False, tuple(hwx_regions(data, tolerant=True)), data)
-        elif kind in ("e5", "flatbuffer"):
-            node = _tolerant_tree(data, kind, chosen)
+            regions = tile(views.regions(_any_buffer(data, None, False)), data, views.MAX_PADDING)
+        elif plain := _as_plain_buffer(file):
+            kind, regions = plain.kind, views.tolerant_regions(data, lambda: plain.read(True))
         else:
-            raise E5Error(f"expected an E5, an HWX or a FlatBuffer, found {kind}, which `e5dump inspect` reads")
-        regions = tile(views.regions(node), data, views.MAX_PADDING)
-        return ByteMap(file.path, kind, _is_synthetic(data), tuple(regions), data)
+            regions = file.regions
+            return ByteMap(file.path, file.kind, file.synthetic, tuple(regions), data)
+        return ByteMap(file.path, kind, has_synthetic_mark(data), tuple(regions), data)
 
 
-def _kind(file: Opened) -> str:
-    """As `kind_to_try`, except that a FlatBuffer is only an E5 if its content or its name says so."""
-    if kind_of(file.data) or kind_by_name(file.path or ""):
-        return kind_to_try(file.data, file.path)
-    if resembles_e5(file.data):
-        return "e5"
-    try:
-        _any_buffer(file.data, None, tolerant=False)
-    except FormatError:
-        return kind_to_try(file.data, file.path)
-    return "flatbuffer"
+class _PlainBuffer(NamedTuple):
+    kind: str
+    warnings: tuple[str, ...]
+    read: Callable[[bool], Node]
+    """Takes whether to mark damage instead of raising it."""
 
 
-def _layout(schema: Schema | None) -> tuple[Layout | None, tuple[str, ...]]:
-    try:
-        return layout_of(schema), ()
-    except UnboundError as error:
-        return None, (f"{error.message}, so the file is read as a plain FlatBuffer",)
+def _as_plain_buffer(file: File[Any]) -> _PlainBuffer | None:
+    """For a FlatBuffer of another format, and for an E5 under a schema that lacks an E5's fields."""
+    data, schema = file.content, file.store.schema
+    read = functools.partial(_any_buffer, data, schema)
+    if file.told_by == "guess" and not (file.kind == E5File.kind and resembles_e5(data)):
+        with suppress(FormatError):
+            walked = _any_buffer(data, None, False)
+            return _PlainBuffer("flatbuffer", (), read if schema else lambda tolerant: walked)
+    if file.kind == E5File.kind:
+        try:
+            layout_of(schema)
+        except UnboundError as error:
+            return _PlainBuffer(file.kind, (f"{error.message}, so the file is read as a plain FlatBuffer",), read)
+    return None
 
 
-def _any_buffer(data: Buffer, schema: Schema | None, *, tolerant: bool) -> Node:
+def _any_buffer(data: Buffer, schema: Schema | None, tolerant: bool) -> Node:
     check_size(len(data), MAX_SIZE * 8, "a FlatBuffer")
     return read_buffer(data[:], schema, tolerant=tolerant) if schema else walk(data[:])
-
-
-def _tolerant_tree(data: Buffer, kind: str, schema: Schema | None) -> Node:
-    layout = _layout(schema)[0] if kind == "e5" else None
-    try:
-        if layout:
-            return build_tree(decode(data, layout, tolerant=True)).root
-        return _any_buffer(data, schema, tolerant=True)
-    except FormatError as error:
-        error.offset = min(error.offset or 0, len(data) - 1)
-        return damage_node("root", error)
-
-
-def _is_synthetic(data: Buffer) -> bool:
-    """By the bytes of the key, so that a damaged file, or one read by another schema, keeps its mark."""
-    return data.find(len(SYNTHETIC_KEY).to_bytes(4, "little") + SYNTHETIC_KEY.encode() + b"\0") >= 0
-
-
-def _other_tree(file: Opened, kind: str) -> RawTree:
-    program = parse(file)
-    tree: Any
-    if program.kind == "hwx":
-        from e5tools.hwx.regions import hwx_regions
-
-        tree = {region.field: region.value for region in hwx_regions(file.data) if region.value is not None}
-    elif program.kind == "mil":
-        from e5tools.mil.listing import program_tree
-
-        tree = program_tree(program)
-    else:
-        assert program.kind == "weights"
-        tree = {"version": program.version, "records": [asdict(record) for record in program.records]}
-    return RawTree(file.path, kind, False, program.warnings, tree)

@@ -17,9 +17,10 @@ from e5tools.cache.reading import READ_FLAGS
 from e5tools.errors import E5Error
 from e5tools.files import MIB, is_litter, open_regular, os_error, read_bytes
 from e5tools.frozen import FrozenMap
-from e5tools.store.companions import companions_of, locate
+from e5tools.store.companions import locate
 from e5tools.store.corpus import Case
 from e5tools.store.kinds import kind_of
+from e5tools.store.loading import Store
 
 MIL_NAME = "model.mil"
 _MIL_HEAD = 1 << 16
@@ -197,7 +198,7 @@ def hash_file(path: Path) -> str | None:
 
 def _read_source(recorded: str | None) -> Source:
     """A file names this path, and could name any: nothing but MIL text is taken from it."""
-    from e5tools.mil.parser import MAX_SIZE, parse_mil
+    from e5tools.mil.parser import MAX_SIZE
 
     if not recorded:
         return Source("none is recorded")
@@ -216,12 +217,13 @@ def _read_source(recorded: str | None) -> Source:
     except E5Error as error:
         return Source(f"cannot be read: {error.message}")
     try:
-        program = parse_mil(text, recorded)
+        with Store() as store:
+            companions = store.file(recorded).companions
     except E5Error:  # It may be of a later grammar, and is then worth all the more.
         return Source("copied, but it does not parse", text, modified)
     weights = {
         os.path.normpath(place.relative_to(Path(recorded).parent)): companion.size
-        for companion in companions_of(program)
+        for companion in companions
         if companion.status == "present" and (place := locate(recorded, companion.path))
     }
     return Source("copied", text, modified, tuple({"path": path, "size": size} for path, size in weights.items()))

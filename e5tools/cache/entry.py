@@ -5,11 +5,12 @@ from __future__ import annotations
 import os
 import stat
 
-from e5tools.cache.layout import ANALYTICS, HASH, POINTER, TEMPORARY, Place
+from e5tools.cache.layout import HASH, POINTER, TEMPORARY, Place
 from e5tools.cache.model import Bundle, Entry, Temporary
 from e5tools.cache.places import ABSENT
 from e5tools.cache.reading import RecordMemo, read_bundle, read_small
 from e5tools.files import is_litter, os_error
+from e5tools.store.kinds.mil import ANALYTICS
 
 _ATTEMPTS = 3
 _POINTER_SIZE = 128

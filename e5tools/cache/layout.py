@@ -7,15 +7,15 @@ import re
 from pathlib import PurePath
 from typing import NamedTuple
 
+from e5tools.store.builds import OS_BUILD
 from e5tools.store.sources import CACHE_FOLDER
 from e5tools.text import redact
 
 POINTER = "model.milhash"
-ANALYTICS = "analytics.mil"
+
 HASH = re.compile(r"[0-9A-Fa-f]{64}")
 TEMPORARY = re.compile(r".*\.tmp\.([0-9]+)_[0-9]+\.bundle", re.DOTALL)
 
-_BUILD = re.compile(r"([0-9]{2})([A-Z])([0-9]{1,7})([a-z]?)")
 _SIMULATORS = "/Library/Developer/CoreSimulator/Devices"
 _SANDBOX = re.compile(r"(.*/[^/]+)/Data/Library/Caches", re.DOTALL)
 _DEVICES = [
@@ -41,7 +41,7 @@ class Place(NamedTuple):
 def is_build_folder(folder: str) -> bool:
     """Whether entries belong here. A cache may have been renamed when it was copied."""
     path = PurePath(folder)
-    return path.parent.name == CACHE_FOLDER or bool(_BUILD.fullmatch(path.name))
+    return path.parent.name == CACHE_FOLDER or bool(OS_BUILD.fullmatch(path.name))
 
 
 def public_name(folder: str) -> str | None:
@@ -66,13 +66,3 @@ def place_of(folder: str) -> Place:
 def is_local(device: str, home: str) -> bool:
     """Whether the paths recorded in a device's caches are this machine's. A simulator records its host's."""
     return device == home or str(PurePath(device).parent) == os.path.realpath(home + _SIMULATORS)
-
-
-def build_order(build: str | None) -> tuple[int, str, bool, int, str] | None:
-    """A key by which later OS builds sort later; None for a name of another form."""
-    parts = _BUILD.fullmatch(build or "")
-    if parts is None:
-        return None
-    # Betas are numbered from 5000 and end in a letter: 25A5279m came before 25A354.
-    is_beta = bool(parts[4]) and 5000 <= int(parts[3]) < 10000
-    return int(parts[1]), parts[2], not is_beta, int(parts[3]), parts[4]

@@ -21,7 +21,7 @@ from e5tools.cache.scan import Progress, scan_caches
 from e5tools.cache.selection import EVERYTHING, Selection
 from e5tools.cache.target import claimed, own_corpus, stage_in
 from e5tools.errors import E5Error
-from e5tools.files import MIB, StrPath, confined, os_error
+from e5tools.files import MIB, Paths, StrPath, confined, os_error
 from e5tools.frozen import EMPTY, FrozenMap
 from e5tools.store.corpus import Case, Corpus, write_corpus
 
@@ -31,7 +31,7 @@ _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EROFS)
 
 
 def pull_caches(
-    *roots: StrPath,
+    *roots: Paths,
     into: StrPath,
     select: Selection = EVERYTHING,
     max_companion: int | None = LARGE,

@@ -7,7 +7,6 @@ import posixpath
 from hashlib import sha256
 
 from e5tools.cache.identity import without_provenance
-from e5tools.cache.layout import ANALYTICS
 from e5tools.cache.model import Bundle
 from e5tools.e5.model import Program
 from e5tools.e5.program import build_program
@@ -17,7 +16,9 @@ from e5tools.errors import E5Error
 from e5tools.files import MIB, check_size, os_error, read_up_to
 from e5tools.flatbuffer.decode import Reader, Values, u32_at
 from e5tools.flatbuffer.plans import Planner
-from e5tools.store.kinds import kind_to_try
+from e5tools.store.kinds import classify
+from e5tools.store.kinds.e5 import E5File
+from e5tools.store.kinds.mil import ANALYTICS
 
 # The file may have been swapped for a link or a FIFO since it was listed.
 READ_FLAGS = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
@@ -109,11 +110,12 @@ def read_bundle(path: str, size: int, companions: tuple[tuple[str, int], ...], m
 
 def _explained(error: E5Error, data: bytes | None, path: str) -> str:
     """An empty file or a Git LFS pointer is named as one, as `load` does."""
-    try:
-        kind = "e5" if data is None else kind_to_try(data, path)
-    except E5Error as plainer:
-        return plainer.detail
-    return error.detail if kind == "e5" else f"expected an E5, found a file of the kind {kind}"
+    if data is None:
+        return error.detail
+    of, told_by, problem = classify(data, path)
+    if told_by == "content" and of is not E5File:
+        return f"expected an E5, found a file of the kind {of.kind}"
+    return (problem or error).detail
 
 
 def _missing(program: Program, companions: tuple[tuple[str, int], ...]) -> tuple[str, ...]:

@@ -15,7 +15,7 @@ from e5tools.cache.search import Search
 from e5tools.cache.selection import EVERYTHING, WASTE_KINDS, Selection
 from e5tools.cache.waste import Judge
 from e5tools.errors import E5Error
-from e5tools.files import StrPath
+from e5tools.files import Paths, StrPath, path_list
 from e5tools.memory import without_collection
 
 Progress = Callable[[int, int | None], None]
@@ -24,7 +24,7 @@ Progress = Callable[[int, int | None], None]
 
 @without_collection
 def scan_caches(
-    *roots: StrPath,
+    *roots: Paths,
     select: Selection = EVERYTHING,
     home: StrPath | None = None,
     jobs: int = 1,
@@ -39,7 +39,7 @@ def scan_caches(
     report = progress or (lambda done, total: None)
     top = home_folder(home)
     search = Search(lambda found: report(found, None))
-    searched = _search(search, [os.fspath(root) for root in roots], top)
+    searched = _search(search, path_list(*roots), top)
     places = sorted(search.entries.items())
     found = read_entries(places, time.time(), jobs, lambda done: report(done, len(places)))
     judge = Judge(found, search.entries, os.path.realpath(top))

@@ -10,17 +10,20 @@ from pathlib import Path
 from e5tools.cache.layout import HASH, POINTER, TEMPORARY, Place, is_build_folder, place_of
 from e5tools.cache.model import Problem
 from e5tools.cache.places import ABSENT
-from e5tools.files import is_folder, is_litter, os_error
+from e5tools.files import is_folder, os_error
+from e5tools.store.folder import list_folder
 from e5tools.store.sources import CACHE_FOLDER
 
 # Finder's zip files mirror a tree in this folder, with AppleDouble files alone.
 _ZIP_LITTER = "__MACOSX"
+Listing = Callable[[str], list[os.DirEntry[str]]]
 
 
 class Search:
     """What the roots added so far hold. An entry that several of them lead to is there once."""
 
-    def __init__(self, on_folder: Callable[[int], None]) -> None:
+    def __init__(self, on_folder: Callable[[int], None], listing: Listing = list_folder) -> None:
+        self._listing = listing
         self.entries: dict[str, Place] = {}
         self.outside: set[str] = set()
         self.links: set[str] = set()
@@ -60,8 +63,7 @@ class Search:
 
     def _look_into(self, folder: str) -> list[str]:
         """Note a folder's entries, and return its other folders."""
-        with os.scandir(folder) as listing:
-            items = [item for item in listing if not is_litter(item.name) and item.name != _ZIP_LITTER]
+        items = [item for item in self._listing(folder) if item.name != _ZIP_LITTER]
         in_build = is_build_folder(folder)
         in_cache = folder.endswith("/" + CACHE_FOLDER)
         entries, others = [], []

@@ -11,9 +11,10 @@ from dataclasses import replace
 from pathlib import Path, PurePath
 from xml.parsers.expat import ExpatError
 
-from e5tools.cache.layout import Place, build_order, is_local
+from e5tools.cache.layout import Place, is_local
 from e5tools.cache.model import Entry, Waste
 from e5tools.cache.selection import WASTE_KINDS
+from e5tools.store.builds import build_order
 
 SYSTEM_VERSION = Path("/System/Library/CoreServices/SystemVersion.plist")
 

@@ -2,22 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
-from pathlib import Path
-from typing import Any
+from collections.abc import Iterable
+from itertools import chain
+from typing import Any, NamedTuple
 
 import click
 
 from e5tools.cli.options import PATH, schema_option
 from e5tools.cli.output import DONE, FAILED, Output, examples, with_output
 from e5tools.errors import E5Error
-from e5tools.flatbuffer.schema import Schema
+from e5tools.render.kinds import view_of
 from e5tools.render.terminal import Line
-from e5tools.store.find import find
-from e5tools.store.loading import as_schema
+from e5tools.store.file import File
+from e5tools.store.loading import Store
 
-# How to read a file, and how to give the result as JSON and as text.
-View = tuple[Callable[[Path], Any], Callable[[Any], object], Callable[[Any], Iterable[Line]]]
+
+class Shown(NamedTuple):
+    document: object = None
+    lines: Iterable[Line] = ()
 
 
 @click.command(
@@ -37,56 +39,48 @@ def command(output: Output, paths: tuple[str, ...], raw: bool, parser: str | Non
     """
     if parser and not raw:
         raise click.UsageError("--parser goes with --raw.")
-    chosen = as_schema(schema)
-    read, document, lines = _raw_view(chosen, parser) if raw else _typed_view(chosen)
-    results: list[Any] = []
-    for path in paths:
-        for file in _attempt(output, find, path, results) or ():
-            if result := _attempt(output, read, file, results):
-                results.append(result)
-    good = [result for result in results if not isinstance(result, E5Error)]
+    results: list[Shown | E5Error] = []
 
-    def files() -> object:
-        return {"files": [_failure(item) if isinstance(item, E5Error) else document(item) for item in results]}
-
-    def text() -> Iterator[Line]:
-        for index, result in enumerate(good):
-            yield from [""] if index else ()
-            yield from lines(result)
-
-    if good:
-        output.result(files, text)
-    return DONE if len(good) == len(results) else FAILED
-
-
-def _attempt(output: Output, step: Callable[[Any], Any], path: object, results: list[Any]) -> Any:
-    """One bad file does not hide the others."""
-    try:
-        return step(path)
-    except E5Error as error:
-        output.error(error.in_file(path))
+    def failed(error: E5Error) -> None:
+        """One bad file does not hide the others."""
+        output.error(error)
         results.append(error)
-        return None
+
+    with Store(schema) as store:
+        for path in paths:
+            try:
+                files = store.programs(path)
+            except E5Error as error:
+                failed(error.in_file(path))
+                continue
+            for file in files:
+                try:
+                    results.append(_raw(file, parser or "native") if raw else _typed(file, output))
+                except E5Error as error:
+                    failed(error.in_file(file.path))
+            for warning in store.passed_over(path):
+                output.warn(warning)
+    good = [result for result in results if isinstance(result, Shown)]
+    if good:
+        output.result(
+            lambda: {"files": [_failure(item) if isinstance(item, E5Error) else item.document for item in results]},
+            lambda: (line for index, item in enumerate(good) for line in chain([""] * bool(index), item.lines)),
+        )
+    return DONE if len(good) == len(results) else FAILED
 
 
 def _failure(error: E5Error) -> object:
     return {"kind": None, "path": error.path, "warnings": [], "error": error.detail}
 
 
-def _typed_view(schema: Schema | None) -> View:
-    from e5tools.analysis.inspect import inspect
-    from e5tools.render.inspect_json import inspection_document
-
-    def lines(inspection: Any) -> Iterable[Line]:
-        from e5tools.render.inspect_text import inspection_lines
-
-        return inspection_lines(inspection)
-
-    return lambda file: inspect(file, schema=schema)[0], inspection_document, lines
+def _typed(file: File[Any], output: Output) -> Shown:
+    _ = file.program
+    return Shown(document=view_of(file).document()) if output.json else Shown(lines=[*view_of(file).lines()])
 
 
-def _raw_view(schema: Schema | None, parser: str | None) -> View:
-    from e5tools.analysis.raw import raw_tree
+def _raw(file: File[Any], parser: str) -> Shown:
+    from e5tools.analysis.raw import raw_tree_of
     from e5tools.render.raw import raw_lines
 
-    return lambda file: raw_tree(file, schema=schema, parser=parser or "native"), lambda raw: raw, raw_lines
+    tree = raw_tree_of(file, parser)
+    return Shown(tree, raw_lines(tree))

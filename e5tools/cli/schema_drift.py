@@ -21,6 +21,8 @@ def command(output: Output, paths: tuple[str, ...], schema: str | None) -> int:
     """
     report = schema_drift(paths, schema=schema)
     output.result(lambda: report, lambda: drift_lines(report))
+    for warning in report.warnings:
+        output.warn(warning)
     for error in report.errors:
         output.error(error)
     return FAILED if report.errors else FINDING if report.has_drift else DONE

@@ -25,3 +25,5 @@ def command(output: Output, paths: tuple[str, ...], target: str, base: str | Non
     """
     result = infer_schema(paths, target, base=base, no_base=no_base, private=output.redact)
     output.result(lambda: result, lambda: inferred_lines(result))
+    for warning in result.warnings:
+        output.warn(warning)

@@ -37,7 +37,8 @@ class Operand:
     dtype: str | None = None
     """None for a type that has no name yet: see `dtype_code`."""
     dtype_code: tuple[int, int] | None = None
-    shape: tuple[int, ...] | None = None
+    shape: tuple[int | None, ...] | None = None
+    """An extent is None where it seems to be flexible."""
     strides: tuple[int, ...] | None = None
     size: int | None = None
 

@@ -4,8 +4,11 @@ from __future__ import annotations
 
 import re
 
+from e5tools.files import Buffer
+
 SYNTHETIC_KEY = "e5tools-synthetic"
 """The build-info key in every file that our writer makes for a user."""
+_SYNTHETIC_STRING = len(SYNTHETIC_KEY).to_bytes(4, "little") + SYNTHETIC_KEY.encode() + b"\0"
 SOURCE_KEY = "input-file-path"
 INNER_SYMBOL = re.compile(r"__block_[0-9]+\Z|__arg_frame\Z")
 """A block or an argument frame. It points into a record and not at one, and its type may be any."""
@@ -24,6 +27,9 @@ DTYPES = TESTED_DTYPES | {
     (1, 0): "int8", (1, 3): "int16", (0, 0): "uint8", (0, 3): "uint16", (0, 6): "uint32",
 }  # fmt: skip
 
+FLEXIBLE = frozenset(((1 << 31) - 1, (1 << 32) - 1, (1 << 63) - 1, 1 << 63, (1 << 64) - 1))
+"""How an E5 stores a flexible extent is unknown. These are too large to be real ones, and are taken for that."""
+
 BACKENDS = {
     "AneInference": "ane",
     "BnnsCpuInference": "cpu", "CpuInference": "cpu", "EirInference": "cpu",
@@ -33,3 +39,15 @@ BACKENDS = {
     "Cast": "glue", "Quant": "glue", "Dequant": "glue", "Barrier": "glue",
 }  # fmt: skip
 """Where each kind of operation runs. Any other kind has the backend `unknown`."""
+
+
+def has_synthetic_mark(data: Buffer) -> bool:
+    """By the bytes of the key, so that a damaged file, or one read by another schema, keeps its mark."""
+    return data.find(_SYNTHETIC_STRING) >= 0
+
+
+def chip_text(platform: int) -> str:
+    """A chip's name, with a word of doubt where only its number suggests it."""
+    if platform not in CHIPS:
+        return f"unknown ({platform:#x})"
+    return f"{CHIPS[platform]} ({platform:#x}{'' if platform in OBSERVED_CHIPS else ', name inferred'})"

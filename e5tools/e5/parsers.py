@@ -9,10 +9,9 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, Protocol
 
-from e5tools.e5.records import Decoded, Record, attributes_symbol, decode, table, tables
-from e5tools.e5.schema import Layout, bundled_schema
+from e5tools.e5.records import Decoded, Record, attributes_symbol, table, tables
+from e5tools.e5.schema import bundled_schema
 from e5tools.errors import E5Error, FormatError
-from e5tools.files import Buffer
 from e5tools.flatbuffer.decode import Values
 from e5tools.flatbuffer.schema import Field
 
@@ -28,10 +27,10 @@ class _Parser(Protocol):
         """A table's field as a scalar, a string, bytes, a list, or a parsed table."""
 
 
-def decode_by(parser: str, data: Buffer, layout: Layout) -> Decoded:
+def decode_by(parser: str, guide: Decoded) -> Decoded:
+    """`guide` is what our own reader made of the file."""
     if parser not in PARSERS:
         raise E5Error(f"expected the parser {', '.join(PARSERS[:-1])} or {PARSERS[-1]}, found {parser!r}")
-    guide = decode(data, layout)
     if parser == "native":
         return guide
     other: _Parser = _Construct(guide) if parser == "construct" else _Kaitai(guide)

@@ -9,6 +9,7 @@ from typing import Any
 from e5tools.e5 import names
 from e5tools.e5.model import Block, Function, Operand, Operation, Platform, Program, Section
 from e5tools.e5.records import NOTHING, Decoded, decode, table, tables
+from e5tools.e5.references import stray_references
 from e5tools.e5.schema import Layout, layout_of
 from e5tools.errors import LimitError
 from e5tools.files import Buffer
@@ -58,13 +59,14 @@ def build_program(decoded: Decoded, path: str | None = None) -> Program:
     for plan in decoded.plans:
         new_slots.update(plan.new_slots)
         warnings += plan.doubts
-    _check_references(decoded, operands, operations, functions, warnings)
+    _limit_work(decoded, operands, operations, functions)
+    warnings += [message for message, _ in stray_references(decoded, operands, operations, functions)]
     warnings = list(dict.fromkeys(warnings))
     if len(warnings) > _MAX_WARNINGS:
         warnings[_MAX_WARNINGS:] = [f"and {len(warnings) - _MAX_WARNINGS:,} more warnings"]
     return Program(
         path,
-        names.SYNTHETIC_KEY in build_info,
+        names.has_synthetic_mark(decoded.data),
         version,
         Platform(platform, names.CHIPS.get(platform)),
         FrozenMap(build_info),
@@ -106,6 +108,9 @@ def _operand(
     if strides and max(strides) >= _SIGN:
         strides = tuple(stride - 2 * _SIGN if stride >= _SIGN else stride for stride in strides)
     shape = desc.get("shape") or ()
+    if not names.FLEXIBLE.isdisjoint(shape):
+        warnings.append(f"operand {name} has the extent {max(shape):#x}, which is taken for a flexible one")
+        shape = tuple(None if extent in names.FLEXIBLE else extent for extent in shape)
     return Operand(index, name, "tensor", section, offset, dtype, code, shape, strides, desc.get("size", 0))
 
 
@@ -149,33 +154,20 @@ def _add_build_info(record: Values, build_info: dict[str, str], warnings: list[s
             warnings.append(f"the build info has {key} twice; its other value is {value}")
 
 
-def _check_references(
-    decoded: Decoded,
-    operands: list[Operand],
-    operations: list[Operation],
-    functions: list[Function],
-    warnings: list[str],
+def _limit_work(
+    decoded: Decoded, operands: list[Operand], operations: list[Operation], functions: list[Function]
 ) -> None:
-    """Warn of references that lead nowhere, and refuse ones that would make any listing of the file huge."""
+    """Refuse references that would make any listing of the file huge."""
     sizes = {item.id: len(item.name) + len(item.section or "") + 8 * len(item.shape or ()) for item in operands}
-    operation_sizes: dict[int, int] = {}
-    work = sum(sizes.values())
-    users: list[Operation | Function] = [*operations, *functions]
-    for user in users:
-        size = len(user.name)
+    for user in operations:
+        size = len(user.name) + len(user.companion or "") + len(user.entry or "")
         for target in user.inputs + user.outputs + user.inouts:
-            if target not in sizes:
-                warnings.append(f"{user.name[:200]} refers to symbol {target}, which is no operand")
             size += sizes.get(target, 0) + len(user.name)
-        if isinstance(user, Operation):
-            operation_sizes[user.id] = size + len(user.companion or "") + len(user.entry or "")
-            work += operation_sizes[user.id]
-            continue
-        work += size
-        for target in user.operations:
-            if target not in operation_sizes:
-                warnings.append(f"{user.name[:200]} refers to symbol {target}, which is no operation")
-            work += operation_sizes.get(target, 0)
+        sizes[user.id] = size
+    work = sum(sizes.values())
+    for function in functions:
+        for target in function.inputs + function.outputs + function.inouts + function.operations:
+            work += sizes.get(target, 0) + len(function.name)
     if work > work_limit(len(decoded.data)):
         raise LimitError("the file refers to its operands far more often than its size allows", offset=decoded.root.at)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import re
 import struct
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -16,6 +17,9 @@ from e5tools.flatbuffer.plans import Plan
 
 MAX_SIZE = 64 * MIB
 _FRONT = 256
+# A FlatBuffers string with a slash in it.
+_PATH = rb"([^\0])\0\0\0([\w .@+-]*+(?:/[\w .@+-]++)++)(?=\0)"
+_SEARCHED = 4096
 NOTHING: Any = {}
 """Stands in for a table that is absent or damaged."""
 
@@ -100,6 +104,16 @@ def attributes_symbol(operation: Record) -> int:
     """The index of the symbol that has an operation's attributes. An absent field reads as 0."""
     index: int = table(table(operation.root).get("frame")).get("attributes", 0)
     return index
+
+
+def paths_in_attributes(decoded: Decoded, operation: int) -> list[str]:
+    """The strings that look like paths in an operation's attributes, for one whose layout is unknown."""
+    record = decoded.records.get(attributes_symbol(decoded.records[operation]))
+    if record is None or record.role != "attributes":
+        return []
+    end = record.start + 4 + u32_at(decoded.data, record.start)[0]
+    found = re.compile(_PATH).finditer(decoded.data, record.start, min(end, record.start + _SEARCHED))
+    return [path[2].decode() for path in found if path[1][0] == len(path[2])]
 
 
 def decode(data: Buffer, layout: Layout, *, tolerant: bool = False) -> Decoded:

@@ -14,6 +14,7 @@ from e5tools.files import packaged
 from e5tools.flatbuffer.fbs import load_schema
 from e5tools.flatbuffer.plans import FieldId, Planner
 from e5tools.flatbuffer.schema import Field, Schema, Table, Type
+from e5tools.standing import is_certain
 
 FIELDS_READ = {
     "Program": ("header", "sections", "symtab", "section_data"),
@@ -39,7 +40,6 @@ FIELDS_READ = {
 """What the typed program is made of. Any other named field reaches the user through `Program.extra`."""
 
 _SELECTORS = ("symbol_type", "symbol_name", "opcode")
-_RELIABLE = ("tested", "observed")
 _EMPTY_TABLE = "(unknown)"
 
 
@@ -63,7 +63,7 @@ def layout_of(schema: Schema | None = None) -> Layout:
 
 def is_reliable(item: Table | Field) -> bool:
     """Whether a file that contradicts this table or field is damaged, rather than news."""
-    return item.attributes.get("confidence") in _RELIABLE
+    return is_certain(item.attributes.get("confidence"))
 
 
 def number(schema: Schema, enum: str, text: str) -> int:

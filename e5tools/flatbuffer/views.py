@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
+from e5tools.errors import FormatError
+from e5tools.files import Buffer
 from e5tools.flatbuffer.nodes import Node
-from e5tools.regions import Region
+from e5tools.regions import Region, tile
 
 MAX_PADDING = 15
 """`force_align: 16` is the widest alignment in common use; a longer run of zeros is not taken for padding."""
@@ -94,3 +96,12 @@ def plain_tree(node: Node, *, labelled: bool = False) -> Any:
         return value
     width = node.element_size if node.kind == "vector" else node.size if node.pointer is None else 0
     return {"guess": node.kind, **({"width": width} if width else {}), "value": value}
+
+
+def tolerant_regions(data: Buffer, read: Callable[[], Node]) -> list[Region]:
+    """Regions that tile `data`, by the tree that `read` gives. Where even the root is damaged, that is marked."""
+    try:
+        found: Iterable[Region] = regions(read())
+    except FormatError as error:
+        found = [Region(min(error.offset or 0, len(data) - 1), 4, "damage", "root", damage=error.message)]
+    return tile(found, data, MAX_PADDING)

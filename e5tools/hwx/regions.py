@@ -10,11 +10,10 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
-from e5tools.files import Buffer
 from e5tools.hwx import registers, specs
 from e5tools.hwx.container import Container, LoadCommand, Part, size_of, text_of
 from e5tools.hwx.model import HwxProgram, Task
-from e5tools.hwx.reader import KERNEL_NAME, build_hwx
+from e5tools.hwx.reader import KERNEL_NAME
 from e5tools.regions import Region, tile
 
 _WORD_NOT_ZERO = re.compile(rb"(?:\0{4})*+(?!\0{4})(.{1,4})", re.DOTALL)
@@ -22,10 +21,9 @@ _PRINTABLE = re.compile(rb"(?:[ -~]|[\xc2-\xf4][\x80-\xbf]{1,3}){8,}+")
 _LISTED_WORDS = 4096
 
 
-def hwx_regions(data: Buffer, *, tolerant: bool = False) -> list[Region]:
+def hwx_regions(container: Container, program: HwxProgram) -> list[Region]:
     """Regions that tile the file."""
-    container = Container(data, tolerant=tolerant)
-    program = build_hwx(container)
+    data = container.data
     damage = [
         Region(min(error.offset or 0, len(data) - 1), 4, "damage", error.field or "file", damage=error.message)
         for error in container.damage

@@ -72,6 +72,6 @@ def _group(title: str, changes: Sequence[Change], private: bool) -> Iterator[Lin
         yield [Span(title, "bold")]
     for change in changes:
         old, new = value_texts(change, private)
-        cause = f", {change.cause}" if change.cause else ""
+        cause = "".join(f", {text}" for text in (change.cause, change.note) if text)
         where = Span(f"  ({offsets})" if (offsets := offsets_text(change)) else "", "dim")
         yield ["  ", Span(change.field, "cyan"), " ", Span(old, "red"), " -> ", Span(new, "green"), cause, where]

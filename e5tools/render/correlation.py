@@ -10,7 +10,7 @@ from e5tools.render.marks import synthetic_lines, warning_lines
 from e5tools.render.terminal import Line, Span, columns
 from e5tools.text import count, shape_text
 
-_STYLES = {"match": "green", "padded": "yellow"}
+_STYLES = {"match": "green", "padded": "yellow", "undecided": "yellow"}
 
 
 def correlation_lines(result: Correlation) -> Iterator[Line]:
@@ -45,7 +45,7 @@ def _port_lines(port: PortMatch, source: str) -> Iterator[Line]:
         only + how,
     ]
     rows = []
-    if port.status != "extra":
+    if port.source_name is not None:
         rows.append([source, _typed(port.source_dtype, port.source_shape)])
     if port.shape is not None:
         rows.append(
@@ -55,7 +55,7 @@ def _port_lines(port: PortMatch, source: str) -> Iterator[Line]:
     axes = [
         [
             f"axis {index}",
-            f"extent {axis.extent}",
+            f"extent {'?' if axis.extent is None else axis.extent}",
             "pads the rank" if axis.source_axis is None else f"from {source} axis {axis.source_axis}",
             f"stride {axis.stride}",
             _stride_origin(axis.stride_from, source),

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from e5tools.analysis.check import CheckResult
 from e5tools.render.marks import SYNTHETIC
 from e5tools.render.terminal import Line, Span
+from e5tools.standing import is_certain
 from e5tools.text import count
 
 _STYLES = {"error": "red", "warning": "yellow", "info": "dim"}
@@ -19,7 +20,8 @@ def check_lines(result: CheckResult) -> Iterator[Line]:
         if finding.path != path:
             path = finding.path
             yield [Span(path, "bold")]
-        yield ["  ", Span(f"{finding.severity}: ", _STYLES[finding.severity]), finding.message]
+        doubt = Span("" if is_certain(finding.standing) else f"  (standing: {finding.standing})", "dim")
+        yield ["  ", Span(f"{finding.severity}: ", _STYLES[finding.severity]), finding.message, doubt]
     totals = Counter(finding.severity for finding in result.findings)
     summary = f"{count(totals['error'], 'error')}, {count(totals['warning'], 'warning')}"
     yield [f"{count(len(result.checked), 'file')} checked: ", Span(summary, "green" if result.ok else "red")]

@@ -6,21 +6,18 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from pathlib import Path
 
 from e5tools.e5.model import Program
 from e5tools.e5.names import DTYPES
-from e5tools.e5.records import MAX_SIZE
 from e5tools.e5.schema import bundled_schema
 from e5tools.errors import E5Error
-from e5tools.files import StrPath, read_bytes
+from e5tools.files import Paths, path_list
 from e5tools.flatbuffer.drift import Difference, differences, open_widths
 from e5tools.flatbuffer.evidence import Evidence
 from e5tools.schema.specimens import e5_specimen, input_files
-from e5tools.store.kinds import kind_to_try
-from e5tools.store.loading import SchemaSource, as_schema
+from e5tools.store.builds import build_above
+from e5tools.store.loading import SchemaSource, Store
 
-_OS_BUILD = re.compile(r"[12][0-9][A-Z][0-9]{1,4}[a-z]?")
 _KNOWN_SECTION = re.compile(r"__(?:sym_desc|text|const|build_info|(?:extern_in|extern_out|data)_.*)__", re.S)
 
 
@@ -62,6 +59,8 @@ class DriftReport:
     groups: tuple[DriftGroup, ...]
     errors: tuple[str, ...]
     """One for each file that could not be read."""
+    warnings: tuple[str, ...] = ()
+    """What the folders hold that was passed over."""
 
     @property
     def has_drift(self) -> bool:
@@ -96,35 +95,29 @@ class _Tally:
             yield from (Width(name, width, len(files)) for width, files in sorted(widths.items()))
 
 
-def schema_drift(paths: Iterable[StrPath], *, schema: SchemaSource = None) -> DriftReport:
+def schema_drift(paths: Paths, *, schema: SchemaSource = None) -> DriftReport:
     """Compare E5 files, and those below folders, with the built-in schema or with `schema`."""
-    chosen = as_schema(schema)
-    known = chosen or bundled_schema()
     tallies: dict[tuple[str | None, int, str | None, bool], _Tally] = defaultdict(_Tally)
-    errors = []
-    for path in input_files(paths):
-        try:
-            data = read_bytes(path, MAX_SIZE, "an E5")
-            if (kind := kind_to_try(data, str(path))) != "e5":
-                raise E5Error(f"expected an E5, found {kind}")
-            program, root, _ = e5_specimen(data, chosen)
-        except E5Error as error:
-            errors.append(str(error.in_file(path)))
-            continue
-        evidence = Evidence()
-        evidence.add(data, root)
-        tally = tallies[_os_build(path), program.platform.id, program.platform.chip, program.synthetic]
-        tally.add(str(path), [*differences(evidence, known), *_new_names(program)], open_widths(evidence, known))
+    errors, given = [], path_list(paths)
+    with Store(schema) as store:
+        known = store.schema or bundled_schema()
+        for file in input_files(store, given):
+            try:
+                program, root, _ = e5_specimen(file)
+            except E5Error as error:
+                errors.append(str(error))
+                continue
+            evidence, path = Evidence(), file.path or ""
+            evidence.add(program.data, root)
+            tally = tallies[build_above(path), program.platform.id, program.platform.chip, file.synthetic]
+            tally.add(path, [*differences(evidence, known), *_new_names(program)], open_widths(evidence, known))
+        warnings = tuple(warning for path in given for warning in store.passed_over(path))
     groups = [
         DriftGroup(*key, tuple(tally.files), tuple(tally.drift()), tuple(tally.settled()))
         for key, tally in tallies.items()
     ]
     groups.sort(key=lambda group: (group.os_build or "", group.platform, group.synthetic))
-    return DriftReport(tuple(groups), tuple(errors))
-
-
-def _os_build(path: Path) -> str | None:
-    return next((part for part in reversed(path.absolute().parent.parts) if _OS_BUILD.fullmatch(part)), None)
+    return DriftReport(tuple(groups), tuple(errors), warnings)
 
 
 def _new_names(program: Program) -> Iterator[Difference]:

@@ -5,14 +5,13 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from pathlib import Path
+from typing import Any
 
-from e5tools.e5.names import SYNTHETIC_KEY
 from e5tools.e5.program import parse_e5
 from e5tools.e5.records import has_magic
 from e5tools.e5.schema import bundled_schema, schema_path
-from e5tools.errors import E5Error
-from e5tools.files import MIB, StrPath, read_bytes, same_file, write_whole
+from e5tools.errors import E5Error, naming
+from e5tools.files import MIB, Paths, StrPath, check_size, path_list, same_file, write_whole
 from e5tools.flatbuffer.decode import Reader
 from e5tools.flatbuffer.evidence import Evidence
 from e5tools.flatbuffer.fbs import parse_schema
@@ -23,7 +22,8 @@ from e5tools.flatbuffer.schema import Schema
 from e5tools.flatbuffer.walk import walk
 from e5tools.frozen import NOT_IN_JSON
 from e5tools.schema.specimens import e5_specimen, input_files
-from e5tools.store.loading import SchemaSource, as_schema
+from e5tools.store.file import File
+from e5tools.store.loading import SchemaSource, Store
 from e5tools.text import count, redact
 
 MAX_SIZE = 512 * MIB
@@ -39,10 +39,12 @@ class InferredSchema:
     tables: int
     additions: tuple[Addition, ...]
     text: str = field(repr=False, metadata=NOT_IN_JSON)
+    warnings: tuple[str, ...] = ()
+    """What the folders hold that was passed over."""
 
 
 def infer_schema(
-    paths: Iterable[StrPath],
+    paths: Paths,
     output: StrPath | None = None,
     *,
     base: SchemaSource = None,
@@ -56,55 +58,56 @@ def infer_schema(
     """
     if no_base and base is not None:
         raise E5Error("a base schema and no base exclude each other")
-    files = input_files(paths)
-    inputs = [*files, schema_path(), *([] if base is None or isinstance(base, Schema) else [base])]
-    if output is not None and any(same_file(output, path) for path in inputs):
-        raise E5Error("the output is one of the inputs; choose another name", path=os.fspath(output))
-    chosen = as_schema(base)
-    evidence, marked = Evidence(), 0
-    records: dict[str, dict[str, str]] = {}
-    extents: dict[Path, tuple[int, int]] = {}
-    as_e5: bool | None = None
-    for path in files:
-        data = read_bytes(path, MAX_SIZE, "a FlatBuffer")
-        try:
-            is_e5 = has_magic(data)
-            if as_e5 is None:
-                as_e5 = is_e5 and not no_base
-            if as_e5 or (is_e5 and not no_base):
-                if not (as_e5 and is_e5):
-                    raise E5Error("E5 files and other files cannot share a schema")
-                specimen = e5_specimen(data, chosen)
-                evidence.add(data, specimen.root)
-                records |= specimen.new_records
-                marked += specimen.program.synthetic
-            else:
-                buffer = read_buffer(data, chosen) if chosen else walk(data)
-                evidence.add(data, buffer)
-                extents[path] = 4 * buffer.size_prefixed, buffer.size
-                marked += is_e5 and SYNTHETIC_KEY.encode() in data
-        except E5Error as error:
-            raise error.in_file(path) from None
-    if as_e5 and chosen is None:
-        chosen = bundled_schema()
-    text, additions = infer_text(evidence, chosen, _heading(len(files), marked), records)
-    text = redact(text) if private else text
-    schema = parse_schema(text)
-    planner = Planner(schema)
-    for path in files:
-        data = read_bytes(path, MAX_SIZE, "a FlatBuffer")
-        try:
-            if as_e5:
-                parse_e5(data, None, schema)
-            else:
-                Reader(data, planner).root(schema.root or "", *extents[path])
-        except E5Error as error:
-            raise E5Error(f"the inferred schema does not read this file: {error.detail}", path=str(path)) from None
+    with Store(base) as store:
+        given = path_list(paths)
+        files = input_files(store, given)
+        names = tuple(file.path or "" for file in files)
+        inputs = [*names, schema_path(), *([] if base is None or isinstance(base, Schema) else [base])]
+        if output is not None and any(same_file(output, path) for path in inputs):
+            raise E5Error("the output is one of the inputs; choose another name", path=os.fspath(output))
+        as_e5 = not no_base and has_magic(files[0].content)
+        chosen = store.schema or (bundled_schema() if as_e5 else None)
+        evidence, records, extents = _gather(files, store.schema, as_e5=as_e5, may_mix=no_base)
+        marked = sum(file.synthetic for file in files)
+        text, additions = infer_text(evidence, chosen, _heading(len(files), marked), records)
+        text = redact(text) if private else text
+        schema = parse_schema(text)
+        planner = Planner(schema)
+        for file in files:
+            try:
+                if as_e5:
+                    parse_e5(file.data, None, schema)
+                else:
+                    Reader(file.data[:], planner).root(schema.root or "", *extents[file.path])
+            except E5Error as error:
+                raise E5Error(f"the inferred schema does not read this file: {error.detail}", path=file.path) from None
+        warnings = tuple(warning for path in given for warning in store.passed_over(path))
     if output is not None:
         write_whole(output, text)
     written = None if output is None else os.fspath(output)
-    names = tuple(map(str, files))
-    return InferredSchema(written, names, marked > 0, chosen is not None, len(schema.tables), additions, text)
+    return InferredSchema(written, names, marked > 0, bool(chosen), len(schema.tables), additions, text, warnings)
+
+
+def _gather(
+    files: Iterable[File[Any]], base: Schema | None, *, as_e5: bool, may_mix: bool
+) -> tuple[Evidence, dict[str, dict[str, str]], dict[str | None, tuple[int, int]]]:
+    """What the files show, the records that the base has no table for, and where each plain buffer lies."""
+    evidence, records, extents = Evidence(), {}, {}
+    for file in files:
+        with naming(file.path):
+            check_size(len(file.content), MAX_SIZE, "a FlatBuffer")
+            data = file.data[:]
+            if not may_mix and has_magic(data) != as_e5:
+                raise E5Error("E5 files and other files cannot share a schema")
+            if as_e5:
+                specimen = e5_specimen(file)
+                evidence.add(data, specimen.root)
+                records.update(specimen.new_records)
+            else:
+                buffer = read_buffer(data, base) if base else walk(data)
+                evidence.add(data, buffer)
+                extents[file.path] = 4 * buffer.size_prefixed, buffer.size
+    return evidence, records, extents
 
 
 def _heading(files: int, marked: int) -> str:

@@ -5,18 +5,16 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from e5tools.e5.model import Program
-from e5tools.e5.program import build_program
-from e5tools.e5.records import attributes_symbol, decode, table
-from e5tools.e5.schema import layout_of
-from e5tools.e5.tree import build_tree
+from e5tools.e5.records import attributes_symbol, table
 from e5tools.errors import E5Error
-from e5tools.files import StrPath, is_folder
+from e5tools.files import is_folder
 from e5tools.flatbuffer.nodes import Node
-from e5tools.flatbuffer.schema import Schema
-from e5tools.store.find import programs_under
+from e5tools.store.file import File
+from e5tools.store.kinds.e5 import E5File
+from e5tools.store.loading import Store
 
 
 class Specimen(NamedTuple):
@@ -26,23 +24,28 @@ class Specimen(NamedTuple):
     """A table's name and attributes for each opcode whose attributes the schema has no table for."""
 
 
-def input_files(paths: Iterable[StrPath]) -> list[Path]:
+def input_files(store: Store, paths: Iterable[str]) -> list[File[Any]]:
     """Each file once: those named, and the E5 files below the folders named."""
-    files: dict[str, Path] = {}
+    files: dict[str, File[Any]] = {}
     for path in paths:
-        found = [file for file, kind in programs_under(path) if kind == "e5"] if is_folder(path) else [Path(path)]
+        found = e5_files(store.folder(path).programs) if is_folder(path) else [store.file(Path(path))]
         if not found:
-            raise E5Error("this folder holds no E5 file", path=os.fspath(path))
+            raise E5Error("this folder holds no E5 file", path=path)
         for file in found:
-            files.setdefault(os.path.realpath(file), file)
+            files.setdefault(os.path.realpath(file.path or ""), file)
     if not files:
         raise E5Error("expected at least one file")
     return list(files.values())
 
 
-def e5_specimen(data: bytes, schema: Schema | None) -> Specimen:
-    decoded = decode(data, layout_of(schema))
-    program, tree = build_program(decoded), build_tree(decoded)
+def e5_files(files: Iterable[File[Any]]) -> list[E5File]:
+    return [file for file in files if isinstance(file, E5File)]
+
+
+def e5_specimen(file: File[Any]) -> Specimen:
+    if not isinstance(file, E5File):
+        raise file.not_one_of("an E5")
+    decoded, program, tree = file.decoded, file.program, file.tree
     new_records = {}
     for record in decoded.records.values():
         if record.role == "operation":

@@ -6,21 +6,18 @@ from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from e5tools.analysis.facts.e5 import e5_facts
-from e5tools.analysis.laws import explain
-from e5tools.e5.program import build_program
-from e5tools.e5.records import Decoded, decode
-from e5tools.e5.schema import layout_of
-from e5tools.e5.tree import build_tree
+from e5tools.analysis.kinds import analysis_of
+from e5tools.analysis.laws import explain_in
 from e5tools.errors import E5Error
 from e5tools.files import StrPath, is_folder
 from e5tools.flatbuffer.nodes import Node
 from e5tools.flatbuffer.plans import FieldId
 from e5tools.flatbuffer.schema import Schema
 from e5tools.flatbuffer.views import descend
+from e5tools.schema.specimens import e5_files
 from e5tools.store.corpus import FILE_NAME, read_corpus
-from e5tools.store.find import find, program_kind
-from e5tools.store.loading import opened
+from e5tools.store.kinds.e5 import E5File
+from e5tools.store.loading import Store
 
 
 @dataclass
@@ -41,18 +38,21 @@ class Usage:
 
 
 def corpus_usage(corpus: StrPath, schema: Schema | None) -> Usage:
+    with Store(schema) as store:
+        return _usage(store, corpus)
+
+
+def _usage(store: Store, corpus: StrPath) -> Usage:
     usage, first = Usage(), None
-    for path in _files(corpus, usage):
+    for file in _files(store, corpus, usage):
         try:
-            with opened(path) as file:
-                decoded = decode(file.data, layout_of(schema))
-                usage.synthetic += build_program(decoded).synthetic
-                nodes = list(_fields(build_tree(decoded).root, usage))
+            usage.synthetic += file.program.synthetic
+            nodes = _fields(file.tree.root, usage)
         except E5Error as error:
             usage.skipped.append(str(error))
             continue
         usage.files += 1
-        first = first or (decoded, nodes)
+        first = first or (file, nodes)
         for key, node in nodes:
             own = usage.fields.setdefault(key, FieldUsage())
             own.present += 1
@@ -61,11 +61,11 @@ def corpus_usage(corpus: StrPath, schema: Schema | None) -> Usage:
     if first is None:
         raise E5Error("expected E5 files that can be read, found none", path=str(corpus))
     if usage.files > 1:
-        _add_laws(usage, corpus, schema, *first)
+        _add_laws(usage, corpus, *first)
     return usage
 
 
-def _files(corpus: StrPath, usage: Usage) -> list[Path]:
+def _files(store: Store, corpus: StrPath, usage: Usage) -> list[E5File]:
     places = [Path(corpus)]
     listing = Path(corpus, FILE_NAME) if is_folder(corpus) else Path(corpus)
     if listing.suffix == ".json" and listing.exists():
@@ -74,7 +74,8 @@ def _files(corpus: StrPath, usage: Usage) -> list[Path]:
     files = []
     for place in places:
         try:
-            files += [file for file in find(place) if program_kind(file) == "e5"]
+            files += e5_files(file for file in store.programs(place) if file.is_program)
+            usage.skipped += store.passed_over(place)
         except E5Error as error:
             usage.skipped.append(str(error))
     return files
@@ -86,14 +87,12 @@ def _fields(root: Node, usage: Usage) -> list[tuple[FieldId, Node]]:
     return [((name, child.name), child) for name, node in tables for child in node.children]
 
 
-def _add_laws(
-    usage: Usage, corpus: StrPath, schema: Schema | None, decoded: Decoded, nodes: list[tuple[FieldId, Node]]
-) -> None:
+def _add_laws(usage: Usage, corpus: StrPath, file: E5File, nodes: list[tuple[FieldId, Node]]) -> None:
     """A law names a path. Where that path lies in one file tells which field of the schema it is."""
     by_offset = {node.offset + 4 * (node.kind == "vector"): key for key, node in nodes if not node.children}
-    things = e5_facts(decoded, build_program(decoded)).things
-    offsets = {path + key: fact.offset for path, thing in things.items() for key, fact in thing.facts.items()}
-    for law in explain(corpus, schema=schema).laws:
+    entities = analysis_of(file).facts().entities
+    offsets = {path + key: fact.offset for path, entity in entities.items() for key, fact in entity.facts.items()}
+    for law in explain_in(file.store, corpus).laws:
         offset = offsets.get(law.field) or offsets.get(law.field.rpartition("[")[0])
         if law.formula and offset in by_offset:
             usage.fields[by_offset[offset]].laws[law.field] = law.formula

@@ -3,29 +3,26 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from e5tools.files import confined, is_file, is_folder
-from e5tools.store.find import files_under
+from e5tools.files import LFS_MESSAGE, confined, is_file, is_folder
 
 if TYPE_CHECKING:
-    from e5tools.store.loading import Loaded
+    from e5tools.store.file import File
+    from e5tools.store.loading import Store
 
 _MODEL_PATH = "@model_path/"
+_MAX_POINTER_SIZE = 1024
 
 
 class Companion(NamedTuple):
     path: str
     """As the program spells it; for a file that it does not name, from the program's folder."""
     status: str
-    """`present`, `missing`, `outside` (it leads out of the folder, and is not followed) or `unnamed`."""
+    """`present`, `missing`, `outside` (it leads out of the folder, and is not followed), `pointer` (Git LFS has left
+    one in its place) or `unnamed`."""
     size: int | None
-
-
-def in_bundle(path: str) -> bool:
-    return Path(path).absolute().parent.suffix == ".bundle"
 
 
 def locate(program: str, stored: str) -> Path | None:
@@ -33,37 +30,39 @@ def locate(program: str, stored: str) -> Path | None:
     return confined(Path(program).parent, stored.removeprefix(_MODEL_PATH))
 
 
-def companions_of(program: Loaded) -> tuple[Companion, ...]:
-    """What a program names, and whatever else lies in an E5's bundle. Files are measured, never read."""
-    if program.path is None:
+def is_lfs_pointer(file: File[Any]) -> bool:
+    return file.problem is not None and file.problem.message == LFS_MESSAGE
+
+
+def companions_of(file: File[Any]) -> tuple[Companion, ...]:
+    """What a program names, and whatever else lies in its bundle."""
+    if file.path is None:
         return ()
-    named: Iterable[str | None] = ()
-    if program.kind == "e5":
-        named = (operation.companion for operation in program.operations)
-    elif program.kind == "mil":
-        named = (blob.path for _, _, blob in program.blobs())
-    places = {stored: locate(program.path, stored) for stored in dict.fromkeys(named) if stored}
-    companions = [_companion(stored, place) for stored, place in places.items()]
-    if program.kind == "e5" and in_bundle(program.path):
-        folder, known = Path(program.path).parent, {Path(program.path), *places.values()}
-        companions += [
-            Companion(str(file.relative_to(folder)), "unnamed", _size(file))
-            for file in files_under(folder)
-            if known.isdisjoint((file, *file.parents[: len(file.relative_to(folder).parts) - 1]))
-        ]
+    places = {stored: locate(file.path, stored) for stored in dict.fromkeys(file.named_files()) if stored}
+    companions = [_companion(file.store, stored, place) for stored, place in places.items()]
+    if file.bundle:
+        folder, known = file.store.folder(file.bundle), {Path(file.path), *places.values()}
+        for other in folder.files:
+            below = other.relative_to(folder.path)
+            if known.isdisjoint((other, *other.parents[: len(below.parts) - 1])):
+                companions.append(Companion(str(below), "unnamed", _size(other)))
     return tuple(companions)
 
 
-def _companion(stored: str, place: Path | None) -> Companion:
+def _companion(store: Store, stored: str, place: Path | None) -> Companion:
     if place is None:
         return Companion(stored, "outside", None)
     if is_folder(place):
-        return Companion(stored, "present", sum(_size(file) or 0 for file in files_under(place)))
-    return Companion(stored, "present", _size(place)) if is_file(place) else Companion(stored, "missing", None)
+        return Companion(stored, "present", sum(_size(file) or 0 for file in store.folder(place).files))
+    if not is_file(place):
+        return Companion(stored, "missing", None)
+    size = _size(place)
+    is_pointer = (size or 0) <= _MAX_POINTER_SIZE and is_lfs_pointer(store.file(place))
+    return Companion(stored, "pointer" if is_pointer else "present", size)
 
 
 def _size(file: Path) -> int | None:
     try:
-        return os.lstat(file).st_size
+        return os.path.getsize(file)  # noqa: PTH202 - half of pathlib's time
     except OSError:
         return None

@@ -1,19 +1,19 @@
-"""Loads a file of any kind. Each format's package is imported only when a file needs it."""
+"""The files and folders of one command, each opened once."""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import TYPE_CHECKING, NamedTuple, TypeAlias
+from collections import deque
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
-from e5tools.e5.program import parse_e5
 from e5tools.errors import E5Error
-from e5tools.files import Buffer, StrPath, is_folder, read_or_map
+from e5tools.files import MIB, Buffer, StrPath, is_folder, read_or_map
 from e5tools.flatbuffer.fbs import load_schema
 from e5tools.flatbuffer.schema import Schema
-from e5tools.store.find import find_main
-from e5tools.store.kinds import kind_to_try
+from e5tools.store.file import File
+from e5tools.store.folder import Folder, list_folder
+from e5tools.store.kinds import classify
 
 if TYPE_CHECKING:
     from e5tools.e5.model import Program
@@ -25,23 +25,9 @@ Loaded: TypeAlias = "Program | HwxProgram | MilProgram | WeightFile"
 Source = StrPath | bytes | bytearray | memoryview
 SchemaSource = Schema | StrPath | None
 
-
-class Opened(NamedTuple):
-    data: Buffer
-    path: str | None
-
-
-@contextmanager
-def opened(source: Source) -> Iterator[Opened]:
-    """The content of `source`. An error raised in the block gets the file's name."""
-    if isinstance(source, bytes | bytearray | memoryview):
-        yield Opened(bytes(source), None)
-        return
-    path = os.fspath(find_main(source) if is_folder(source) else source)
-    try:
-        yield Opened(read_or_map(path), path)
-    except E5Error as error:
-        raise error.in_file(path) from None
+# A mapped file holds a descriptor, and a decoded one many times its size. So a store keeps some 500 small files or 16
+# large ones, and opens an earlier one anew if it is needed again.
+_BUDGET, _LEAST_COST, _MOST_COST = 32 * MIB, MIB // 16, 2 * MIB
 
 
 def as_schema(schema: SchemaSource) -> Schema | None:
@@ -53,24 +39,95 @@ def load(source: Source, *, schema: SchemaSource = None) -> Loaded:
 
     `source` is a file, its bytes, or a folder above one program. `schema` replaces `schemas/e5.fbs`.
     """
-    chosen = as_schema(schema)
-    with opened(source) as file:
-        return parse(file, chosen)
+    with Store(schema) as store:
+        program: Loaded = store.main(source).program
+        return program
 
 
-def parse(file: Opened, schema: Schema | None = None) -> Loaded:
-    """As `load`, for a file that is open already."""
-    kind = kind_to_try(file.data, file.path)
-    if kind == "e5":
-        return parse_e5(file.data, file.path, schema)
-    if kind == "mil":
-        from e5tools.mil.parser import parse_mil
+class Store:
+    """Analyses share what is opened through one store. Leaving its `with` block lets go of it all."""
 
-        return parse_mil(file.data, file.path)
-    if kind == "hwx":
-        from e5tools.hwx.reader import parse_hwx
+    def __init__(self, schema: SchemaSource = None) -> None:
+        self.schema = as_schema(schema)
+        self._files: dict[str, File[Any]] = {}
+        self._folders: dict[str, Folder] = {}
+        self._listings: dict[str, list[os.DirEntry[str]]] = {}
+        self._kept: deque[tuple[File[Any], int]] = deque()
+        self._cost = 0
 
-        return parse_hwx(file.data, file.path)
-    from e5tools.mil.weights import parse_weights
+    def __enter__(self) -> Self:
+        return self
 
-    return parse_weights(file.data, file.path)
+    def __exit__(self, *exception: object) -> None:
+        self._files, self._folders = {}, {}
+        self._release(0)
+
+    def file(self, source: Source) -> File[Any]:
+        """Never raises: a file that cannot be opened has a `problem`."""
+        if isinstance(source, bytes | bytearray | memoryview):
+            data: Buffer = bytes(source)
+            of, told_by, problem = classify(data, None)
+            file = of(self, None, told_by, problem)
+            file.results["data"] = data
+            return file
+        path = os.fspath(source)
+        if (key := _key(path)) not in self._files:
+            try:
+                data = read_or_map(path)
+            except E5Error as error:
+                of, told_by, _ = classify(b"", path)
+                self._files[key] = of(self, path, told_by, error)
+            else:
+                of, told_by, problem = classify(data, path)
+                self._files[key] = of(self, path, told_by, problem)
+                self._keep(self._files[key], data)
+        return self._files[key]
+
+    def folder(self, path: StrPath) -> Folder:
+        if (name := os.fspath(path)) not in self._folders:
+            self._folders[name] = Folder(self, name)
+        return self._folders[name]
+
+    def main(self, source: Source) -> File[Any]:
+        """A file itself, or the one program that a folder stands for."""
+        return self.folder(source).main() if _is_folder(source) else self.file(source)  # type: ignore[arg-type]
+
+    def programs(self, path: StrPath) -> list[File[Any]]:
+        """A file itself; or the programs below a folder, of which there must be one."""
+        return self.folder(path).some_programs() if is_folder(path) else [self.file(Path(path))]
+
+    def passed_over(self, source: Source) -> list[str]:
+        """Warnings about what was not read below `source`, if that is a folder."""
+        return self.folder(source).warnings if _is_folder(source) else []  # type: ignore[arg-type]
+
+    def listing(self, path: str) -> list[os.DirEntry[str]]:
+        if (key := _key(path)) not in self._listings:
+            self._listings[key] = list_folder(path)
+        return self._listings[key]
+
+    def read(self, file: File[Any]) -> Buffer:
+        """For a file that was let go of, or that could not be opened."""
+        return self._keep(file, read_or_map(file.path or ""))
+
+    def _keep(self, file: File[Any], data: Buffer) -> Buffer:
+        cost = min(max(len(data), _LEAST_COST), _MOST_COST)
+        self._release(_BUDGET - cost)
+        self._kept.append((file, cost))
+        self._cost += cost
+        file.results["data"] = data
+        return data
+
+    def _release(self, down_to: int) -> None:
+        while self._cost > down_to:
+            file, cost = self._kept.popleft()
+            file.results.clear()
+            self._cost -= cost
+
+
+def _is_folder(source: Source) -> bool:
+    return not isinstance(source, bytes | bytearray | memoryview) and is_folder(source)
+
+
+def _key(path: str) -> str:
+    """The same for a relative and an absolute spelling. After a link, `..` does not undo a step."""
+    return path if ".." in path else os.path.abspath(path)  # noqa: PTH100 - keeps links

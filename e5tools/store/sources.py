@@ -5,16 +5,13 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from e5tools.errors import E5Error
-from e5tools.files import StrPath, confined, is_file, is_folder, map_file, text_encoding
+from e5tools.files import StrPath, confined, is_file, is_folder, text_encoding
 from e5tools.store.corpus import FILE_NAME
-from e5tools.store.find import programs_under
-from e5tools.store.kinds import kind_of
+from e5tools.store.file import File
 
 CACHE_FOLDER = "com.apple.e5rt.e5bundlecache"
-_NAMES = {"e5": ("model.mil",), "hwx": ("net.plist", "model.mil")}
 _DEPTH = 10
 NEARBY = ("beside it", "in a folder above it")
 
@@ -29,26 +26,27 @@ def is_plist(head: bytes) -> bool:
     return start.startswith(("bplist", "<?xml", "<!DOCTYPE plist", "<plist"))
 
 
-def find_source(file: StrPath, kind: str, recorded: str | None, given: StrPath | None = None) -> Found | None:
-    """The source of the E5 or HWX at `file`. `given` is the path that the user named, which may be a folder."""
-    return next(_candidates(Path(os.path.abspath(file)), kind, recorded, given), None)  # noqa: PTH100 - keeps links
+def find_source(file: File[Any], given: StrPath | None = None) -> Found | None:
+    """The source of a compiled program. `given` is the path that the user named, which may be a folder."""
+    return next(_candidates(file, given), None) if file.path and file.source_names else None
 
 
-def _candidates(file: Path, kind: str, recorded: str | None, given: StrPath | None) -> Iterator[Found]:
-    for folder in _own_folders(file):
+def _candidates(file: File[Any], given: StrPath | None) -> Iterator[Found]:
+    path = Path(os.path.abspath(file.path or ""))  # noqa: PTH100 - keeps links
+    for folder in _own_folders(path):
         # The system ships `X.mlmodelc.bundle` beside `X.mlmodelc`.
         places = [folder, folder.with_suffix("")] if folder.name.endswith(".mlmodelc.bundle") else [folder]
-        for source in (place / name for place in places for name in _NAMES[kind]):
+        for source in (place / name for place in places for name in file.source_names):
             if is_file(source):
-                yield Found(source, NEARBY[folder != file.parent])
+                yield Found(source, NEARBY[folder != path.parent])
     if given is not None and is_folder(given):
-        texts = [path for path, of in programs_under(given) if of == "mil"]
+        texts = [other for other in file.store.folder(given).programs if not other.source_names]
         if len(texts) == 1:
-            yield Found(texts[0], "in the folder given")
-    if recorded:
-        place = Path(recorded) if Path(recorded).is_absolute() else confined(file.parent, recorded)
+            yield Found(Path(texts[0].path or ""), "in the folder given")
+    if recorded := file.recorded_source:
+        place = Path(recorded) if Path(recorded).is_absolute() else confined(path.parent, recorded)
         # Any path can be written into a file, so it is used only if it does lead to a source.
-        if place and _is_source(place, kind):
+        if place and is_file(place) and _is_source(file.store.file(place), file):
             yield Found(place, "at the recorded path")
 
 
@@ -64,9 +62,7 @@ def _own_folders(file: Path) -> list[Path]:
     return folders[: top + 1]
 
 
-def _is_source(path: Path, kind: str) -> bool:
-    try:
-        data = map_file(path)
-    except (E5Error, ValueError):
-        return False
-    return kind_of(data) == "mil" or (kind == "hwx" and is_plist(data[:512]) and data.find(b"Networks") >= 0)
+def _is_source(other: File[Any], file: File[Any]) -> bool:
+    if other.problem or (other.kind, other.told_by) == ("mil", "content"):
+        return not other.problem
+    return "net.plist" in file.source_names and is_plist(other.data[:512]) and other.data.find(b"Networks") >= 0

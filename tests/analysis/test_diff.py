@@ -150,7 +150,7 @@ def test_companions_are_compared(tmp_path):
     next(new.rglob("*.anehash")).write_text("2" * 129)
     write(new / "H13G.bundle/notes", "x")
     assert {field: change.category for field, change in changes(old, new).items()} == {
-        "main/main_ane/model.anehash": "weights",
+        "main/main_ane/model.anehash": "unknown",
         "notes": "structure",
     }
 
@@ -179,6 +179,6 @@ def test_a_source_that_cannot_be_read_does_not_stop_the_comparison(tmp_path):
 
 
 def test_the_fields_of_a_file_are_limited(monkeypatch):
-    monkeypatch.setattr("e5tools.analysis.facts.e5._SPARE_FIELDS", 50 - len(builders.matmul()))
+    monkeypatch.setattr("e5tools.analysis.kinds.e5.facts._SPARE_FIELDS", 50 - len(builders.matmul()))
     with pytest.raises(e5tools.LimitError, match="more fields than bytes"):
         e5tools.diff(builders.matmul(), builders.matmul())

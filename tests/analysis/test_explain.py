@@ -6,11 +6,11 @@ import struct
 import pytest
 
 import e5tools
-from e5tools.analysis.facts import read_facts
+from e5tools.analysis.kinds import analysis_of
 from e5tools.analysis.laws.fit import Fitter
 from e5tools.analysis.laws.samples import Sampler
 from e5tools.store.corpus import read_corpus
-from e5tools.store.loading import Opened
+from e5tools.store.loading import Store
 from tests import builders
 from tests.builders import fp16, offset_of, tensor
 from tests.support import SAMPLES, as_saved, patched, run, run_json, shared, write
@@ -158,11 +158,11 @@ def test_bad_cases_are_named_and_the_rest_is_explained(tmp_path):
 
 def test_the_shortcut_for_like_files_gives_what_a_full_reading_gives(monkeypatch):
     files = [builders.matmul(m, k, source=f"/tmp/{m}/model.mil") for m, k in [(1, 9), (2, 77), (9, 300)]]
-    alone = [Sampler(None).sample(Opened(data, None)) for data in files]
+    alone = [Sampler().sample(Store().file(data)) for data in files]
     reads = []
-    monkeypatch.setattr("e5tools.analysis.laws.samples.read_facts", lambda *a: reads.append(a) or read_facts(*a))
-    sampler = Sampler(None)
-    assert [sampler.sample(Opened(data, None)) for data in files] == alone and len(reads) == 1
+    monkeypatch.setattr("e5tools.analysis.laws.samples.analysis_of", lambda a: reads.append(a) or analysis_of(a))
+    sampler = Sampler()
+    assert [sampler.sample(Store().file(data)) for data in files] == alone and len(reads) == 1
 
 
 def test_corpus_json_reads_the_same_however_it_was_saved(tmp_path):

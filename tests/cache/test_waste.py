@@ -8,13 +8,13 @@ import struct
 import pytest
 
 from e5tools.cache import waste
-from e5tools.cache.layout import build_order
 from e5tools.cache.reading import RecordMemo, read_bundle
 from e5tools.cache.scan import scan_caches
 from e5tools.e5.program import parse_e5
 from e5tools.e5.records import decode
 from e5tools.e5.schema import layout_of
 from e5tools.errors import E5Error
+from e5tools.store.builds import build_order
 from tests.cache_trees import DEAD_PID, add_bundle, add_entry, add_temporary, e5, entry_path, put, set_time, size_of
 from tests.support import run, shared, shared_names
 

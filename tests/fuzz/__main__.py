@@ -9,8 +9,8 @@ from pathlib import Path
 import atheris
 
 with atheris.instrument_imports(include=["e5tools"]):
-    import e5tools.analysis.facts.hwx
     import e5tools.analysis.facts.mil  # noqa: F401 - the product imports these late, which would miss instrumenting
+
     from tests.fuzz import targets
 
 name, folder, *options = sys.argv[1:]

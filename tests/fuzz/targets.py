@@ -4,31 +4,25 @@ import contextlib
 import plistlib
 from pathlib import Path
 
-from e5tools.analysis.check.e5 import ane_faults, e5_faults
-from e5tools.analysis.check.hwx import hwx_faults
-from e5tools.analysis.check.mil import mil_faults
-from e5tools.analysis.check.omitted import Omitted
+from e5tools.analysis.check import check_file
 from e5tools.analysis.diff import diff
-from e5tools.analysis.inspect import Inspection
+from e5tools.analysis.kinds import analysis_of
 from e5tools.analysis.raw import byte_map, raw_tree
 from e5tools.e5.ksy import e5_ksy
-from e5tools.e5.program import parse_e5
 from e5tools.e5.schema import Layout, schema_path
 from e5tools.errors import E5Error
 from e5tools.flatbuffer import views
 from e5tools.flatbuffer.fbs import parse_schema
 from e5tools.flatbuffer.walk import walk
 from e5tools.hwx.netplist import parse_net_plist
-from e5tools.hwx.reader import parse_hwx
-from e5tools.mil.parser import parse_mil
 from e5tools.mil.weights import parse_weights
 from e5tools.regions import tile
 from e5tools.render.document import to_json
 from e5tools.render.hexdump import hex_document, hex_lines
-from e5tools.render.inspect_json import inspection_document
-from e5tools.render.inspect_text import inspection_lines
+from e5tools.render.kinds import view_of
 from e5tools.render.terminal import paint
 from e5tools.store.corpus import parse_corpus
+from e5tools.store.loading import Store
 from tests import builders
 from tests.support import SAMPLES
 
@@ -41,10 +35,16 @@ def assert_tiles(regions, size):
     assert at == size
 
 
-def show(program):
-    inspection = Inspection(program, ())
-    to_json(inspection_document(inspection))
-    assert all(paint(line).isprintable() for line in inspection_lines(inspection))
+def show(data, schema=None):
+    """Read it, print it and check it."""
+    with Store(schema) as store:
+        file = store.file(data)
+        assert file.program.kind == file.kind
+        to_json(view_of(file).document())
+        assert all(paint(line).isprintable() for line in view_of(file).lines())
+        check_file(file)
+        with contextlib.suppress(E5Error):
+            list(analysis_of(file).ane_faults())
 
 
 def dump(data):
@@ -57,10 +57,7 @@ def dump(data):
 
 def e5(data):
     dump(data)
-    program = parse_e5(data)
-    show(program)
-    list(e5_faults(program, True, Omitted()))
-    list(ane_faults(program))
+    show(data)
     assert bool(diff(builders.matmul(), data).changes) == (data != builders.matmul())
 
 
@@ -72,22 +69,19 @@ def flatbuffer(data):
 
 def hwx(data):
     dump(data)
-    program = parse_hwx(data)
-    show(program)
-    list(hwx_faults(program))
+    show(data)
     assert bool(diff(builders.hwx(), data).changes) == (data != builders.hwx())
 
 
 def mil(data):
-    program = parse_mil(data)
-    show(program)
-    list(mil_faults(program, Omitted()))
+    show(data)
     to_json(raw_tree(data))
     assert bool(diff(builders.RICH_MIL.encode(), data).changes) == (data != builders.RICH_MIL.encode())
 
 
 def weights(data):
-    show(parse_weights(data))
+    parse_weights(data)
+    show(data)
 
 
 def fbs(data):
@@ -97,7 +91,7 @@ def fbs(data):
     with contextlib.suppress(E5Error):
         assert_tiles(byte_map(builders.matmul(), schema=schema).regions, len(builders.matmul()))
     e5_ksy(Layout(schema))
-    show(parse_e5(builders.matmul(), schema=schema))
+    show(builders.matmul(), schema)
     assert diff(builders.matmul(), builders.matmul(columns=80), schema=schema).changes
 
 

@@ -152,5 +152,5 @@ def test_check_compares_blobs_with_their_types(tmp_path, content, message):
     write(tmp_path / "model.mil", RICH_MIL)
     if content:
         write(tmp_path / "w.bin", content)
-    findings = run_json("check", tmp_path, code=1 if message else 0)["findings"]
+    findings = run_json("check", tmp_path, code=2 if content == LFS else 1 if message else 0)["findings"]
     assert [message in finding["message"] for finding in findings] == [True] * bool(message)

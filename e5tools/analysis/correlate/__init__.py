@@ -3,21 +3,18 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Any
 
-from e5tools.analysis.correlate.ports import CompiledPort, PortMatch, match_ports
+from e5tools.analysis.correlate.ports import PortMatch, match_ports
 from e5tools.analysis.correlate.stated import Stated, read_stated
-from e5tools.e5.model import Program
+from e5tools.analysis.kinds import analysis_of
 from e5tools.errors import E5Error
 from e5tools.files import StrPath, is_file, is_folder
-from e5tools.store.loading import SchemaSource, load
+from e5tools.store.file import File
+from e5tools.store.loading import SchemaSource, Store
 from e5tools.store.sources import NEARBY, Found, find_source
-
-if TYPE_CHECKING:
-    from e5tools.hwx.model import HwxProgram
 
 __all__ = ["Correlation", "PortMatch", "correlate"]
 
@@ -42,45 +39,44 @@ class Correlation:
 
 def correlate(path: StrPath, source: StrPath | None = None, *, schema: SchemaSource = None) -> Correlation:
     """Match an E5 or HWX to its MIL, or an HWX to its `net.plist`. Without `source`, that is looked for."""
-    program = load(path, schema=schema)
-    if program.kind != "e5" and program.kind != "hwx":
-        raise E5Error(f"expected an E5 or an HWX to correlate, found {program.kind.upper()}", path=program.path)
-    if source is None:
-        found = find_source(program.path or path, program.kind, program.source, path)
-    elif is_folder(source):
-        inside = (Path(source, name) for name in ("model.mil", "net.plist"))
-        found = Found(next(filter(is_file, inside), Path(source)), "as given")
-    else:
-        found = Found(Path(source), "as given")
-    if found is None:
-        recorded = f", nor at the recorded {program.source}" if program.source else ""
-        message = f"its source is not beside it or in its case's folder{recorded}; name one with --source"
-        raise E5Error(message, path=program.path)
-    return correlate_with(program, found)
+    with Store(schema) as store:
+        file = store.main(path)
+        if not file.source_names:
+            raise file.not_one_of("an E5 or an HWX to correlate")
+        recorded = file.recorded_source
+        if source is not None and is_folder(source):
+            inside = (Path(source, name) for name in ("model.mil", "net.plist"))
+            source = next(filter(is_file, inside), None) or store.main(source).path
+        found = find_source(file, path) if source is None else Found(Path(source), "as given")
+        if found is None:
+            nor = f", nor at the recorded {recorded}" if recorded else ""
+            message = f"its source is not beside it or in its case's folder{nor}; name one with --source"
+            raise E5Error(message, path=file.path)
+        result = correlate_with(file, found)
+        return replace(result, warnings=(*result.warnings, *store.passed_over(path)))
 
 
-def correlate_with(program: Program | HwxProgram, found: Found) -> Correlation:
-    stated = read_stated(found.path)
-    if program.kind == "e5" and stated.kind == "plist":
-        raise E5Error("expected MIL text: a net.plist is the source of an HWX, not of an E5", path=str(found.path))
+def correlate_with(file: File[Any], found: Found) -> Correlation:
+    compiled, stated = analysis_of(file).ports(), read_stated(file.store.file(found.path))
+    if stated.kind == "plist" and "net.plist" not in file.source_names:
+        message = f"expected MIL text: a net.plist is the source of an HWX, not of {file.title}"
+        raise E5Error(message, path=str(found.path))
+    is_part = analysis_of(file).holds_one_function
     ports: list[PortMatch] = []
-    warnings = list(program.warnings)
-    compiled = dict(compiled_ports(program))
+    warnings = list(file.program.warnings)
     used = set()
     for name, own in compiled.items():
-        other = _source_function(name, program, stated, len(compiled))
+        other = _source_function(name, stated, len(compiled), Path(file.path or "").parts[-3:-1] if is_part else ())
         used.add(other)
-        if other not in (None, name) and program.kind == "e5":
+        if other not in (None, name) and not is_part:
             warnings.append(f"function {name} is compared with the source's {other}")
         ports += match_ports(name, own, stated.functions.get(other or "", ()))
-    # An HWX holds the code of one function, so the source's others are not missing from it.
-    if program.kind == "e5" or stated.kind == "plist" or used <= {None}:
+    if not is_part or stated.kind == "plist" or used <= {None}:
         for name, unused in stated.functions.items():
             ports += match_ports(name, (), unused) if name not in used else ()
-    synthetic = program.kind == "e5" and program.synthetic
-    source = _near(found.path, program.path) if found.how in NEARBY else str(found.path)
+    source = _near(found.path, file.path) if found.how in NEARBY else str(found.path)
     return Correlation(
-        program.path, program.kind, synthetic, source, stated.kind, found.how, tuple(ports), tuple(warnings)
+        file.path, file.kind, file.synthetic, source, stated.kind, found.how, tuple(ports), tuple(warnings)
     )
 
 
@@ -89,27 +85,15 @@ def _near(source: Path, program: str | None) -> str:
     return str(source) if Path(program or "").is_absolute() else os.path.relpath(source)
 
 
-def compiled_ports(program: Program | HwxProgram) -> Iterator[tuple[str, list[CompiledPort]]]:
-    if program.kind == "e5":
-        operands = {operand.id: operand for operand in program.operands}
-        for function in program.functions:
-            ports = [(direction, operands[id]) for direction, id in function.ports if id in operands]
-            yield function.name, [CompiledPort(operand.name, direction, operand) for direction, operand in ports]
-    else:
-        procedures: dict[str, list[CompiledPort]] = {}
-        for port in program.ports:
-            procedures.setdefault(port.procedure, []).append(CompiledPort(port.name, port.direction, port))
-        yield from procedures.items()
-
-
-def _source_function(name: str, program: Program | HwxProgram, stated: Stated, functions: int) -> str | None:
+def _source_function(name: str, stated: Stated, functions: int, folders: tuple[str, ...]) -> str | None:
+    """In a bundle, the `folders` above an HWX are named after its function."""
     if name in stated.functions:
         return name
     # Enumerated shapes seem to compile to one function each, with names made from the source's.
     if stems := [other for other in stated.functions if name.startswith(f"{other}_")]:
         return max(stems, key=len)
-    if program.kind == "hwx" and (folders := stated.functions.keys() & Path(program.path or "").parts[-3:-1]):
-        return min(folders)
+    if named := stated.functions.keys() & folders:
+        return min(named)
     if len(stated.functions) != 1:
         return None
     ((only, ports),) = stated.functions.items()

@@ -13,11 +13,12 @@ Axes = tuple[int | None, ...]
 _MAX_RANK = 32
 
 
-def _allows(limits: Range, extent: int) -> bool:
-    return limits[0] <= extent and (limits[1] is None or extent <= limits[1])
+def _allows(limits: Range, extent: int | None) -> bool:
+    """How an E5 stores a flexible extent is unknown, so a zero or an unknown one contradicts nothing."""
+    return not extent or (limits[0] <= extent and (limits[1] is None or extent <= limits[1]))
 
 
-def map_axes(form: Sequence[Range], shape: Sequence[int]) -> Axes | None:
+def map_axes(form: Sequence[Range], shape: Sequence[int | None]) -> Axes | None:
     """None if `shape` is not of that form. The side of higher rank may have extra axes of extent 1.
 
     Where that leaves a choice the innermost axes are paired, as they are in broadcasting.

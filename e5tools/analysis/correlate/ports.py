@@ -4,23 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
 
 from e5tools.analysis.correlate.axes import forms_text, inner_axes, map_axes
 from e5tools.analysis.correlate.stated import StatedPort
-from e5tools.analysis.padding import Laid, padding_of
+from e5tools.analysis.kinds import CompiledPort
+from e5tools.analysis.padding import TensorLayout, padding_of
+from e5tools.standing import STANDINGS, TESTED, UNKNOWN, is_certain
 from e5tools.text import shape_text
-
-
-class CompiledPort(NamedTuple):
-    name: str
-    direction: str
-    tensor: Laid
 
 
 @dataclass(frozen=True)
 class AxisMatch:
-    extent: int
+    extent: int | None
     stride: int | None
     source_axis: int | None
     """None for a 1 that pads the rank."""
@@ -34,24 +29,38 @@ class PortMatch:
     name: str
     direction: str
     status: str
-    """`match`, `padded`, `mismatch`, `missing` (only in the source) or `extra`."""
+    """`match`, `padded`, `mismatch`, `missing` (only in the source), `extra`, or `undecided`: it would be one of
+    the last three if a guess about the format were right."""
     matched_by: str | None = None
     """`name` or `position`."""
     source_name: str | None = None
     source_dtype: str | None = None
     source_shape: tuple[int | None, ...] | None = None
     dtype: str | None = None
-    shape: tuple[int, ...] | None = None
+    shape: tuple[int | None, ...] | None = None
     strides: tuple[int, ...] | None = None
     size: int | None = None
     axes: tuple[AxisMatch, ...] = ()
     padding: str | None = None
     problems: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
+    standing: str = TESTED
+    """That of the facts behind its status."""
 
     @property
     def ok(self) -> bool:
-        return self.status in ("match", "padded")
+        return self.status in ("match", "padded", "undecided")
+
+
+def _judged(port: PortMatch, status: str, problems: Sequence[tuple[str, str]]) -> PortMatch:
+    """`problems` have a standing each. This is the one place that fails a port, and it does not over a guess."""
+    sure = tuple(message for message, standing in problems if is_certain(standing))
+    doubts = (f"{message} (standing: {standing})" for message, standing in problems if not is_certain(standing))
+    standing = min((standing for _, standing in problems), key=STANDINGS.index)
+    # The status alone says that a port is missing or extra.
+    said = sure if status == "mismatch" else ()
+    notes = (*port.notes, *doubts)
+    return replace(port, status=status if sure else "undecided", problems=said, notes=notes, standing=standing)
 
 
 def match_ports(function: str, compiled: Sequence[CompiledPort], stated: Sequence[StatedPort]) -> Iterator[PortMatch]:
@@ -79,16 +88,21 @@ def match_ports(function: str, compiled: Sequence[CompiledPort], stated: Sequenc
         theirs = [i for i, port in enumerate(stated) if port.direction == direction and i not in taken]
         for index, other in zip(ours, theirs, strict=False):
             result = _compare(function, compiled[index], stated[other])
-            if result.ok and result.dtype and result.shape is not None:
+            if result.status in ("match", "padded") and result.dtype and result.shape is not None:
                 results[index] = replace(result, matched_by="position")
                 taken.add(other)
 
     for index, port in enumerate(compiled):
-        yield results.get(index) or compiled_side(function, port, "extra")
+        extra = [("it is not in the source", port.standing)]
+        yield results.get(index) or _judged(compiled_side(function, port, ""), "extra", extra)
+    # An alias may stand for a port under another name, and how a state is listed is unknown.
+    unpaired = {port.direction: port.standing for index, port in enumerate(compiled) if index not in results}
     for index, source in enumerate(stated):
         if index not in taken:
             name = source.name
-            yield PortMatch(function, name, source.direction, "missing", None, name, source.dtype, source.shape)
+            standing = UNKNOWN if source.direction == "inout" else unpaired.get(source.direction, TESTED)
+            absent = PortMatch(function, name, source.direction, "", None, name, source.dtype, source.shape)
+            yield _judged(absent, "missing", [("it is only in the source", standing)])
 
 
 def _require_one_set(results: dict[int, PortMatch], sources: dict[int, StatedPort]) -> None:
@@ -101,7 +115,7 @@ def _require_one_set(results: dict[int, PortMatch], sources: dict[int, StatedPor
                 shared = own if shared is None else shared & own
             else:
                 problem = "the source allows its shape, but not together with those of the inputs before it"
-                results[index] = replace(result, status="mismatch", problems=(problem,))
+                results[index] = _judged(result, "mismatch", [(problem, TESTED)])
 
 
 def _bare(name: str) -> str:
@@ -110,7 +124,8 @@ def _bare(name: str) -> str:
 
 def compiled_side(function: str, port: CompiledPort, status: str) -> PortMatch:
     tensor, padding = port.tensor, padding_of(port.tensor)
-    shape, strides = (None if values is None else tuple(values) for values in (tensor.shape, tensor.strides))
+    shape = None if tensor.shape is None else tuple(tensor.shape)
+    strides = None if tensor.strides is None else tuple(tensor.strides)
     return PortMatch(
         function, port.name, port.direction, status,
         dtype=tensor.dtype, shape=shape, strides=strides, size=tensor.size, padding=padding.advice if padding else None,
@@ -119,10 +134,11 @@ def compiled_side(function: str, port: CompiledPort, status: str) -> PortMatch:
 
 def _compare(function: str, port: CompiledPort, source: StatedPort) -> PortMatch:
     side = compiled_side(function, port, "match")
-    problems, notes = [], []
+    problems: list[tuple[str, str]] = []
+    notes = []
     # Where a state is kept has not been seen in a real file, so any direction is taken for one.
     if port.direction != source.direction and source.direction != "inout":
-        problems.append(f"it is an {port.direction}, but an {source.direction} in the source")
+        problems.append((f"it is an {port.direction}, but an {source.direction} in the source", port.standing))
     if side.shape is None:
         notes.append("its descriptor is not a tensor's, so type and shape are not compared")
     elif side.dtype is None:
@@ -130,37 +146,43 @@ def _compare(function: str, port: CompiledPort, source: StatedPort) -> PortMatch
     elif source.dtype == "bool" and side.dtype in ("uint8", "int8"):
         notes.append(f"no code for bool is known, so {side.dtype} is taken for it")
     elif source.dtype not in (None, side.dtype):
-        problems.append(f"its type is {side.dtype}, but the source says {source.dtype}")
-
+        problems.append((f"its type is {side.dtype}, but the source says {source.dtype}", port.dtype_standing))
     axes: tuple[AxisMatch, ...] = ()
     if side.shape is not None and source.allowed:
         mapping = next((m for form in source.allowed if (m := map_axes(form, side.shape)) is not None), None)
+        differs = f"its shape is {shape_text(side.shape)}, but the source says {forms_text(source.allowed)}"
         if mapping is None:
-            problems.append(f"its shape is {shape_text(side.shape)}, but the source says {forms_text(source.allowed)}")
+            problems.append((differs, TESTED if side.shape else UNKNOWN))  # no extents may mean flexible ones
+        elif not all(side.shape) and all(source.shape or ()) and len(source.allowed) == 1:
+            problems.append((differs, UNKNOWN))
         elif len(side.shape) == len(side.strides or ()) <= 64:
             strides = side.strides or ()
             axes = tuple(
                 AxisMatch(extent, strides[axis], mapping[axis], inner_axes(mapping, strides, axis))
                 for axis, extent in enumerate(side.shape)
             )
-    if side.shape is not None and len(side.shape) != len(side.strides or ()):
-        problems.append(f"it has {len(side.shape)} extents but {len(side.strides or ())} strides")
-    for axis, (found, wanted) in enumerate(zip(side.strides or (), source.strides or (), strict=False)):
-        if wanted not in (None, found):
-            problems.append(f"its stride {axis} is {found}, but the source says {wanted}")
-    padding = padding_of(port.tensor)
-    if padding and padding.reach > (side.size or 0):
-        problems.append(f"its strides need {padding.reach} bytes, but its size is {side.size}")
-    elif padding and padding.overlaps and 0 not in (side.strides or ()):
-        problems.append("its strides make its elements overlap")
-    return replace(
+    problems += [(problem, port.layout_standing) for problem in _stride_problems(port.tensor, source)]
+    result = replace(
         side,
-        status="mismatch" if problems else "padded" if side.padding else "match",
+        status="padded" if side.padding else "match",
         matched_by="name",
         source_name=source.name,
         source_dtype=source.dtype,
         source_shape=source.shape,
         axes=axes,
-        problems=tuple(problems),
         notes=tuple(notes),
     )
+    return _judged(result, "mismatch", problems) if problems else result
+
+
+def _stride_problems(tensor: TensorLayout, source: StatedPort) -> Iterator[str]:
+    strides, padding = tensor.strides or (), padding_of(tensor)
+    if tensor.shape is not None and len(tensor.shape) != len(strides):
+        yield f"it has {len(tensor.shape)} extents but {len(strides)} strides"
+    for axis, (found, wanted) in enumerate(zip(strides, source.strides or (), strict=False)):
+        if wanted not in (None, found):
+            yield f"its stride {axis} is {found}, but the source says {wanted}"
+    if padding and padding.reach > (tensor.size or 0):
+        yield f"its strides need {padding.reach} bytes, but its size is {tensor.size}"
+    elif padding and padding.overlaps and 0 not in strides:
+        yield "its strides make its elements overlap"

@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from e5tools.errors import E5Error
-from e5tools.files import StrPath, check_size
+from e5tools.errors import naming
+from e5tools.files import check_size
 from e5tools.hwx import netplist
 from e5tools.mil.model import Function, Shape, Variable
-from e5tools.mil.parser import parse_mil
-from e5tools.store.kinds import kind_to_try
-from e5tools.store.loading import opened
+from e5tools.store.file import File
+from e5tools.store.kinds.mil import MilFile
 from e5tools.store.sources import is_plist
 
 Range = tuple[int, int | None]
@@ -39,21 +38,20 @@ class Stated(NamedTuple):
     """The number of operations, without constants and casts."""
 
 
-def read_stated(path: StrPath) -> Stated:
-    with opened(path) as file:
-        if is_plist(file.data[:512]):
+def read_stated(file: File[Any]) -> Stated:
+    if is_plist(file.content[:512]):
+        networks: dict[str, list[StatedPort]] = {}
+        with naming(file.path):
             check_size(len(file.data), netplist.MAX_SIZE, "a net.plist")
-            networks: dict[str, list[StatedPort]] = {}
             for port in netplist.parse_net_plist(file.data[:]):
                 stated = StatedPort(
                     port.name, port.direction, port.dtype, port.shape, (_fixed(port.shape),), port.strides
                 )
                 networks.setdefault(port.network, []).append(stated)
-            return Stated("plist", networks)
-        kind = kind_to_try(file.data, file.path)
-        if kind != "mil":
-            raise E5Error(f"expected MIL text or a net.plist as the source, found {kind.upper()}")
-        functions = parse_mil(file.data).functions
+        return Stated("plist", networks)
+    if not isinstance(file, MilFile):
+        raise file.not_one_of("MIL text or a net.plist as the source")
+    functions = file.program.functions
     kinds = [operation.kind for function in functions for operation in function.all_operations()]
     depth = sum(not kind.startswith("const") and kind != "cast" for kind in kinds)
     return Stated("mil", {function.name: list(_ports(function)) for function in functions}, depth)

@@ -5,12 +5,13 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable
 from dataclasses import replace
+from typing import Any
 
 from e5tools.analysis.correlate import PortMatch, correlate_with
 from e5tools.analysis.diff.model import Change
-from e5tools.analysis.facts import AnyProgram
 from e5tools.errors import E5Error
 from e5tools.files import StrPath
+from e5tools.store.file import File
 from e5tools.store.sources import find_source
 from e5tools.text import shape_text
 
@@ -19,11 +20,11 @@ Ports = dict[tuple[str, str], PortMatch]
 
 
 def with_causes(
-    changes: list[Change], programs: Iterable[tuple[AnyProgram, StrPath | None]], warnings: list[str]
+    changes: list[Change], files: Iterable[tuple[File[Any], StrPath | None]], warnings: list[str]
 ) -> list[Change]:
     if not any(change.port and _FIELD.search(change.field) for change in changes):
         return changes
-    old, new = (_ports(program, given, warnings) for program, given in programs)
+    old, new = (_ports(file, given, warnings) for file, given in files)
     return [
         replace(change, cause=_cause(change, old[change.port], new[change.port]))
         if change.port is not None and change.port in old and change.port in new
@@ -32,14 +33,12 @@ def with_causes(
     ]
 
 
-def _ports(program: AnyProgram, given: StrPath | None, warnings: list[str]) -> Ports:
-    if program.kind == "mil" or program.path is None:
-        return {}
-    found = find_source(program.path, program.kind, program.source, given)
+def _ports(file: File[Any], given: StrPath | None, warnings: list[str]) -> Ports:
+    found = find_source(file, given)
     if found is None:
         return {}
     try:
-        result = correlate_with(program, found)
+        result = correlate_with(file, found)
     except E5Error as error:
         warnings.append(f"no causes are given, since a source cannot be read: {error}")
         return {}

@@ -1,4 +1,4 @@
-"""Compares the facts of two files, with things aligned by name."""
+"""Compares the facts of two files, with entities aligned by name."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from e5tools.analysis.diff.model import Change
-from e5tools.analysis.facts.model import ADDITIONS, COUNT, LAYOUT, MOVES, PROVENANCE, Fact, Facts, Members, Thing
+from e5tools.analysis.facts import COUNT, LAYOUT, NUMBERING, OFFSET, PROVENANCE, Entity, Fact, Facts, Members
 
 _SPLIT_UP_TO = 64
 _SHOWN_ORDER = 12
@@ -23,26 +23,26 @@ class Compared(NamedTuple):
 
 class _Found(NamedTuple):
     change: Change
-    follows: str | None
+    bookkeeping: str | None
     moves: bool
     adds: bool = False
 
 
 def compare(old: Facts, new: Facts) -> Compared:
-    partners = _pair(old.things, new.things)
+    partners = _pair(old.entities, new.entities)
     to_old = {theirs: ours for ours, theirs in partners.items()}
     found: list[_Found] = []
     spans: list[tuple[int, int]] = []
-    moved = len(partners) != len(old.things) or len(partners) != len(new.things)
-    for path, thing in old.things.items():
+    moved = len(partners) != len(old.entities) or len(partners) != len(new.entities)
+    for path, entity in old.entities.items():
         if path not in partners:
-            found += _one_sided(path, thing, old.things, partners, is_old=True)
+            found += _one_sided(path, entity, old.entities, partners, is_old=True)
             continue
-        other = new.things[partners[path]]
-        for key in thing.facts | other.facts:
-            ours, theirs = thing.facts.get(key), other.facts.get(key)
+        other = new.entities[partners[path]]
+        for key in entity.facts | other.facts:
+            ours, theirs = entity.facts.get(key), other.facts.get(key)
             fact = ours or theirs
-            if fact is None or fact.follows == COUNT:
+            if fact is None or fact.bookkeeping == COUNT:
                 continue
             if ours and theirs:
                 moved |= ours.offset != theirs.offset
@@ -51,13 +51,13 @@ def compare(old: Facts, new: Facts) -> Compared:
                 if _same(ours.value, theirs.value):
                     continue
             spans += [(side.offset, side.offset + side.size) for side in (ours, theirs) if side and side.offset]
-            follows = fact.follows if not (ours and theirs) or ours.follows == theirs.follows else None
+            bookkeeping = fact.bookkeeping if not (ours and theirs) or ours.bookkeeping == theirs.bookkeeping else None
             resized = not (ours and theirs) or ours.size != theirs.size or _length(ours) != _length(theirs)
-            for change in _changes(path + key, ours, theirs, thing.port):
-                found.append(_Found(change, follows, resized or change.category == LAYOUT))
-    for path, thing in new.things.items():
+            for change in _changes(path + key, ours, theirs, entity.port):
+                found.append(_Found(change, bookkeeping, resized or change.category == LAYOUT))
+    for path, entity in new.entities.items():
         if path not in to_old:
-            found += _one_sided(path, thing, new.things, to_old, is_old=False)
+            found += _one_sided(path, entity, new.entities, to_old, is_old=False)
     return Compared(*_sort_out(found), None if moved else spans)
 
 
@@ -70,42 +70,42 @@ def _length(fact: Fact) -> int:
     return 0 if fact.size else len(str(fact.value))
 
 
-def _pair(old: dict[str, Thing], new: dict[str, Thing]) -> dict[str, str]:
-    """The path on the new side of each thing that is on both: by name, then by ever looser likeness."""
+def _pair(old: dict[str, Entity], new: dict[str, Entity]) -> dict[str, str]:
+    """The path on the new side of each entity that is on both: by name, then by each of its `match_keys` in turn."""
     partners = {path: path for path in old if path in new}
-    ours = [path for path, thing in old.items() if path not in new and thing.likeness]
-    theirs = [path for path, thing in new.items() if path not in old and thing.likeness]
-    for level in range(max((len(old[path].likeness) for path in ours), default=0)):
+    ours = [path for path, entity in old.items() if path not in new and entity.match_keys]
+    theirs = [path for path, entity in new.items() if path not in old and entity.match_keys]
+    for level in range(max((len(old[path].match_keys) for path in ours), default=0)):
         taken = set(partners.values())
         free: dict[Hashable, deque[str]] = {}
         for path in theirs:
-            if path not in taken and level < len(new[path].likeness):
-                free.setdefault(new[path].likeness[level], deque()).append(path)
+            if path not in taken and level < len(new[path].match_keys):
+                free.setdefault(new[path].match_keys[level], deque()).append(path)
         for path in ours:
-            likeness = old[path].likeness
-            if path not in partners and level < len(likeness) and (waiting := free.get(likeness[level])):
+            match_keys = old[path].match_keys
+            if path not in partners and level < len(match_keys) and (waiting := free.get(match_keys[level])):
                 partners[path] = waiting.popleft()
     return partners
 
 
 def _one_sided(
-    path: str, thing: Thing, things: dict[str, Thing], paired: dict[str, str], *, is_old: bool
+    path: str, entity: Entity, entities: dict[str, Entity], paired: dict[str, str], *, is_old: bool
 ) -> list[_Found]:
-    if any(owner in things and owner not in paired for owner in thing.owners):
+    if any(owner in entities and owner not in paired for owner in entity.owners):
         return []
     if is_old:
-        change = Change(path, thing.summary, None, thing.category, old_offset=thing.offset)
+        change = Change(path, entity.summary, None, entity.category, old_offset=entity.offset)
     else:
-        change = Change(path, None, thing.summary, thing.category, new_offset=thing.offset)
-    return [_Found(change, thing.follows, moves=True, adds=True)]
+        change = Change(path, None, entity.summary, entity.category, new_offset=entity.offset)
+    return [_Found(change, entity.bookkeeping, moves=True, adds=True)]
 
 
 def _common_order(
     ours: Fact, theirs: Fact, partners: dict[str, str], to_old: dict[str, str], old: Facts, new: Facts
 ) -> tuple[Fact, Fact]:
-    """Both lists without the things that only one file has, cut down to where they differ."""
-    first = [path for path in ours.value if path in partners or path not in old.things]
-    second = [to_old.get(path, path) for path in theirs.value if path in to_old or path not in new.things]
+    """Both lists without the entities that only one file has, cut down to where they differ."""
+    first = [path for path in ours.value if path in partners or path not in old.entities]
+    second = [to_old.get(path, path) for path in theirs.value if path in to_old or path not in new.entities]
     if first != second and len(first) + len(second) > 2 * _SHOWN_ORDER:
         start = next((i for i, pair in enumerate(zip(first, second, strict=False)) if pair[0] != pair[1]), None)
         start = min(len(first), len(second)) if start is None else start
@@ -119,9 +119,9 @@ def _changes(path: str, ours: Fact | None, theirs: Fact | None, port: tuple[str,
     new: Any = theirs.value if theirs else None
     numeric = type(old) is type(new) is tuple and not any(isinstance(item, str) for item in (*old[:1], *new[:1]))
     if not (ours and theirs and numeric and len(old) == len(new) <= _SPLIT_UP_TO):
-        yield Change(
-            path, old, new, category, ours.offset if ours else None, theirs.offset if theirs else None, port=port
-        )
+        note = f"{ours.label} -> {theirs.label}" if ours and theirs and ours.label and theirs.label else None
+        offsets = (side.offset if side else None for side in (ours, theirs))
+        yield Change(path, old, new, category, next(offsets), next(offsets), port=port, note=note)
         return
     for index, pair in enumerate(zip(old, new, strict=True)):
         if not _same(*pair):
@@ -131,15 +131,15 @@ def _changes(path: str, ours: Fact | None, theirs: Fact | None, port: tuple[str,
 
 def _sort_out(found: list[_Found]) -> tuple[list[Change], list[Change]]:
     """Bookkeeping is a consequence where another change explains it, and a change of its own where none does."""
-    causes = [item for item in found if item.follows is None and item.moves]
+    causes = [item for item in found if item.bookkeeping is None and item.moves]
     by_provenance = bool(causes) and all(item.change.category == PROVENANCE for item in causes)
     explained = {
-        ADDITIONS: any(item.adds and item.change.category != PROVENANCE for item in causes),
-        MOVES: bool(causes) and not by_provenance,
+        NUMBERING: any(item.adds and item.change.category != PROVENANCE for item in causes),
+        OFFSET: bool(causes) and not by_provenance,
     }
     changes, consequences = [], []
-    for change, follows, _, _ in found:
-        if follows is None or not explained.get(follows, bool(causes)):
+    for change, bookkeeping, _, _ in found:
+        if bookkeeping is None or not explained.get(bookkeeping, bool(causes)):
             changes.append(change)
         elif by_provenance:
             changes.append(replace(change, category=PROVENANCE))

@@ -5,14 +5,15 @@ from __future__ import annotations
 import re
 from collections import Counter
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any
 
 from e5tools.analysis.diff.model import Change
 from e5tools.analysis.diff.residue import first_difference
-from e5tools.analysis.facts.model import BYTES, PROVENANCE, STRUCTURE, WEIGHTS
-from e5tools.files import Buffer, StrPath, fingerprint, read_or_map
-from e5tools.store.find import files_under, some_programs_under
-from e5tools.store.kinds import kind_of
+from e5tools.analysis.facts import BYTES, PROVENANCE, STRUCTURE, UNKNOWN, WEIGHTS
+from e5tools.files import Buffer, fingerprint
+from e5tools.store.file import File
+from e5tools.store.folder import Folder
+from e5tools.store.kinds.weights import WeightsFile
 from e5tools.store.sources import CACHE_FOLDER
 
 MAIN = ""
@@ -20,45 +21,42 @@ MAIN = ""
 
 _VARYING = re.compile(rf"(?<={re.escape(CACHE_FOLDER)}/)[^/]+|\b[0-9A-Fa-f]{{64}}\b|[^/]+(?=\.bundle/|\.e5$)")
 _SHOWN_TEXT = 200
+# A hash can change while the weights and the E5 do not.
+_ONLY_A_HASH = "which only names the Neural Engine's program: that program is not in the bundle, and was not compared"
 
 
-class Held(NamedTuple):
-    path: Path
-    kind: str | None
-
-
-def files_by_role(folder: StrPath) -> dict[str, Held]:
+def files_by_role(folder: Folder) -> dict[str, File[Any]]:
     """Each file under a name that its counterpart in a like folder has too; the main program first."""
-    kinds = dict(some_programs_under(folder))
-    held = [Held(file, kinds.get(file)) for file in files_under(folder)]
-    first, top = next(iter(kinds.items()))
-    main = first if sum(item.kind == top for item in held) == 1 else None
+    folder.some_programs()
+    main = Path(folder.mains[0].path or "") if len(folder.mains) == 1 else None
 
-    def role(file: Path) -> str:
-        if file == main:
+    def role(path: Path) -> str:
+        if folder.store.file(path) is folder.mains[0] and main:
             return MAIN
-        if main and main.parent in file.parents:
-            return file.relative_to(main.parent).as_posix()
-        return _VARYING.sub("*", file.relative_to(folder).as_posix())
+        if main and main.absolute().parent in path.absolute().parents:
+            return path.absolute().relative_to(main.absolute().parent).as_posix()
+        return _VARYING.sub("*", path.relative_to(folder.path).as_posix())
 
-    roles = {item.path: role(item.path) for item in held}
+    roles = {path: role(path) for path in folder.files}
     uses = Counter(roles.values())
-    unique = {roles[i.path] if uses[roles[i.path]] == 1 else f"./{i.path.relative_to(folder)}": i for i in held}
-    return dict(sorted(unique.items(), key=lambda item: item[0] != MAIN))
+    unique = {name if uses[name] == 1 else f"./{path.relative_to(folder.path)}": path for path, name in roles.items()}
+    return {name: folder.store.file(unique[name]) for name in sorted(unique, key=lambda name: name != MAIN)}
 
 
-def opaque_change(role: str, old: StrPath | None, new: StrPath | None) -> Change | None:
+def opaque_change(role: str, old: File[Any] | None, new: File[Any] | None) -> Change | None:
     """For a file that only one side has, or that is no program."""
-    ours, theirs = (read_or_map(path) if path else None for path in (old, new))
-    name = role.rpartition("/")[2]
-    is_weights = name.endswith(".anehash") or "weight" in name or kind_of(ours or theirs or b"") == "weights"
-    category = WEIGHTS if is_weights else PROVENANCE if name == "net.plist" else BYTES
+    ours, theirs = (file.data if file else None for file in (old, new))
+    name, note = role.rpartition("/")[2], None
+    if name.endswith(".anehash"):
+        category, note = UNKNOWN, _ONLY_A_HASH
+    elif "weight" in name or isinstance(old or new, WeightsFile):
+        category = WEIGHTS
+    else:
+        category = PROVENANCE if name == "net.plist" else BYTES if old and new else STRUCTURE
     if ours is None or theirs is None:
-        return Change(
-            role or "program", _describe(ours), _describe(theirs), STRUCTURE if category == BYTES else category
-        )
+        return Change(role or "program", _describe(ours), _describe(theirs), category, note=note)
     at = first_difference(ours, theirs)
-    return None if at is None else Change(role, _describe(ours), _describe(theirs), category, at, at)
+    return None if at is None else Change(role, _describe(ours), _describe(theirs), category, at, at, note=note)
 
 
 def _describe(data: Buffer | None) -> str | None:

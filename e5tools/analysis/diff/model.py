@@ -23,6 +23,8 @@ class Change:
     cause: str | None = None
     """The change in the source that it comes from."""
     port: tuple[str, str] | None = dataclasses.field(default=None, repr=False, compare=False, metadata=NOT_IN_JSON)
+    note: str | None = None
+    """What the values stand for, or what was not compared."""
 
 
 @dataclass(frozen=True)

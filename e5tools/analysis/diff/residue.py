@@ -10,7 +10,7 @@ from itertools import chain
 
 from e5tools.analysis.diff.fields import Compared
 from e5tools.analysis.diff.model import Change
-from e5tools.analysis.facts.model import BYTES, Facts
+from e5tools.analysis.facts import BYTES, Facts
 from e5tools.files import Buffer
 from e5tools.regions import Region
 
@@ -73,7 +73,7 @@ def _outside(old: Buffer, new: Buffer, spans: list[tuple[int, int]], facts: Fact
 
 
 def _unexplained(old: Buffer, new: Buffer, ours: list[Region], theirs: list[Region]) -> list[Change]:
-    """Things moved, so what no field explains is compared by content."""
+    """Fields moved, so what no field explains is compared by content."""
 
     def contents(data: Buffer, regions: list[Region]) -> list[tuple[bytes, int]]:
         found = []

@@ -13,7 +13,7 @@ import re
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 
-from e5tools.analysis.facts.model import disputed
+from e5tools.analysis.facts import ambiguous_slots
 from e5tools.analysis.laws import cases
 from e5tools.analysis.laws.fit import Fitter
 from e5tools.analysis.laws.rivals import tell_apart, trial_points
@@ -22,10 +22,10 @@ from e5tools.analysis.laws.thresholds import find_steps
 from e5tools.errors import E5Error
 from e5tools.files import StrPath
 from e5tools.frozen import FrozenMap
-from e5tools.store.corpus import Corpus
-from e5tools.store.loading import SchemaSource, as_schema
+from e5tools.store.corpus import FILE_NAME, Corpus
+from e5tools.store.loading import SchemaSource, Store
 
-__all__ = ["Explanation", "Law", "Threshold", "explain"]
+__all__ = ["Explanation", "Law", "Threshold", "explain", "explain_in"]
 
 Value = int | float | None
 # FlatBuffers leaves a zero out, an HWX's unknown words are named only if they are not zero, and so are counts.
@@ -93,17 +93,23 @@ def explain(
     corpus: StrPath, *, schema: SchemaSource = None, progress: Callable[[int, int | None], None] | None = None
 ) -> Explanation:
     """`corpus` is a `corpus.json` or a folder. `progress` is called with the cases read and their number."""
-    chosen = as_schema(schema)
-    listed, sampler = cases.open_corpus(corpus), Sampler(chosen)
-    reads, skipped = _read(listed, sampler, progress)
-    if numbers := disputed(sampler.guesses):
-        sampler = Sampler(chosen, numbers)
-        reads, skipped = _read(listed, sampler, progress)
+    with Store(schema) as store:
+        return explain_in(store, corpus, progress)
+
+
+def explain_in(store: Store, corpus: StrPath, progress: Callable[[int, int | None], None] | None = None) -> Explanation:
+    listed, sampler = cases.open_corpus(store, corpus), Sampler()
+    reads, skipped = _read(store, listed, sampler, progress)
+    if numbers := ambiguous_slots(sampler.guesses):
+        sampler = Sampler(numbers)
+        reads, skipped = _read(store, listed, sampler, progress)
     if not reads:
         first = f"; {skipped[0].name}: {skipped[0].reason}" if skipped else ""
         raise E5Error(f"none of its {len(listed.cases)} cases can be read{first}", path=os.fspath(corpus))
-    notes: list[str] = []
-    params = cases.parameters(listed, reads, chosen, notes)
+    places = [listed.folder / case.path for case in listed.cases if case.status == "ok"]
+    walked = places if (listed.folder / FILE_NAME).exists() else [listed.folder]
+    notes = [warning for place in walked for warning in store.passed_over(place)]
+    params = cases.parameters(listed, reads, notes)
     solver = _Solver(params, cases.varying(params, notes))
     if not solver.names:
         notes.append("no parameter varies, so no formula can be found")
@@ -119,12 +125,12 @@ def explain(
 
 
 def _read(
-    corpus: Corpus, sampler: Sampler, progress: Callable[[int, int | None], None] | None
+    store: Store, corpus: Corpus, sampler: Sampler, progress: Callable[[int, int | None], None] | None
 ) -> tuple[list[cases.Read], list[SkippedCase]]:
     reads, skipped = [], []
     for done, case in enumerate(corpus.cases, 1):
         try:
-            reads.append(cases.read_case(corpus, case, sampler))
+            reads.append(cases.read_case(store, corpus, case, sampler))
         except E5Error as error:
             skipped.append(SkippedCase(case.name, str(error)))
         if progress:
@@ -143,7 +149,7 @@ def _columns(samples: Sequence[Sample], sampler: Sampler) -> dict[str, tuple[Val
         values: list[Value] = [sample.numbers.get(field) for sample in samples]
         if None in values and _ZERO_IF_ABSENT.search(field) and field.count(".slot_") <= 1:
             owner = sampler.owners.get(field)
-            absent = [owner in sample.things and field not in sample.things for sample in samples]
+            absent = [owner in sample.entities and field not in sample.entities for sample in samples]
             values = [0 if value is None and zero else value for value, zero in zip(values, absent, strict=True)]
         if len(set(values) - {None}) > 1:
             columns[field] = tuple(values)
@@ -182,11 +188,11 @@ class _Solver:
         for field in dict.fromkeys(field for sample in samples for field in sample.structure):
             values = [sample.structure.get(field) for sample in samples]
             thresholds += self._steps(field, values, exact=True) if None not in values else []
-        sets = list(dict.fromkeys(sample.things for sample in samples))
-        for thing in sorted(frozenset.union(*sets) - frozenset.intersection(*sets)):
-            if thing.startswith(("sections[", "segments[")):
-                presence = ["present" if thing in sample.things else "absent" for sample in samples]
-                thresholds += self._steps(thing, presence, exact=True)
+        sets = list(dict.fromkeys(sample.entities for sample in samples))
+        for entity in sorted(frozenset.union(*sets) - frozenset.intersection(*sets)):
+            if entity.startswith(("sections[", "segments[")):
+                presence = ["present" if entity in sample.entities else "absent" for sample in samples]
+                thresholds += self._steps(entity, presence, exact=True)
         return thresholds
 
     def _steps(self, field: str, values: Sequence[Hashable], *, exact: bool) -> list[Threshold]:

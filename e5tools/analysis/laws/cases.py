@@ -8,17 +8,16 @@ import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from e5tools.analysis.correlate import compiled_ports
 from e5tools.analysis.correlate.stated import read_stated
+from e5tools.analysis.kinds import analysis_of
 from e5tools.analysis.laws.samples import Sample, Sampler
 from e5tools.errors import E5Error
 from e5tools.files import StrPath, is_folder
-from e5tools.flatbuffer.schema import Schema
 from e5tools.store.corpus import FILE_NAME, Case, Corpus, read_corpus
-from e5tools.store.find import programs_under
-from e5tools.store.loading import load, opened
+from e5tools.store.file import File
+from e5tools.store.loading import Store
 from e5tools.store.sources import find_source
 
 Params = dict[str, int]
@@ -29,37 +28,38 @@ _MAX_PARAMETERS = 12
 class Read(NamedTuple):
     case: Case
     sample: Sample
-    file: str | None
+    file: File[Any] | None
 
 
-def open_corpus(path: StrPath) -> Corpus:
+def open_corpus(store: Store, path: StrPath) -> Corpus:
     """A folder with no `corpus.json` has one case for each compiled program below it."""
     if not is_folder(path) or os.path.lexists(Path(path, FILE_NAME)):
         return read_corpus(path)
-    folder = Path(path)
-    by_top: dict[Path, list[tuple[Path, str]]] = {}
-    for file, kind in programs_under(folder):
-        by_top.setdefault(folder / file.relative_to(folder).parts[0], []).append((file, kind))
-    cases = []
-    for top, found in sorted(by_top.items()):
-        mains = [file for file, kind in found if kind == found[0][1] and kind != "mil"]
-        if top.is_dir() and len(mains) <= 1:
-            mains = [top]
-        cases += [Case(name := main.relative_to(folder).as_posix(), {}, name) for main in mains]
-    if not cases:
-        raise E5Error(f"expected a {FILE_NAME} or compiled programs in this folder", path=str(folder))
-    return Corpus(folder, tuple(cases))
+    folder = store.folder(path)
+    programs = {id(file) for file in folder.programs}
+    tops = {file.relative_to(folder.path).parts[0] for file in folder.files if id(store.file(file)) in programs}
+    names = []
+    for top in sorted(tops):
+        if not is_folder(folder.path / top):
+            names += [top] if store.file(folder.path / top).source_names else []
+        elif len(compiled := store.folder(folder.path / top).compiled) > 1:
+            names += [Path(os.path.relpath(file.path or "", folder.path)).as_posix() for file in compiled]
+        else:
+            names.append(top)
+    if not names:
+        raise E5Error(f"expected a {FILE_NAME} or compiled programs in this folder", path=str(folder.path))
+    return Corpus(folder.path, tuple(Case(name, {}, name) for name in names))
 
 
-def read_case(corpus: Corpus, case: Case, sampler: Sampler) -> Read:
+def read_case(store: Store, corpus: Corpus, case: Case, sampler: Sampler) -> Read:
     if case.status != "ok":
         raise E5Error(f"it failed{': ' if case.message else ''}{case.message}")
     path = corpus.folder / case.path
     sample, file = _NO_PROGRAM, None
     # The in-memory backend leaves measurements and no compiled program.
-    if not case.measurements or not is_folder(path) or any(kind != "mil" for _, kind in programs_under(path)):
-        with opened(path) as found:
-            sample, file = sampler.sample(found), found.path
+    if not case.measurements or not is_folder(path) or store.folder(path).compiled:
+        file = store.main(path)
+        sample = sampler.sample(file)
     if case.measurements:
         sample = sample._replace(numbers=sample.numbers | dict(case.measurements))
     return Read(case, sample, file)
@@ -72,12 +72,12 @@ def lacking_parameters(reads: Sequence[Read]) -> list[list[str]]:
     return [sorted(name for name in usual if name not in names) for names in own]
 
 
-def parameters(corpus: Corpus, reads: Sequence[Read], schema: Schema | None, notes: list[str]) -> list[Params]:
+def parameters(corpus: Corpus, reads: Sequence[Read], notes: list[str]) -> list[Params]:
     """For each case, the integer parameters that every case has, under names that a formula can use."""
     if any(read.case.params for read in reads):
         given: list[Mapping[str, object]] = [read.case.params for read in reads]
     else:
-        given = list(_derived(corpus, reads, schema, notes))
+        given = list(_derived(corpus, reads, notes))
     kept: dict[str, list[int]] = {}
     for name in dict.fromkeys(name for params in given for name in params):
         values = [params.get(name) for params in given]
@@ -108,10 +108,10 @@ def _identifier(name: str, taken: Mapping[str, object]) -> str:
     return usable
 
 
-def _derived(corpus: Corpus, reads: Sequence[Read], schema: Schema | None, notes: list[str]) -> list[Params]:
+def _derived(corpus: Corpus, reads: Sequence[Read], notes: list[str]) -> list[Params]:
     """Each extent of each port that varies, as `<port>_<axis>`, without those that only repeat another."""
     origins: set[str] = set()
-    found = [_extents(corpus, read, schema, origins, notes) for read in reads]
+    found = [_extents(corpus, read, origins, notes) for read in reads]
     columns: dict[tuple[int, ...], str] = {}
     for name in found[0]:
         if all(name in extents for extents in found) and len(set(column := tuple(e[name] for e in found))) > 1:
@@ -120,16 +120,15 @@ def _derived(corpus: Corpus, reads: Sequence[Read], schema: Schema | None, notes
     return [{name: column[index] for column, name in columns.items()} for index in range(len(found))]
 
 
-def _extents(corpus: Corpus, read: Read, schema: Schema | None, origins: set[str], notes: list[str]) -> Params:
+def _extents(corpus: Corpus, read: Read, origins: set[str], notes: list[str]) -> Params:
     if read.file is None:
         return {}
-    program = load(read.file, schema=schema)
-    source: StrPath | None = read.file
+    source: File[Any] | None = read.file
     compiled = []
-    if program.kind == "e5" or program.kind == "hwx":
-        found = find_source(read.file, program.kind, program.source, corpus.folder / read.case.path)
-        source = found.path if found else None
-        compiled = [(port.name, port.tensor.shape) for _, ports in compiled_ports(program) for port in ports]
+    if read.file.source_names:
+        found = find_source(read.file, corpus.folder / read.case.path)
+        source = read.file.store.file(found.path) if found else None
+        compiled = [(p.name, p.tensor.shape) for ports in analysis_of(read.file).ports().values() for p in ports]
     shapes: Sequence[tuple[str, Sequence[int | None] | None]] = compiled
     depth = {}
     try:

@@ -6,13 +6,13 @@ import re
 import struct
 from collections import Counter
 from collections.abc import Collection, Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from e5tools.analysis.facts import read_facts
-from e5tools.analysis.facts.model import COUNT, LAYOUT, PROVENANCE, UNKNOWN, Facts
+from e5tools.analysis.facts import COUNT, LAYOUT, PROVENANCE, UNKNOWN, Facts
+from e5tools.analysis.kinds import analysis_of
 from e5tools.flatbuffer.nodes import SlotId
-from e5tools.flatbuffer.schema import Schema
-from e5tools.store.loading import Opened
+from e5tools.store.file import File
+from e5tools.store.kinds.e5 import E5File
 
 _CODES = {1: "B", 2: "H", 4: "I", 8: "Q"}
 _OUTER_SLOT = re.compile(r".*?\.slot_[0-9]+")
@@ -23,8 +23,8 @@ _MAX_TEMPLATES = 256
 
 class Sample(NamedTuple):
     numbers: dict[str, int | float]
-    things: frozenset[str]
-    """The paths of its things, and of the unnamed slots that are present."""
+    entities: frozenset[str]
+    """The paths of its entities, and of the unnamed slots that are present."""
     structure: dict[str, str]
     """What the program is made of, where that is no number."""
     synthetic: bool
@@ -53,49 +53,47 @@ class Sampler:
     """Most cases of a corpus differ only in their numbers. A file that equals one already read in every other
     byte is as sound as that one, and is read with one `unpack` and not walked again."""
 
-    def __init__(self, schema: Schema | None, numbers: Collection[SlotId] = ()) -> None:
+    def __init__(self, numbers: Collection[SlotId] = ()) -> None:
         self._forced = numbers
         self.guesses: Counter[tuple[SlotId, bool]] = Counter()
-        self._schema = schema
         self._templates: dict[int, list[_Template]] = {}
         self.categories: dict[str, str] = {}
         self.owners: dict[str, str] = {}
-        """The thing that each field belongs to."""
+        """The entity that each field belongs to."""
 
-    def sample(self, file: Opened) -> Sample:
-        data = file.data
+    def sample(self, file: File[Any]) -> Sample:
+        data = file.content
         for template in self._templates.get(len(data), ()):
             if template.fixed.unpack(data) == template.content:
                 self.guesses.update(template.guesses)
                 values = template.holes.unpack(data)
                 numbers = template.sample.numbers | {field: values[hole] for field, hole in template.fields}
                 return template.sample._replace(numbers=numbers)
-        program, facts = read_facts(file, self._schema, self._forced)
+        facts = analysis_of(file).facts(self._forced)
         self.guesses.update(facts.guesses)
         found = list(self._numbers(facts))
         structure = {
             path + key: fact.value
-            for path, thing in facts.things.items()
-            for key, fact in thing.facts.items()
-            if isinstance(fact.value, str) and (fact.follows == COUNT or key == ".dtype")
+            for path, entity in facts.entities.items()
+            for key, fact in entity.facts.items()
+            if isinstance(fact.value, str) and (fact.bookkeeping == COUNT or key == ".dtype")
         }
-        synthetic = program.kind == "e5" and program.synthetic
         others = (
             path + slot[0]
-            for path, thing in facts.things.items()
-            for key, fact in thing.facts.items()
+            for path, entity in facts.entities.items()
+            for key, fact in entity.facts.items()
             if fact.category == UNKNOWN and (slot := _OUTER_SLOT.match(key))
         )
-        things = frozenset((*facts.things, *others))
-        sample = Sample({item.field: item.value for item in found}, things, structure, synthetic)
-        if program.kind == "e5" and len(self._templates) < _MAX_TEMPLATES:
+        entities = frozenset((*facts.entities, *others))
+        sample = Sample({item.field: item.value for item in found}, entities, structure, file.synthetic)
+        if isinstance(file, E5File) and len(self._templates) < _MAX_TEMPLATES:
             like = self._templates.setdefault(len(data), [])
             like[:] = [_template(data[:], facts, found, sample), *like[: _TEMPLATES_PER_SIZE - 1]]
         return sample
 
     def _numbers(self, facts: Facts) -> Iterator[_Number]:
-        for path, thing in facts.things.items():
-            for key, fact in thing.facts.items():
+        for path, entity in facts.entities.items():
+            for key, fact in entity.facts.items():
                 is_free = fact.category in (LAYOUT, UNKNOWN) and fact.offset is not None
                 if isinstance(fact.value, int):
                     items = [(path + key, int(fact.value))]
@@ -116,8 +114,8 @@ def _template(data: bytes, facts: Facts, numbers: list[_Number], sample: Sample)
         if item.offset is not None and item.width in _CODES
         if int.from_bytes(data[item.offset : item.offset + item.width], "little") == item.value
     }
-    for thing in facts.things.values():
-        text = thing.facts.get("")
+    for entity in facts.entities.values():
+        text = entity.facts.get("")
         if text and text.category == PROVENANCE and text.offset and isinstance(text.value, str):
             holes[text.offset + 4, text.size - 5] = f"{text.size - 5}x"
     fixed, free, at = "<", "<", 0

@@ -9,11 +9,14 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
-from e5tools.analysis.diff import diff
+from e5tools.analysis.check import Finding
+from e5tools.analysis.diff import diff_in
 from e5tools.analysis.diff.folders import MAIN, files_by_role
-from e5tools.analysis.laws import explain
+from e5tools.analysis.laws import explain_in
 from e5tools.analysis.report.model import CachePage, CorpusPage, DiffPage, Page, ProgramPage, Report
 from e5tools.analysis.report.programs import label_of, program_files, program_page
 from e5tools.analysis.report.views import VIEWS, view_of
@@ -21,23 +24,22 @@ from e5tools.cache.scan import Progress, scan_caches
 from e5tools.errors import E5Error, LimitError
 from e5tools.files import is_folder
 from e5tools.flatbuffer.schema import Schema
-from e5tools.store.loading import SchemaSource, as_schema
+from e5tools.store.file import File
+from e5tools.store.loading import Store
 
-__all__ = ["VIEWS", "Report", "gather"]
+__all__ = ["VIEWS", "Report", "Schema", "gather"]
 
 MAX_PROGRAMS = 64
 
 
-def gather(
-    paths: Sequence[str], *, view: str | None = None, schema: SchemaSource = None, progress: Progress | None = None
-) -> Report:
+def gather(store: Store, paths: Sequence[str], *, view: str | None = None, progress: Progress | None = None) -> Report:
     """Two programs of one kind give a diff. Any other paths give a page each, and all caches share one."""
     if view not in (None, *VIEWS):
         raise E5Error(f"expected a view among {', '.join(VIEWS)}, found {view!r}")
     if not paths or "" in paths:
         raise E5Error("expected a path to report on, found " + ("an empty name" if paths else "none"))
-    run = _Run(as_schema(schema), _labeller(paths), progress)
-    views = [view or view_of(path) for path in paths]
+    run = _Run(store, _labeller(paths), progress)
+    views = [view or view_of(store, path) for path in paths]
     if view == "diff":
         if len(paths) < 2:
             raise E5Error("expected two or more paths for a diff, found one")
@@ -64,9 +66,9 @@ def _labeller(paths: Sequence[str]) -> Callable[[str], str]:
 
 
 class _Run:
-    def __init__(self, schema: Schema | None, label: Callable[[str], str], progress: Progress | None) -> None:
-        self._schema, self._label, self._progress = schema, label, progress
-        self.programs: dict[str, ProgramPage] = {}
+    def __init__(self, store: Store, label: Callable[[str], str], progress: Progress | None) -> None:
+        self._store, self._label, self._progress = store, label, progress
+        self.programs: dict[File[Any], ProgramPage] = {}
         self.problems: list[str] = []
 
     def each(self, views: dict[str, str]) -> list[Page]:
@@ -76,7 +78,7 @@ class _Run:
             if view == "program":
                 pages += self._programs_of(path)
             elif view == "corpus":
-                pages.append(CorpusPage(self._label(path), explain(path, schema=self._schema, progress=self._progress)))
+                pages.append(CorpusPage(self._label(path), explain_in(self._store, path, self._progress)))
             elif path == roots[0]:
                 scan = scan_caches(*roots, progress=self._progress)
                 self.problems += [f"{problem.path}: {problem.message}" for problem in scan.problems if problem.is_root]
@@ -86,42 +88,45 @@ class _Run:
     def pair(self, old: str, new: str) -> list[Page]:
         """A diff where there can be one. Files of two kinds, or a damaged one, are still worth a page each."""
         if sides := self._sides(old, new):
-            kinds = {side.program.kind if side.program else None for side in sides}
+            kinds = {side.file.kind if side.readable else None for side in sides}
             if len(kinds) > 1 or None in kinds:
                 return list(self.programs.values())
         return [self.diff(old, new), *self.programs.values()]
 
     def diff(self, old: str, new: str) -> DiffPage:
-        result = diff(old, new, schema=self._schema)
-        roles = {*files_by_role(old), *files_by_role(new)} if is_folder(old) and is_folder(new) else set()
+        result = diff_in(self._store, old, new)
+        folders = map(self._store.folder, (old, new)) if is_folder(old) and is_folder(new) else ()
+        roles = {role for folder in folders for role in files_by_role(folder)}
         return DiffPage((self._label(old), self._label(new)), result, self._sides(old, new), frozenset(roles - {MAIN}))
 
     def _sides(self, old: str, new: str) -> tuple[ProgramPage, ProgramPage] | None:
-        ours, theirs = (program_files(path, companions=False) for path in (old, new))
+        ours, theirs = (program_files(self._store, path, companions=False) for path in (old, new))
         if len(ours) > 1 or len(theirs) > 1:
             return None
         return self._program(ours[0], old, self._label(old)), self._program(theirs[0], new, self._label(new))
 
     def _programs_of(self, path: str) -> list[ProgramPage]:
-        files = [file for file in program_files(path, companions=True) if file not in self.programs]
+        files = [file for file in program_files(self._store, path, companions=True) if file not in self.programs]
         if (total := len(self.programs) + len(files)) > MAX_PROGRAMS:
             message = f"{total:,} programs is over the limit of {MAX_PROGRAMS} for one report; name fewer"
             raise LimitError(f"{message}, or view them as a corpus or a cache", path=path)
         if len(files) == 1:
             return [self._program(files[0], path, self._label(path))]
-        label, pages = _labeller(files), []
+        label, pages = _labeller([file.path or "" for file in files]), []
         for file in files:
             try:
-                pages.append(self._program(file, path, label(file)))
+                pages.append(self._program(file, path, label(file.path or "")))
             except E5Error as error:
                 self.problems.append(str(error))
         if files and not pages:
             raise E5Error(f"none of its programs can be read; {self.problems[-1]}", path=path)
         return pages
 
-    def _program(self, file: str, given: str, label: str) -> ProgramPage:
+    def _program(self, file: File[Any], given: str, label: str) -> ProgramPage:
         if file not in self.programs:
-            page = self.programs[file] = program_page(file, given, label, self._schema)
-            if page.program is None and page.findings[0].severity == "error":
-                self.problems.append(f"{file}: {page.findings[0].message}")
+            page = self.programs[file] = program_page(file, given, label)
+            if passed_over := tuple(Finding(given, "warning", text) for text in self._store.passed_over(given)):
+                self.programs[file] = replace(page, findings=page.findings + passed_over)
+            if not page.readable and page.findings[0].severity == "error":
+                self.problems.append(f"{file.path}: {page.findings[0].message}")
         return self.programs[file]

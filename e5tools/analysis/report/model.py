@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import ClassVar, Literal
+from typing import Any, ClassVar, Literal
 
 from e5tools.analysis.check import Finding
 from e5tools.analysis.correlate import Correlation
@@ -11,22 +11,20 @@ from e5tools.analysis.diff import Diff
 from e5tools.analysis.laws import Explanation
 from e5tools.analysis.raw import ByteMap
 from e5tools.cache.model import Scan
-from e5tools.e5.model import Program
-from e5tools.e5.names import SYNTHETIC_KEY
-from e5tools.hwx.model import HwxProgram
 from e5tools.mil.model import MilProgram
 from e5tools.store.companions import Companion
+from e5tools.store.file import File
 
 
 @dataclass(frozen=True)
 class ProgramPage:
     view: ClassVar[Literal["program"]] = "program"
 
-    path: str
+    file: File[Any]
     label: str
     """The end of the path that the user gave."""
-    program: Program | HwxProgram | MilProgram | None
-    """None for a damaged file or another FlatBuffer, of which only `bytes` is known."""
+    readable: bool
+    """False for a damaged file or another FlatBuffer, of which only `bytes` is known."""
     bytes: ByteMap | None
     findings: tuple[Finding, ...] = ()
     companions: tuple[Companion, ...] = ()
@@ -37,10 +35,12 @@ class ProgramPage:
     """Why there is no `correlation`."""
 
     @property
+    def path(self) -> str:
+        return self.file.path or ""
+
+    @property
     def synthetic(self) -> bool:
-        if isinstance(self.program, MilProgram):
-            return SYNTHETIC_KEY in self.program.build_info
-        return self.bytes is not None and self.bytes.synthetic
+        return self.file.synthetic
 
 
 @dataclass(frozen=True)

@@ -6,17 +6,17 @@ import os
 from pathlib import Path
 
 from e5tools.cache.search import Search, entry_at
-from e5tools.files import is_file, is_folder, map_file, text_encoding
+from e5tools.files import is_file, is_folder, text_encoding
 from e5tools.store.corpus import FILE_NAME
-from e5tools.store.find import programs_under
+from e5tools.store.loading import Store
 from e5tools.store.sources import CACHE_FOLDER
 
 VIEWS = ("program", "diff", "corpus", "cache")
 
 
-def view_of(path: str) -> str:
+def view_of(store: Store, path: str) -> str:
     if not is_folder(path):
-        head = map_file(path)[:512]
+        head = store.file(path).data[:512]
         is_json = head.decode(text_encoding(head), "replace").lstrip("\ufeff \t\r\n").startswith("{")
         return "corpus" if is_json else "program"
     if os.path.lexists(Path(path, FILE_NAME)):
@@ -25,20 +25,19 @@ def view_of(path: str) -> str:
     if folder.suffix == ".bundle":
         return "program"
     if entry_at(folder):
-        return "program" if programs_under(path) else "cache"
-    if _holds_cache(folder):
+        return "program" if store.folder(path).programs else "cache"
+    if _holds_cache(store, folder):
         return "cache"
-    found = programs_under(path)
-    compiled = [file for file, kind in found if kind == found[0][1] != "mil"]
+    compiled = [Path(file.path or "") for file in store.folder(path).compiled]
     # One compile for several chips is one bundle with an E5 for each.
     return "corpus" if len({_outer_bundle(file, Path(path)) for file in compiled}) > 1 else "program"
 
 
-def _holds_cache(folder: Path) -> bool:
+def _holds_cache(store: Store, folder: Path) -> bool:
     """A case has a cache of its own, but with its source beside it."""
     if folder.name == CACHE_FOLDER:
         return True
-    search = Search(lambda found: None)
+    search = Search(lambda found: None, store.listing)
     search.add_root(str(folder))
     for entry in map(Path, search.entries):
         cache = entry.parent.parent
@@ -48,5 +47,5 @@ def _holds_cache(folder: Path) -> bool:
 
 
 def _outer_bundle(file: Path, folder: Path) -> Path:
-    below = file.relative_to(folder)
+    below = Path(os.path.relpath(file, folder))
     return next((parent for parent in reversed(below.parents) if parent.suffix == ".bundle"), below)

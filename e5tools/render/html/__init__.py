@@ -2,7 +2,7 @@
 
 page.py       fills templates/, and inlines static/ and the data
 privacy.py    what `redact` hides, and the one gate that all text passes
-program.py    a program's data, with graph.py, memory.py, excerpt.py (its bytes) and fields.py (their tree)
+program.py    a program's data, with kind.py, graph.py, memory.py, excerpt.py (its bytes) and fields.py (their tree)
 changes.py    a diff's data      plots.py   a corpus's      space.py   a cache's
 target.py     what the file may replace      wording.py   what several pages say
 """
@@ -10,14 +10,14 @@ target.py     what the file may replace      wording.py   what several pages say
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from e5tools.analysis.report import gather
-from e5tools.files import StrPath, write_whole
+from e5tools.files import Paths, StrPath, path_list, write_whole
 from e5tools.render.html.page import page_html
 from e5tools.render.html.target import check_target
-from e5tools.store.loading import SchemaSource
+from e5tools.store.loading import SchemaSource, Store
 
 __all__ = ["WrittenReport", "write_report"]
 
@@ -35,7 +35,7 @@ class WrittenReport:
 
 
 def write_report(
-    paths: StrPath | Iterable[StrPath],
+    paths: Paths,
     output: StrPath,
     *,
     view: str | None = None,
@@ -48,11 +48,12 @@ def write_report(
     A path is a program, a corpus or a cache, and two programs are compared. `view` overrides that choice:
     `program`, `diff`, `corpus` or `cache`. `redact` takes user names and container ids out of text and bytes.
     """
-    given = [os.fspath(paths)] if isinstance(paths, str | os.PathLike) else [os.fspath(path) for path in paths]
+    given = path_list(paths)
     check_target(output, given)
-    report = gather(given, view=view, schema=schema, progress=progress)
-    content = page_html(report, redact=redact).encode()
+    with Store(schema) as store:
+        report = gather(store, given, view=view, progress=progress)
+        content = page_html(report, redact=redact).encode()
+        synthetic = any(page.synthetic for page in report.pages)
     write_whole(output, content)
     views = tuple(page.view for page in report.pages)
-    synthetic = any(page.synthetic for page in report.pages)
     return WrittenReport(os.fspath(output), len(content), views, synthetic, report.problems)

@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import Any
 
 from e5tools.analysis.diff import Change
-from e5tools.analysis.facts.model import BYTES, UNKNOWN
+from e5tools.analysis.facts import BYTES, UNKNOWN
 from e5tools.analysis.report.model import DiffPage
 from e5tools.render.changes import CATEGORY_ORDER, value_texts
 from e5tools.render.html.excerpt import Excerpt
@@ -65,7 +65,7 @@ def _row(
         "offsets": offsets,
         "lengths": [len(value) if isinstance(value, bytes) else None for value in values],
         "in_main": in_main,
-        "cause": change.cause,
+        "cause": change.cause or change.note,
     }
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from e5tools.analysis.padding import Laid, padding_of
+from e5tools.analysis.padding import TensorLayout, fixed_shape, padding_of
 from e5tools.mil.dtypes import item_size
 from e5tools.text import count
 
@@ -14,12 +14,12 @@ Line = dict[str, Any]
 """At the offset `at`: a row of `data` and then `pad` bytes, or in `more` the words for what is not drawn."""
 
 
-def picture(tensor: Laid) -> dict[str, Any]:
+def picture(tensor: TensorLayout) -> dict[str, Any]:
     """`lines` in the order of memory, or in `why` the reason that there are none."""
     padding, item = padding_of(tensor), item_size(tensor.dtype)
-    shape, strides, size = tensor.shape, tensor.strides, tensor.size
+    shape, strides, size = fixed_shape(tensor), tensor.strides, tensor.size
     if shape is None or strides is None or size is None:
-        return {"why": "Its layout is not known: it is not described as a tensor."}
+        return {"why": "Its layout is not known: it is not described as a tensor of a fixed shape."}
     if item is None:
         return {"why": "The width of its elements is not known, so data cannot be told from padding."}
     if padding is None:

@@ -6,7 +6,7 @@ import ast
 from collections.abc import Sequence
 from typing import Any
 
-from e5tools.analysis.facts.model import UNKNOWN
+from e5tools.analysis.facts import UNKNOWN
 from e5tools.analysis.laws import Explanation, Law
 from e5tools.analysis.report.model import CorpusPage
 from e5tools.render.html.wording import WRITTEN_BY_US, figure

@@ -9,7 +9,7 @@ from pathlib import Path
 from e5tools.errors import E5Error
 from e5tools.files import StrPath, is_file, is_folder, map_file, same_file
 from e5tools.store.corpus import FILE_NAME
-from e5tools.store.kinds import kind_by_name, kind_of
+from e5tools.store.kinds import KINDS, kind_of
 from e5tools.store.sources import CACHE_FOLDER
 
 
@@ -28,7 +28,7 @@ def _objection(target: Path, inputs: Sequence[str]) -> str | None:
         return "it is a folder; name a file, such as report.html"
     if not is_folder(target.parent):
         return "its folder does not exist"
-    if kind_by_name(target.name) or target.name == FILE_NAME:
+    if any(target.name.lower().endswith(of.suffixes) for of in KINDS) or target.name == FILE_NAME:
         return "the name is that of a program or a corpus; end it in .html"
     if any(folder.name == CACHE_FOLDER or folder.suffix == ".bundle" for folder in target.parents):
         return "it lies in a cache or a bundle, which e5tools never changes"

@@ -7,18 +7,18 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import accumulate
 
-from e5tools.analysis.facts.model import (
-    ADDITIONS,
+from e5tools.analysis.facts import (
     LAYOUT,
-    MOVES,
+    NUMBERING,
+    OFFSET,
     PROVENANCE,
     STRUCTURE,
     WEIGHTS,
+    Entity,
     Fact,
     Facts,
     Members,
-    Thing,
-    file_thing,
+    file_entity,
     value_path,
 )  # fmt: skip
 from e5tools.files import text_encoding
@@ -63,25 +63,25 @@ class _Builder:
         self._offsets = _Offsets(program.data)
         self._reserved = _TOP | {function.name for function in program.functions}
         operations = sum(function.operation_count for function in program.functions)
-        self.facts.add("file", file_thing(len(program.data), operation_count=operations))
+        self.facts.add("file", file_entity(len(program.data), operation_count=operations))
         others = {key: value for key, value in program.attributes.items() if key != "buildInfo"}
         facts = {".version": Fact(program.version, STRUCTURE, 0), **dict(_arguments(others, 0))}
-        self.facts.add("program", Thing("program", 0, facts=facts))
+        self.facts.add("program", Entity("program", 0, facts=facts))
         at = 0
         for key, value in program.build_info.items():
             at = max(program.data.find(f'"{key}"'.encode("utf-8", "replace"), at, at + _NEARBY), at)
             self.facts.add(
-                f"build_info[{key}]", Thing(value, at, PROVENANCE, {"": Fact(value, PROVENANCE, at, len(value))})
+                f"build_info[{key}]", Entity(value, at, PROVENANCE, {"": Fact(value, PROVENANCE, at, len(value))})
             )
         for function in program.functions:
             at = self._offsets.of(function)
-            thing = Thing(f"function {function.name}", at)
-            path = self.facts.add(f"{function.name}()" if function.name in _TOP else function.name, thing)
-            thing.facts[".opset"] = Fact(function.opset, STRUCTURE, at)
+            entity = Entity(f"function {function.name}", at)
+            path = self.facts.add(f"{function.name}()" if function.name in _TOP else function.name, entity)
+            entity.facts[".opset"] = Fact(function.opset, STRUCTURE, at)
             for key, fact in _arguments(function.attributes, at):
-                thing.facts[key] = fact._replace(category=LAYOUT) if "FlexibleShape" in key else fact
+                entity.facts[key] = fact._replace(category=LAYOUT) if "FlexibleShape" in key else fact
             outputs = tuple(output.name for output in function.outputs)
-            thing.facts |= self._body(function.name, path, "", function.inputs, function.operations, outputs, at)
+            entity.facts |= self._body(function.name, path, "", function.inputs, function.operations, outputs, at)
 
     def _body(
         self,
@@ -96,8 +96,10 @@ class _Builder:
         ports = []
         for variable in inputs:
             place = self._offsets.of(variable)
-            thing = Thing(f"input {variable.type}", place, facts=dict(_type(variable.type, "", place)), owners=(owner,))
-            ports.append(self.facts.add(value_path(function, variable.name, self._reserved), thing))
+            entity = Entity(
+                f"input {variable.type}", place, facts=dict(_type(variable.type, "", place)), owners=(owner,)
+            )
+            ports.append(self.facts.add(value_path(function, variable.name, self._reserved), entity))
         members = Members([self._operation(function, owner, operation) for operation in operations])
         return {
             f"{prefix}.inputs": Fact(Members(ports), STRUCTURE, at),
@@ -109,22 +111,22 @@ class _Builder:
         at = self._offsets.of(operation)
         names = [output.name for output in operation.outputs]
         used = ", ".join(operand for operand in operation.operands() if isinstance(operand, str))
-        thing = Thing(f"{operation.kind}({used})", at, owners=(owner,))
+        entity = Entity(f"{operation.kind}({used})", at, owners=(owner,))
         if not names:
-            thing.likeness = ((owner, operation.kind),)
-        path = self.facts.add(value_path(function, names[0] if names else thing.summary, self._reserved), thing)
+            entity.match_keys = ((owner, operation.kind),)
+        path = self.facts.add(value_path(function, names[0] if names else entity.summary, self._reserved), entity)
         kind = f"{operation.kind}<{operation.opset}>" if operation.opset else operation.kind
-        thing.facts[".operation"] = Fact(kind, STRUCTURE, at)
-        thing.facts[".outputs"] = Fact(tuple(names[1:]), STRUCTURE, at)
+        entity.facts[".operation"] = Fact(kind, STRUCTURE, at)
+        entity.facts[".outputs"] = Fact(tuple(names[1:]), STRUCTURE, at)
         for index, output in enumerate(operation.outputs):
-            thing.facts.update(_type(output.type, f".outputs[{index}]" if index else "", self._offsets.of(output)))
+            entity.facts.update(_type(output.type, f".outputs[{index}]" if index else "", self._offsets.of(output)))
         own = operation.outputs[0].type if names else None
-        thing.facts.update(_arguments(operation.arguments, at, ".arguments", own))
-        thing.facts.update(_arguments(operation.attributes, at, ".attributes", own))
-        if ".attributes.name" in thing.facts:  # converters number these
-            thing.facts[".attributes.name"] = thing.facts[".attributes.name"]._replace(follows=ADDITIONS)
+        entity.facts.update(_arguments(operation.arguments, at, ".arguments", own))
+        entity.facts.update(_arguments(operation.attributes, at, ".attributes", own))
+        if ".attributes.name" in entity.facts:  # converters number these
+            entity.facts[".attributes.name"] = entity.facts[".attributes.name"]._replace(bookkeeping=NUMBERING)
         for index, block in enumerate(operation.blocks):
-            thing.facts |= self._body(
+            entity.facts |= self._body(
                 function, path, f".blocks[{index}]", block.inputs, block.operations, block.outputs, at
             )
         return path
@@ -152,7 +154,7 @@ def _arguments(
             yield f"{path}.type", Fact(str(of), LAYOUT, at)
         if isinstance(literal, Blob):
             yield f"{path}.path", Fact(literal.path, WEIGHTS, at)
-            yield f"{path}.offset", Fact(literal.offset, WEIGHTS, at, follows=MOVES)
+            yield f"{path}.offset", Fact(literal.offset, WEIGHTS, at, bookkeeping=OFFSET)
         else:
             is_data = bool(of.shape) and of.dtype not in ("int32", "uint32", "bool", "string")
             value = literal if isinstance(literal, str | int) else literal_text(literal)

@@ -1,0 +1,37 @@
+"""An HWX for the analyses."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator
+from typing import Any
+
+from e5tools.analysis.facts import Facts
+from e5tools.analysis.faults import Fault
+from e5tools.analysis.kinds import Analysis, Checking, CompiledPort
+from e5tools.analysis.kinds.hwx.facts import hwx_facts
+from e5tools.analysis.kinds.hwx.faults import hwx_faults
+from e5tools.flatbuffer.nodes import SlotId
+from e5tools.store.kinds.hwx import HwxFile
+
+
+class HwxAnalysis(Analysis[HwxFile]):
+    holds_one_function = True
+
+    def facts(self, numbers: Collection[SlotId] = ()) -> Facts:
+        return hwx_facts(self.file.program, self.file.regions)
+
+    def faults(self, checking: Checking) -> Iterator[Fault]:
+        return hwx_faults(self.file.program)
+
+    def ane_faults(self) -> Iterator[Fault]:
+        """An HWX is the Neural Engine's own program."""
+        yield from ()
+
+    def ports(self) -> dict[str, list[CompiledPort]]:
+        procedures: dict[str, list[CompiledPort]] = {}
+        for port in self.file.program.ports:
+            procedures.setdefault(port.procedure, []).append(CompiledPort(port.name, port.direction, port))
+        return procedures
+
+    def raw_tree(self, parser: str) -> tuple[Any, None]:
+        return {region.field: region.value for region in self.file.regions if region.value is not None}, None

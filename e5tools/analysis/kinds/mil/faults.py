@@ -1,0 +1,76 @@
+"""Rules for MIL text: names, and the lengths of literals."""
+
+from __future__ import annotations
+
+import math
+from collections import ChainMap, Counter
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from e5tools.analysis.faults import ERROR, WARNING, Fault
+from e5tools.mil.model import Blob, MilProgram, Operation, Type, Value, Variable
+from e5tools.mil.scanner import Numbers
+
+_MAX_RANK = 64
+
+
+def mil_faults(program: MilProgram) -> Iterator[Fault]:
+    for name, uses in Counter(function.name for function in program.functions).items():
+        if uses > 1:
+            yield Fault(ERROR, f"{uses} functions are named {name}")
+    for function in program.functions:
+        yield from _scope_faults(function.inputs, function.operations, (), ChainMap(), function.line)
+
+
+def _scope_faults(
+    inputs: Sequence[Variable],
+    operations: Sequence[Operation],
+    outputs: Sequence[str],
+    outer: ChainMap[str, Variable],
+    line: int,
+) -> Iterator[Fault]:
+    scope = outer.new_child()
+
+    def define(variables: Sequence[Variable]) -> Iterator[Fault]:
+        for variable in variables:
+            first = scope.maps[0].setdefault(variable.name, variable)
+            if first is not variable:
+                yield Fault(ERROR, f"line {variable.line}: {variable.name} is defined on line {first.line} already")
+
+    yield from define(inputs)
+    for operation in operations:
+        for operand in operation.operands():
+            if isinstance(operand, Value):
+                yield from _literal_faults(operation, operand)
+            elif operand not in scope:
+                yield Fault(
+                    ERROR, f"line {operation.line}: {operation.kind} uses {operand}, which is not defined before it"
+                )
+        for block in operation.blocks:
+            yield from _scope_faults(block.inputs, block.operations, block.outputs, scope, operation.line)
+        yield from define(operation.outputs)
+    for name in outputs:
+        if name not in scope:
+            yield Fault(ERROR, f"line {line}: a block returns {name}, which is not defined")
+
+
+def element_count(of: Type) -> int | None:
+    shape = of.shape
+    if shape is None or None in shape or len(shape) > _MAX_RANK:
+        return None
+    return math.prod(extent or 0 for extent in shape)
+
+
+def _count(literal: Any) -> int:
+    if isinstance(literal, Numbers):
+        return len(literal)
+    return sum(map(_count, literal)) if isinstance(literal, tuple) else 1
+
+
+def _literal_faults(operation: Operation, value: Value) -> Iterator[Fault]:
+    if value.type.name == "tensor" and not isinstance(value.literal, Blob):
+        wanted, found = element_count(value.type), _count(value.literal)
+        if wanted is not None and wanted != found:
+            yield Fault(
+                WARNING, f"line {operation.line}: {value.type} has {wanted} elements, but its literal has {found}"
+            )

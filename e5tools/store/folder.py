@@ -1,0 +1,119 @@
+"""A folder that is walked once: its files, its programs, and what was passed over."""
+
+from __future__ import annotations
+
+import functools
+import os
+from collections import Counter
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from e5tools.errors import E5Error, FormatError
+from e5tools.files import is_litter, os_error
+from e5tools.store.companions import is_lfs_pointer
+from e5tools.store.file import File
+from e5tools.store.kinds import KINDS
+
+if TYPE_CHECKING:
+    from e5tools.store.loading import Store
+
+# Links that lead to each other's folders make a small tree stand for a huge one.
+_MAX_LINKS_TO_A_FOLDER = 64
+_SHOWN_PASSED_OVER = 10
+_ORDER = [of.kind for of in KINDS]
+
+
+def list_folder(path: str) -> list[os.DirEntry[str]]:
+    """By name, and without macOS's litter."""
+    with os.scandir(path) as listing:
+        return sorted((entry for entry in listing if not is_litter(entry.name)), key=lambda entry: entry.name)
+
+
+class Folder:
+    """Links are followed, loops aside, since a user made them. Paths that a file holds are not: see `companions`."""
+
+    def __init__(self, store: Store, path: str) -> None:
+        self.store = store
+        self.path = Path(path)
+        self.files: list[Path] = []
+        """The regular files below it: each folder's own first, by name."""
+        self.passed_over: list[tuple[Path, str]] = []
+        """What is neither such a file nor a folder that was entered, with the reason."""
+        self._links: Counter[str] = Counter()
+        pending: list[tuple[Path, tuple[str, ...]]] = [(self.path, ())]
+        while pending:
+            folder, left = pending.pop()
+            try:
+                entries = store.listing(str(folder))
+            except OSError as error:
+                raise os_error(error, folder) from None
+            below = [self._visit(folder / entry.name, entry, left) for entry in entries]
+            pending += filter(None, reversed(below))
+
+    def _visit(self, path: Path, entry: os.DirEntry[str], left: tuple[str, ...]) -> tuple[Path, tuple[str, ...]] | None:
+        """A folder to enter. `left` are the real folders that were left by a link on the way to it."""
+        try:
+            if entry.is_file():
+                self.files.append(path)
+                return None
+            is_folder = entry.is_dir()
+        except OSError:  # links that lead to each other
+            is_folder = False
+        if not entry.is_symlink():
+            if is_folder:
+                return path, left
+            reason = "it is a pipe, a socket or a device"
+        elif is_folder:
+            target, left = os.path.realpath(path), (*left, os.path.realpath(path.parent))
+            self._links[target] += 1
+            if any(Path(folder).is_relative_to(target) for folder in left):
+                reason = "it is a link to a folder above it"
+            elif self._links[target] > _MAX_LINKS_TO_A_FOLDER:
+                reason = f"over {_MAX_LINKS_TO_A_FOLDER} links lead to its folder"
+            else:
+                return path, left
+        else:
+            reason = "it is a link that leads to no file or folder"
+        self.passed_over.append((path, reason))
+        return None
+
+    @property
+    def warnings(self) -> list[str]:
+        said = [f"{path} was not read: {reason}" for path, reason in self.passed_over[:_SHOWN_PASSED_OVER]]
+        more = len(self.passed_over) - len(said)
+        return said + [f"and {more:,} more in {self.path} were not read"] * bool(more)
+
+    @functools.cached_property
+    def programs(self) -> list[File[Any]]:
+        """In the order of `KINDS`."""
+        files = [*map(self.store.file, self.files)]
+        for path, file in zip(self.files, files, strict=True):
+            if file.problem and not file.is_program and not isinstance(file.problem, FormatError):
+                self.passed_over.append((path, file.problem.detail))
+        return sorted((file for file in files if file.is_program), key=lambda file: _ORDER.index(file.kind))
+
+    def some_programs(self) -> list[File[Any]]:
+        if not self.programs:
+            pointers = [str(file.problem) for file in map(self.store.file, self.files) if is_lfs_pointer(file)]
+            reasons = ["this folder holds no E5, HWX or MIL file", *pointers[:1], *self.warnings]
+            raise E5Error("; ".join(reasons), path=str(self.path))
+        return self.programs
+
+    @property
+    def mains(self) -> list[File[Any]]:
+        """The programs that the folder stands for: those of the first kind that it has."""
+        return [file for file in self.programs if file.kind == self.programs[0].kind]
+
+    @property
+    def compiled(self) -> list[File[Any]]:
+        """Its `mains`, unless they are only source."""
+        return [file for file in self.mains if file.source_names]
+
+    def main(self) -> File[Any]:
+        first, mains = self.some_programs()[0], self.mains
+        if len(mains) > 1:
+            names = ", ".join(os.path.relpath(file.path or "", self.path) for file in mains[:3])
+            names += ", ..." if mains[3:] else ""
+            message = f"expected one program, found {len(mains)} {first.kind.upper()} files ({names}); name one"
+            raise E5Error(message, path=str(self.path))
+        return first

@@ -1,0 +1,48 @@
+"""An opened HWX. Its reader is imported only when a file needs it."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from e5tools.errors import FormatError
+from e5tools.files import Buffer
+from e5tools.store.file import File, derived
+
+if TYPE_CHECKING:
+    from e5tools.hwx.container import Container
+    from e5tools.hwx.model import HwxProgram
+    from e5tools.regions import Region
+
+
+class HwxFile(File["HwxProgram"]):
+    kind, title, suffixes, source_names = "hwx", "an HWX", (".hwx",), ("net.plist", "model.mil")
+
+    @staticmethod
+    def recognises(data: Buffer) -> bool:
+        return data[:4] == b"\xce\xfa\xef\xbe"
+
+    @derived
+    def container(self) -> Container:
+        from e5tools.hwx.container import Container
+
+        return Container(self.content)
+
+    def parse(self) -> HwxProgram:
+        from e5tools.hwx.reader import build_hwx
+
+        return build_hwx(self.container, self.path)
+
+    def find_regions(self) -> list[Region]:
+        from e5tools.hwx.container import Container
+        from e5tools.hwx.reader import build_hwx
+        from e5tools.hwx.regions import hwx_regions
+
+        try:
+            return hwx_regions(self.container, self.program)
+        except FormatError:
+            container = Container(self.content, tolerant=True)
+            return hwx_regions(container, build_hwx(container))
+
+    @property
+    def recorded_source(self) -> str | None:
+        return self.program.source

@@ -1,0 +1,20 @@
+"""The made-up inputs of the reference data, each with what the commands must and must not say of it."""
+
+import json
+import re
+
+import pytest
+from click.testing import CliRunner
+
+from e5tools.cli.main import cli
+from tests.support import shared, shared_names
+
+
+@pytest.mark.parametrize("name", shared_names("cases/*/expect.json"))
+def test_a_case_runs_as_expected(monkeypatch, name):
+    monkeypatch.chdir(shared(name).parent)
+    for wanted in json.loads(shared(name).read_text())["runs"]:
+        result = CliRunner().invoke(cli, wanted["command"], catch_exceptions=False)
+        assert result.exit_code in wanted["exit"], result.output
+        assert all(re.search(pattern, result.output) for pattern in wanted["says"]), result.output
+        assert not any(re.search(pattern, result.output) for pattern in wanted["never"]), result.output
