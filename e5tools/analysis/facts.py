@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 from e5tools.flatbuffer.nodes import SlotId
 from e5tools.regions import Region
 
-LAYOUT, STRUCTURE, WEIGHTS, PROVENANCE, UNKNOWN, BYTES = CATEGORIES = (
-    "layout", "structure", "weights", "provenance", "unknown", "bytes",
+LAYOUT, STRUCTURE, WEIGHTS, PROVENANCE, UNKNOWN, BYTES, PLACEMENT = CATEGORIES = (
+    "layout", "structure", "weights", "provenance", "unknown", "bytes", "placement",
 )  # fmt: skip
 
 

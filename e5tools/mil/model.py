@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal, NamedTuple
 
 from e5tools.frozen import EMPTY, NOT_IN_JSON
+from e5tools.mil.dtypes import item_size
 from e5tools.text import shape_text
 
 Shape = tuple[int | None, ...]
@@ -36,6 +37,14 @@ class Type:
             return self.arguments[0].shape
         extents = self.named.get("shape", self.arguments[-1])
         return extents if isinstance(extents, tuple) else None
+
+    @property
+    def strides(self) -> Shape | None:
+        """In bytes, where a `tensor_buffer` states them. The text counts elements, as Core ML does."""
+        stated, item = self.named.get("strides"), item_size(self.dtype)
+        if not isinstance(stated, tuple) or item is None:
+            return None
+        return tuple(None if stride is None else stride * item for stride in stated)
 
     def __str__(self) -> str:
         def text(item: Any) -> str:
@@ -77,6 +86,10 @@ class Variable:
     @property
     def shape(self) -> Shape | None:
         return self.type.shape
+
+    @property
+    def strides(self) -> Shape | None:
+        return self.type.strides
 
     @property
     def is_state(self) -> bool:
@@ -163,6 +176,8 @@ class MilProgram:
     functions: tuple[Function, ...]
     warnings: tuple[str, ...]
     data: bytes = field(repr=False, compare=False, metadata=NOT_IN_JSON)
+    form: str = field(default="text", compare=False)
+    """`text`, or `protobuf` for an `.mlpackage` or an `.mlmodel`."""
 
     def blobs(self) -> Iterator[tuple[Operation, Type, Blob]]:
         """Each reference to a weight file, with its operation and its type."""

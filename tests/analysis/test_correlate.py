@@ -144,3 +144,20 @@ def test_what_is_unknown_of_states_and_of_bool_is_no_mismatch(tmp_path):
     text = builders.mil({"s": f"state<{fp16(32)}>", "flag": "tensor<bool, [1]>"}, {"y": fp16(32)})
     result = e5tools.correlate(builders.case(tmp_path, builders.e5(function), builders.program(text)))
     assert [port.status for port in result.ports] == ["match"] * 4
+
+
+def buffer(*strides):
+    return f"tensor_buffer<fp16, shape=[4, 77], strides={list(strides)}, interleave_factors=[1, 1]>"
+
+
+@pytest.mark.parametrize("with_model", [True, False])
+@pytest.mark.parametrize(("row", "problems"), [(96, ()), (77, ("its stride 0 is 192, but the source says 154",))])
+def test_descriptors_are_held_against_the_strides_in_analytics_mil(tmp_path, with_model, row, problems):
+    model, analytics = (
+        builders.program(builders.mil({"x": x}, {"y": fp16(4, 32)})) for x in (fp16(4, 77), buffer(row, 1))
+    )
+    folder = builders.case(tmp_path, builders.matmul(), model if with_model else None)
+    write(folder / "H13G.bundle/analytics.mil", analytics)
+    result = e5tools.correlate(folder)
+    assert result.source.endswith("model.mil" if with_model else "analytics.mil")
+    assert [port.problems for port in result.ports] == [problems, ()]

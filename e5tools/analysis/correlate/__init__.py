@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from e5tools.analysis.correlate.ports import PortMatch, match_ports
-from e5tools.analysis.correlate.stated import Stated, read_stated
+from e5tools.analysis.correlate.stated import Stated, analytics_beside, read_stated, with_strides
 from e5tools.analysis.kinds import analysis_of
 from e5tools.errors import E5Error
 from e5tools.files import StrPath, is_file, is_folder
@@ -48,6 +48,8 @@ def correlate(path: StrPath, source: StrPath | None = None, *, schema: SchemaSou
             inside = (Path(source, name) for name in ("model.mil", "net.plist"))
             source = next(filter(is_file, inside), None) or store.main(source).path
         found = find_source(file, path) if source is None else Found(Path(source), "as given")
+        if found is None and (analytics := analytics_beside(file)):
+            found = Found(Path(os.path.abspath(analytics)), NEARBY[0])  # noqa: PTH100 - keeps links
         if found is None:
             nor = f", nor at the recorded {recorded}" if recorded else ""
             message = f"its source is not beside it or in its case's folder{nor}; name one with --source"
@@ -64,6 +66,11 @@ def correlate_with(file: File[Any], found: Found) -> Correlation:
     is_part = analysis_of(file).holds_one_function
     ports: list[PortMatch] = []
     warnings = list(file.program.warnings)
+    if analytics := analytics_beside(file):
+        try:
+            stated = with_strides(stated, read_stated(file.store.file(analytics)))
+        except E5Error as error:
+            warnings.append(f"the strides that the compiler states are not compared: {error}")
     used = set()
     for name, own in compiled.items():
         other = _source_function(name, stated, len(compiled), Path(file.path or "").parts[-3:-1] if is_part else ())

@@ -161,7 +161,7 @@ def _compare(function: str, port: CompiledPort, source: StatedPort) -> PortMatch
                 AxisMatch(extent, strides[axis], mapping[axis], inner_axes(mapping, strides, axis))
                 for axis, extent in enumerate(side.shape)
             )
-    problems += [(problem, port.layout_standing) for problem in _stride_problems(port.tensor, source)]
+    problems += [(problem, port.layout_standing) for problem in _stride_problems(port.tensor, source, axes)]
     result = replace(
         side,
         status="padded" if side.padding else "match",
@@ -175,13 +175,16 @@ def _compare(function: str, port: CompiledPort, source: StatedPort) -> PortMatch
     return _judged(result, "mismatch", problems) if problems else result
 
 
-def _stride_problems(tensor: TensorLayout, source: StatedPort) -> Iterator[str]:
+def _stride_problems(tensor: TensorLayout, source: StatedPort, axes: Sequence[AxisMatch]) -> Iterator[str]:
     strides, padding = tensor.strides or (), padding_of(tensor)
     if tensor.shape is not None and len(tensor.shape) != len(strides):
         yield f"it has {len(tensor.shape)} extents but {len(strides)} strides"
-    for axis, (found, wanted) in enumerate(zip(strides, source.strides or (), strict=False)):
-        if wanted not in (None, found):
-            yield f"its stride {axis} is {found}, but the source says {wanted}"
+    stated = dict(enumerate(source.strides or ()))
+    for index, axis in enumerate(axes):
+        wanted = None if axis.source_axis is None else stated.get(axis.source_axis)
+        # The stride of an axis of extent 1 is never applied, but that of rows shows their padding all the same.
+        if wanted not in (None, axis.stride) and (axis.extent != 1 or index == len(axes) - 2):
+            yield f"its stride {index} is {axis.stride}, but the source says {wanted}"
     if padding and padding.reach > (tensor.size or 0):
         yield f"its strides need {padding.reach} bytes, but its size is {tensor.size}"
     elif padding and padding.overlaps and 0 not in strides:

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from e5tools.errors import naming
-from e5tools.files import check_size
+from e5tools.files import check_size, is_file
 from e5tools.hwx import netplist
 from e5tools.mil.model import Function, Shape, Variable
 from e5tools.store.file import File
-from e5tools.store.kinds.mil import MilFile
+from e5tools.store.kinds.mil import ANALYTICS, MilFile
 from e5tools.store.sources import is_plist
 
 Range = tuple[int, int | None]
@@ -26,6 +27,7 @@ class StatedPort(NamedTuple):
     allowed: tuple[tuple[Range, ...], ...]
     """The forms that its shape may take. Empty where it has no shape."""
     strides: Shape | None = None
+    """In bytes."""
     groups: tuple[tuple[int, tuple[Range, ...]], ...] = ()
     """Where shapes are only enumerated: its form in each set of shapes that go together, by the set's number."""
 
@@ -57,6 +59,22 @@ def read_stated(file: File[Any]) -> Stated:
     return Stated("mil", {function.name: list(_ports(function)) for function in functions}, depth)
 
 
+def analytics_beside(file: File[Any]) -> Path | None:
+    """The compiler's own account of a bundle, whose ports state their strides."""
+    path = Path(file.bundle or "", ANALYTICS)
+    return path if file.bundle and is_file(path) else None
+
+
+def with_strides(stated: Stated, analytics: Stated) -> Stated:
+    """A model's source states no strides, so each port takes those of its namesake of the same type and shape."""
+    known = {(function, *port[:4]): port.strides for function, ports in analytics.functions.items() for port in ports}
+    functions = {
+        function: [port._replace(strides=port.strides or known.get((function, *port[:4]))) for port in ports]
+        for function, ports in stated.functions.items()
+    }
+    return stated._replace(functions=functions)
+
+
 def _fixed(shape: Shape) -> tuple[Range, ...]:
     return tuple(ANY if extent is None else (extent, extent) for extent in shape)
 
@@ -81,4 +99,6 @@ def _port(function: Function, variable: Variable, direction: str) -> StatedPort:
     dtype = None if variable.type.name == "pixel_buffer" else variable.dtype
     sets = (*flexible.enumerated, flexible.defaults) if flexible.enumerated and name not in flexible.ranges else ()
     groups = tuple((number, _fixed(group[name])) for number, group in enumerate(sets) if name in group)
-    return StatedPort(name, direction, dtype, shape, tuple(allowed) if shape is not None else (), None, groups)
+    return StatedPort(
+        name, direction, dtype, shape, tuple(allowed) if shape is not None else (), variable.strides, groups
+    )
