@@ -15,9 +15,12 @@ from e5tools.store.sources import CACHE_FOLDER
 ABSENT = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP)
 """What the system says of a folder that is not there, or is no folder any more."""
 
-_CONTAINERS = (
+APP_CONTAINERS = "Library/Containers"
+"""Since macOS 14, opening another app's folder here raises a privacy prompt."""
+
+_HOMES = (
     "",
-    "Library/Containers/*/Data",
+    f"{APP_CONTAINERS}/*/Data",
     "Library/Developer/CoreSimulator/Devices/*/data",
     "Library/Developer/CoreSimulator/Devices/*/data/Containers/Data/Application/*",
     "Containers/Data/Application/*",  # iOS, where the home folder is /var/mobile
@@ -34,15 +37,19 @@ def home_folder(home: StrPath | None = None) -> str:
     return os.path.expanduser("~") if home is None else os.fspath(home)  # noqa: PTH111 - Path.home() can raise
 
 
-def search_places(home: StrPath | None = None) -> Places:
-    """The cache folders at the known places under `home`, by default the user's own."""
+def search_places(home: StrPath | None = None, *, containers: bool = True) -> Places:
+    """The cache folders at the known places under `home`, by default the user's own.
+
+    Without `containers`, `Library/Containers` is never opened.
+    """
     top = home_folder(home)
     problems: dict[str, E5Error] = {}
     found = {
         cache
-        for container in _CONTAINERS
+        for below in _HOMES
+        if containers or not below.startswith(APP_CONTAINERS)
         for owner in ("", "*")
-        for cache in _matches(top, Path(container, "Library/Caches", owner, CACHE_FOLDER).parts, problems)
+        for cache in _matches(top, Path(below, "Library/Caches", owner, CACHE_FOLDER).parts, problems)
     }
     return Places(sorted(found), list(problems.values()))
 
