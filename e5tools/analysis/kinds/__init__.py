@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import importlib
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
 
 from e5tools.errors import E5Error
@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from e5tools.analysis.facts import Facts
     from e5tools.analysis.faults import Fault
     from e5tools.analysis.padding import TensorLayout
+    from e5tools.analysis.signatures import Signature
+    from e5tools.analysis.stored import StoredTensors
     from e5tools.flatbuffer.nodes import Node, SlotId
     from e5tools.store.omitted import Omitted
 
@@ -72,6 +74,20 @@ class Analysis(Generic[F]):
     def ports(self) -> dict[str, list[CompiledPort]]:
         """By function."""
         raise self.file.not_one_of("an E5 or an HWX to correlate")
+
+    def signatures(self) -> dict[str, Signature]:
+        """By function."""
+        from e5tools.analysis.signatures import compiled_signature
+
+        return {name: compiled_signature(ports) for name, ports in self.ports().items()}
+
+    def operation_kinds(self) -> Iterable[str]:
+        """The kind of each operation or task, constants included."""
+        return ()
+
+    def tensors(self) -> StoredTensors | None:
+        """Its weights, without reading them. None for a kind that holds none."""
+        return None
 
     def raw_tree(self, parser: str) -> tuple[Any, Node | None]:
         """Every field as dicts, lists and scalars; and for a FlatBuffer, with its place."""
