@@ -8,7 +8,7 @@ import mmap
 import os
 import stat
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -171,9 +171,11 @@ def replacing(path: StrPath) -> Iterator[BinaryIO]:
     if target.exists() and not target.is_file():
         raise E5Error("cannot write here: it is not a regular file", path=os.fspath(path))
     partial = target.with_name(f".{target.name[:200]}.{os.getpid()}.partial")
+    _remove_abandoned(target)
     try:
         try:
             with partial.open("wb") as stream:
+                _try_lock(stream.fileno())
                 yield stream
                 stream.flush()
                 os.fsync(stream.fileno())
@@ -184,6 +186,30 @@ def replacing(path: StrPath) -> Iterator[BinaryIO]:
         raise os_error(error, path) from None
 
 
+def _try_lock(descriptor: int) -> bool | None:
+    """False if another process holds it. None where there are no locks: on Windows and some network file systems."""
+    try:
+        import fcntl
+
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    except (ImportError, OSError):
+        return None
+    return True
+
+
+def _remove_abandoned(target: Path) -> None:
+    """Remove what runs that were killed while they wrote `target` have left. A live writer holds a lock on its own."""
+    start = f".{target.name[:200]}."
+    with suppress(OSError):
+        for name in os.listdir(target.parent):  # noqa: PTH208 - a corpus has thousands
+            if name.startswith(start) and name.endswith(".partial") and name[len(start) : -len(".partial")].isdigit():
+                with suppress(E5Error), open_regular(target.with_name(name)) as (descriptor, _):
+                    if _try_lock(descriptor):
+                        target.with_name(name).unlink()
+
+
 def write_whole(path: StrPath, content: bytes | str) -> None:
     with replacing(path) as stream:
         stream.write(content.encode("utf-8", "backslashreplace") if isinstance(content, str) else content)
@@ -192,17 +218,11 @@ def write_whole(path: StrPath, content: bytes | str) -> None:
 @contextmanager
 def locked(folder: Path, job: str) -> Iterator[None]:
     """Make a folder and keep other writers out of it. The system lifts the lock however the process ends."""
-    import fcntl
-
     folder.mkdir(parents=True, exist_ok=True)
     descriptor = os.open(folder, os.O_RDONLY)
     try:
-        try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise E5Error(f"another {job} is writing to this folder", path=str(folder)) from None
-        except OSError:
-            pass  # Some network file systems have no locks; one writer at a time still works there.
+        if _try_lock(descriptor) is False:  # Where there are no locks, one writer at a time still works.
+            raise E5Error(f"another {job} is writing to this folder", path=str(folder))
         yield
     finally:
         os.close(descriptor)
