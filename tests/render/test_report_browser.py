@@ -5,6 +5,7 @@ import itertools
 
 import pytest
 
+import e5tools
 from e5tools.analysis.raw import byte_map
 from e5tools.e5.writer import FunctionSpec
 from e5tools.render.html import write_report
@@ -34,10 +35,10 @@ def show(tab, tmp_path):
     for event, listener in listeners.items():
         tab.on(event, listener)
 
-    def open_report(paths, width=1280, **options):
+    def open_report(paths, width=1280, height=800, **options):
         output = tmp_path / f"{next(numbers)}.html"
         write_report(paths, output, **options)
-        tab.set_viewport_size({"width": width, "height": 800})
+        tab.set_viewport_size({"width": width, "height": height})
         tab.goto(output.as_uri())
         return tab
 
@@ -201,3 +202,90 @@ def test_programs_with_nothing_in_them(show, tmp_path):
 def test_surfaces_and_unknown_types(show):
     text = part(show(shared("e5-cases/unusual.e5")), "memory").inner_text()
     assert "not described as a tensor" in text and "width of its elements is not known" in text
+
+
+NAMED = builders.program("""func main<ios18>(tensor<fp16, [2, 3]> x) {
+tensor<int32, [2]> order = const()[name = string("order_0"), val = tensor<int32, [2]>([1, 0])];
+tensor<fp16, [3, 2]> a = transpose(perm = order, x = x)[name = string("transpose_20")];
+tensor<fp16, [2, 3]> b = transpose(perm = order, x = a)[name = string("transpose_2")];
+} -> (b);""")
+
+
+def count(page, name):
+    return part(page, name).locator("+ .count").inner_text()
+
+
+def in_window(page, locator):
+    """Whether its middle is what a person sees there: not scrolled away, and not under the banner."""
+    return locator.first.evaluate("""node => {
+        const box = node.getBoundingClientRect();
+        const [x, y] = [box.left + Math.min(box.width / 2, 40), box.top + box.height / 2];
+        return node.contains(document.elementFromPoint(x, y));
+    }""")
+
+
+def test_an_operation_is_found_by_its_name_with_the_exact_match_first(show, tmp_path):
+    page = show(write(tmp_path / "model.mil", NAMED))
+    for box, pane in (("find-node", part(page, "inspector")), ("find-line", part(page, "source").locator(".chosen"))):
+        enter(page, box, "transpose_2")
+        assert count(page, box) == "1 of 2" and "transpose_20" not in pane.inner_text()
+        page.keyboard.press("Enter")
+        assert count(page, box) == "2 of 2" and "transpose_20" in pane.inner_text()
+    enter(page, "find-node", "order_0")
+    assert "order = [1, 0]" in part(page, "inspector").inner_text()
+    enter(page, "find-node", "absent")
+    assert count(page, "find-node") == "no match"
+
+
+@pytest.mark.parametrize("size", [(1440, 900), (390, 760)])
+def test_the_selection_and_its_status_stay_in_the_window(show, size):
+    page = show(MIXED, *size)
+    actions = [
+        lambda: part(page, "inspector").get_by_role("button", name="show its bytes").click(),
+        lambda: enter(page, "find-field", "memory.desc.size"),
+        lambda: part(page, "next-unknown").click(),
+    ]
+    for action in actions:
+        page.evaluate("scrollTo(0, 0)")
+        action()
+        seen = part(page, "hex").locator(".cursor"), part(page, "tree").locator("[aria-selected=true]")
+        assert all(in_window(page, item) for item in (*seen, part(page, "status")))
+    page = show(PAIR, *size)
+    part(page, "changes").locator("tr", has_text="a.strides[0]").get_by_role("button").first.click()
+    seen = [part(page, f"hex-{side}").locator(".cursor") for side in ("old", "new")]
+    assert all(in_window(page, item) for item in (*seen, part(page, "change").locator("b")))
+    assert "from a axis 1: 32 -> 77" in part(page, "change").inner_text()
+
+
+def test_a_task_shows_its_first_byte_and_back_returns(show, tmp_path):
+    page = show(write(tmp_path / "model.hwx", builders.hwx()))
+    enter(page, "find-node", "task 1")
+    before = page.evaluate("scrollY")
+    part(page, "inspector").get_by_role("button", name="show its bytes").click()
+    assert marked(page, "hex", "cursor") == [e5tools.load(builders.hwx()).tasks[1].offset]
+    assert page.evaluate("scrollY") != before
+    page.go_back()
+    page.wait_for_function(f"() => scrollY === {before}")
+    assert "task 1" in part(page, "inspector").inner_text()
+
+
+def test_the_search_takes_the_paths_that_diff_prints(show):
+    page = show(PAIR[1])
+    changes = [
+        change for change in e5tools.diff(*PAIR).changes if change.category == "layout" and ":" not in change.field
+    ]
+    assert len(changes) >= 3
+    for change in changes:
+        enter(page, "find-field", change.field)
+        assert marked(page, "hex", "cursor") == [change.new_offset]
+    enter(page, "find-field", "main.operations[AneInference:r].opcode")
+    assert "AneInference.opcode" in part(page, "status").inner_text()
+    page.go_back()
+    page.wait_for_function(f"() => document.querySelector('.hex .cursor').dataset.at == {changes[-1].new_offset}")
+
+
+def test_a_diff_is_filtered_by_cause(show):
+    page = show(PAIR)
+    part(page, "find-change").fill("from a axis 1")
+    caused = [change.field for change in e5tools.diff(*PAIR).changes if change.cause]
+    assert caused and part(page, "changes").locator("td.field code").all_inner_texts() == caused

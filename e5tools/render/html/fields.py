@@ -7,6 +7,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+from e5tools.analysis.facts import COUNT, Fact, Facts
 from e5tools.regions import Region
 from e5tools.render.hexdump import meaning, summary
 from e5tools.render.html.excerpt import Excerpt
@@ -48,7 +49,7 @@ class _Tree:
         return len(self.steps) - 1
 
 
-def fields_data(excerpt: Excerpt, records: Mapping[str, str], gate: Gate) -> dict[str, Any]:
+def fields_data(excerpt: Excerpt, records: Mapping[str, str], facts: Facts, gate: Gate) -> dict[str, Any]:
     """`records` gives the group of each name that starts a path. Such a name is whole, even with a dot in it."""
     found = excerpt.found
     regions = found.regions[: excerpt.regions]
@@ -79,7 +80,23 @@ def fields_data(excerpt: Excerpt, records: Mapping[str, str], gate: Gate) -> dic
         "step": [steps.setdefault(step, len(steps)) for step in tree.steps],
         "steps": list(steps),
         "groups": list(tree.groups.values()),
+        "diff_paths": _diff_paths(facts),
     }
+
+
+def _diff_paths(facts: Facts) -> dict[str, Any]:
+    """Where each field lies by the name that `diff` gives it. A vector has the width and the number of its elements."""
+    keys: dict[str, int] = {}
+
+    def row(key: str, fact: Fact) -> tuple[int | None, ...]:
+        length = len(fact.value) if type(fact.value) is tuple and fact.offset else 0
+        return keys.setdefault(key, len(keys)), fact.offset, *((fact.size // length, length) if length else ())
+
+    owners = [
+        (path, entity.offset, [row(*item) for item in entity.facts.items() if item[1].bookkeeping != COUNT])
+        for path, entity in facts.entities.items()
+    ]
+    return {"owners": owners, "keys": list(keys)}
 
 
 def _kind(region: Region) -> str:

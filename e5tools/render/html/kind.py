@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any, Generic, TypeVar, cast
 
 from e5tools.analysis.correlate.ports import PortMatch, compiled_side
+from e5tools.analysis.facts import Facts
 from e5tools.analysis.kinds import analysis_of
 from e5tools.analysis.report.model import ProgramPage
 from e5tools.mil.model import MilProgram, Variable
@@ -39,6 +40,10 @@ class KindPage(Generic[F]):
     def records(self) -> dict[str, str]:
         """For the tree of fields: the group under which each top-level name is listed."""
         return {}
+
+    def diff_facts(self) -> Facts:
+        """For the search, where `diff` calls fields otherwise than the tree does."""
+        return Facts()
 
     def ports(self) -> Iterator[dict[str, Any]]:
         """Those of a compiled program, beside its source's."""

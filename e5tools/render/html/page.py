@@ -25,8 +25,8 @@ _HERE = Path(__file__).parent
 _STYLES = ("base.css", "views.css")
 # One script, in this order: main.js starts the rest.
 _SCRIPTS = (
-    "dom.js", "rows.js", "file.js", "hex.js", "tree.js", "bytes.js", "layout.js", "graph.js", "memory.js",
-    "program.js", "diff.js", "plot.js", "corpus.js", "cache.js", "main.js",
+    "dom.js", "find.js", "rows.js", "file.js", "hex.js", "tree.js", "bytes.js", "layout.js", "graph.js",
+    "memory.js", "program.js", "diff.js", "plot.js", "corpus.js", "cache.js", "main.js",
 )  # fmt: skip
 
 

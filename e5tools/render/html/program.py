@@ -48,7 +48,7 @@ def program_data(page: ProgramPage, excerpt: Excerpt | None, gate: Gate) -> dict
             "pictures": graphs.pictures,
             "ports": list(own.ports()),
             "source": _source_lines(page.mil, gate) if page.mil else None,
-            "bytes": fields_data(excerpt, own.records(), gate) if excerpt else None,
+            "bytes": fields_data(excerpt, own.records(), own.diff_facts(), gate) if excerpt else None,
         },
     }
 

@@ -34,6 +34,7 @@ function fileMap(file, onPick) {
 /** Returns a function that shows the field with a given path. */
 function bytesSection(part, file) {
   let chosen = -1;
+  let isShown = false;
   const map = fileMap(file, (offset) => view.move(offset));
   const tell = (offset) => {
     const canFollow = file.target(file.regionAt(offset)) >= 0;
@@ -45,6 +46,7 @@ function bytesSection(part, file) {
     chosen = field;
     view.show(file.starts[file.regionOf(field)]);
     tell(view.cursor);
+    keepInView(part("hex"));
   });
   const view = new HexView(part("hex"), file, {
     mark: (_, region) => chosen >= 0 && file.isWithin(file.data.node[region], chosen) && "chosen",
@@ -52,6 +54,7 @@ function bytesSection(part, file) {
       chosen = file.data.node[file.regionAt(offset)];
       tree.show(chosen);
       tell(offset);
+      if (isShown) keepInView(part("hex"));
     },
   });
   put(part("map"), map.strip);
@@ -61,25 +64,25 @@ function bytesSection(part, file) {
   next.hidden = !file.kinds.some((kind) => kind.isOdd || kind.guess);
   next.addEventListener("click", () => view.nextUnknown());
 
-  const input = part("find-field");
-  onEnter(input, () => {
-    const text = input.value.trim();
-    if (/^(0x[0-9a-f]+|\d+)$/i.test(text) && Number(text) < file.end) return view.move(Number(text));
-    const exact = file.find(text);
-    if (exact >= 0 && exact !== chosen) return tree.move(exact);
-    const test = (field, wanted) =>
-      `${file.path(field)} ${file.main[field] < 0 ? "" : file.note(file.main[field])}`.toLowerCase().includes(wanted);
-    findNext(
-      input,
-      file.data.step.length,
-      () => chosen,
-      test,
-      (field) => tree.move(field),
-    );
+  const search = (text) => {
+    if (/^(0x[0-9a-f]+|\d+)$/i.test(text) && Number(text) < file.end) return [() => view.move(Number(text))];
+    const wanted = text.toLowerCase();
+    const rank = (field) => {
+      const note = file.main[field] < 0 ? "" : file.note(file.main[field]);
+      return rankText(wanted, file.path(field), `${file.path(field)} ${note}`);
+    };
+    const fields = ranked(file.data.step.length, rank).map((field) => () => tree.move(field));
+    const offset = file.find(text) < 0 ? file.offsetOfDiffPath(text) : -1;
+    return offset >= 0 && offset < file.end ? [() => view.move(offset), ...fields] : fields;
+  };
+  finder(part("find-field"), search, (go) => {
+    const from = view.cursor;
+    jump(go, () => view.move(from));
   });
 
   const damage = file.data.kind.findIndex((kind) => file.kinds[kind].name === "damage");
   view.move(file.starts[Math.max(damage, 0)]);
+  isShown = true;
   return (path) => {
     const field = file.find(path);
     if (field >= 0) {

@@ -4,7 +4,7 @@ const SIDES = ["old", "new"];
 
 function diffPage(part, data) {
   const sides = data.sides.map(pageData);
-  const showBytes = part("hex-old") && diffBytes(part, sides, data.changes);
+  const showBytes = part("hex-old") && diffBytes(part, sides, data.changes, (change) => isKept(change));
   const host = part("changes");
   const boxes = [...host.closest("section").querySelectorAll("input[type=checkbox]")];
   const value = (side) => (change) => {
@@ -18,11 +18,11 @@ function diffPage(part, data) {
     [`B · ${host.dataset.b}`, value(1), "new"],
     ["Category", (change) => chip(change.category, change.category === "unknown" ? "unknown" : ""), "tight"],
   ];
+  const isKept = (change) =>
+    boxes.some((box) => box.checked && box.value === change.category) &&
+    matches(part("find-change"), change.field, change.values, change.cause);
   const show = () => {
-    const kept = new Set(boxes.filter((box) => box.checked).map((box) => box.value));
-    const wanted = data.changes.filter(
-      (change) => kept.has(change.category) && matches(part("find-change"), change.field, change.values),
-    );
+    const wanted = data.changes.filter(isKept);
     table(host, columns, wanted, { size: 25, nothing: data.changes.length ? undefined : "The two are identical." });
   };
   for (const input of [...boxes, part("find-change")]) input.addEventListener("input", show);
@@ -62,8 +62,8 @@ function changedLayouts(part, sides) {
   paged(part("memory"), pairs, 3, (some) => some.map(draw));
 }
 
-/** Returns a function that shows a change in both files. */
-function diffBytes(part, sides, all) {
+/** Returns a function that shows a change in both files. The buttons step through those that pass `isKept`. */
+function diffBytes(part, sides, all, isKept) {
   const changes = all.filter(
     (change) => change.in_main && change.category !== "moved" && change.offsets.some((at) => at !== null),
   );
@@ -82,6 +82,8 @@ function diffBytes(part, sides, all) {
       onMove: (at) => {
         place(side, at, false);
         place(1 - side, counterpart(file, files[1 - side], at), false);
+        const isHere = ({ offsets }) => offsets[side] !== null && file.regionAt(offsets[side]) === file.regionAt(at);
+        caption(changes.find(isHere));
       },
     });
   });
@@ -92,23 +94,34 @@ function diffBytes(part, sides, all) {
     views[side].show(at, always);
     put(status, files[side].describe(at));
   }
+  function caption(change) {
+    const values = change && el("span", { class: "value" }, change.values.join(" → "));
+    put(part("change"), change ? [code(change.field), values, el("b", null, change.cause)] : dim("No change is here."));
+  }
+
   let current = -1;
   const show = (change) => {
     current = changes.indexOf(change);
-    change.offsets.forEach((at, side) => place(side, at, true));
+    (change?.offsets ?? [0, 0]).forEach((at, side) => place(side, at, true));
+    caption(change);
   };
   for (const [name, step] of [
     ["previous", -1],
     ["next", 1],
   ]) {
     part(name).hidden = changes.length < 2;
-    part(name).addEventListener("click", () => show(changes.at((Math.max(current, -step) + step) % changes.length)));
+    part(name).addEventListener("click", () => {
+      const around = changes.map((_, n) => changes.at((Math.max(current, -step) + step * (n + 1)) % changes.length));
+      show(around.find(isKept) ?? around[0]);
+      keepInView(views[0].pane);
+    });
   }
-  show(changes[0] ?? { offsets: [0, 0] });
-  return (change, side) => {
-    show(change);
-    reveal(views[side].pane);
-  };
+  show(changes[0]);
+  return (change, side) =>
+    jump(() => {
+      show(change);
+      reveal(views[side].pane);
+    });
 }
 
 /** The same byte of the same field in the other file, or null. */

@@ -49,22 +49,6 @@ function matches(input, ...texts) {
   return !wanted || texts.flat().some((text) => text && String(text).toLowerCase().includes(wanted));
 }
 
-/** Enter in `input` goes to the next of `length` things after `current()` that passes `test`. */
-function findNext(input, length, current, test, go) {
-  const wanted = input.value.trim().toLowerCase();
-  const start = current();
-  for (let step = 1; wanted && step <= length; step++) {
-    const index = (start + step) % length;
-    if (test(index, wanted)) return go(index);
-  }
-  input.setAttribute("aria-invalid", "true");
-}
-
-function onEnter(input, action) {
-  input.addEventListener("input", () => input.removeAttribute("aria-invalid"));
-  input.addEventListener("keydown", (event) => event.key === "Enter" && action());
-}
-
 /** Handle the keys in `actions`, and leave the browser its own. */
 function onKeys(node, actions) {
   node.addEventListener("keydown", (event) => {
@@ -72,11 +56,6 @@ function onKeys(node, actions) {
     event.preventDefault();
     actions[event.key]();
   });
-}
-
-function reveal(node) {
-  node.closest("section").scrollIntoView({ block: "start" });
-  node.focus({ preventScroll: true });
 }
 
 /** Show `items` in `host` a page at a time. `draw` gets those of one page. */

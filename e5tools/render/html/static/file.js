@@ -92,10 +92,26 @@ class ByteFile {
     return field === ancestor;
   }
 
-  /** The region that stands for a field; for one with no bytes of its own, that of its first part. */
+  /** The region that stands for a field. Where its own bytes are none, or only gaps in it, that is its first. */
   regionOf(field) {
-    while (this.main[field] < 0) field = this.children.get(field)[0];
-    return this.main[field];
+    const own = this.main[field];
+    if (own >= 0 && !(this.children.has(field) && ["unknown", "padding"].includes(this.kind(own).name))) return own;
+    return this.data.node.findIndex((node) => this.isWithin(node, field));
+  }
+
+  /** The offset of a field by the path that `diff` gives it, or -1. One that is not stored leads to its owner. */
+  offsetOfDiffPath(path) {
+    const { owners, keys } = this.data.diff_paths;
+    for (const [name, start, facts] of owners) {
+      if (!path.startsWith(name)) continue;
+      if (path === name && start !== null) return start;
+      const [, key, index] = /^(.*?)(?:\[(\d+)\])?$/s.exec(path.slice(name.length));
+      for (const [number, offset, width, length] of facts) {
+        if (keys[number] === path.slice(name.length)) return offset ?? start ?? -1;
+        if (keys[number] === key && Number(index) < length) return offset + width * index;
+      }
+    }
+    return -1;
   }
 
   /** The field with this path, or -1. */

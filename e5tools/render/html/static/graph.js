@@ -134,7 +134,7 @@ class GraphView {
     };
     const isPadded = this.pictures[tensor?.picture]?.padded;
     const detail = operation
-      ? BACKENDS[operation.backend]
+      ? [operation.label, BACKENDS[operation.backend]].filter(Boolean).join(" · ")
       : [tensor.direction, tensor.type].filter(Boolean).join(" · ");
     return el(
       "div",

@@ -105,9 +105,17 @@ class HexView {
     else this.move(bytes > 0 ? file.spanStarts[span + 1] : file.data.spans[span][1] - 1);
   }
 
+  jumpTo(offset) {
+    const from = this.cursor;
+    jump(
+      () => this.move(offset),
+      () => this.move(from),
+    );
+  }
+
   follow() {
     const target = this.file.target(this.file.regionAt(this.cursor));
-    if (target >= 0) this.move(target);
+    if (target >= 0) this.jumpTo(target);
   }
 
   /** Damage and unknown bytes come first. A file with neither may still have guesses. */

@@ -3,31 +3,37 @@
 const MAX_NEIGHBOURS = 24;
 
 function programPage(part, data) {
-  const showField = data.bytes && bytesSection(part, fileOf(data.bytes));
-  const showLine = data.source && sourceSection(part("source"), data.source);
-  const open = (thing) => (thing.field === undefined ? showLine(thing.line) : showField(thing.field));
+  const toField = data.bytes && bytesSection(part, fileOf(data.bytes));
+  const toLine = data.source && sourceSection(part, data.source);
+  const showLine = (line) => jump(() => toLine(line));
+  const open = (item) => (item.field === undefined ? showLine(item.line) : jump(() => toField(item.field)));
   if (part("graph")) graphSection(part, data, open);
   if (part("ports")) portsSection(part("ports"), data, showLine);
   if (part("memory")) memorySection(part, data, open);
 }
 
 function graphSection(part, data, open) {
-  const thingOf = (node) => node.operation ?? node.tensor;
+  const itemOf = (node) => node.operation ?? node.tensor;
   const neighbours = (title, nodes) => {
-    const go = (node) => () => (view.choose(node), part("graph").focus());
-    const links = nodes.slice(0, MAX_NEIGHBOURS).map((node) => [link(thingOf(node).name, go(node)), " "]);
+    const go = (node) => () => jumpTo(chooser.selectedIndex, node.index, () => reveal(part("graph")));
+    const links = nodes.slice(0, MAX_NEIGHBOURS).map((node) => [link(itemOf(node).name, go(node)), " "]);
     const more = nodes.length > MAX_NEIGHBOURS && `and ${thousands(nodes.length - MAX_NEIGHBOURS)} more`;
     return nodes.length > 0 && [title, [links, more]];
   };
   const inspect = (node) => {
     if (!node) return put(part("inspector"), dim("This function has no operations and no ports."));
     const { operation, tensor } = node;
-    const thing = thingOf(node);
+    const item = itemOf(node);
     const facts = [
+      ["name", operation?.label],
       ...(operation?.facts ?? [["buffer", tensor?.place]]),
+      ...(operation?.constants ?? []).map(({ key, text, line }) => [
+        key,
+        [code(text), " ", line && link(`line ${line}`, () => open({ line }))],
+      ]),
       neighbours("from", node.above),
       neighbours("to", node.below),
-      ["in the file", link(thing.field === undefined ? `line ${thing.line}` : "show its bytes", () => open(thing))],
+      ["in the file", link(item.field === undefined ? `line ${item.line}` : "show its bytes", () => open(item))],
     ];
     put(
       part("inspector"),
@@ -44,7 +50,7 @@ function graphSection(part, data, open) {
   const view = new GraphView(part("graph"), {
     pictures: data.pictures,
     onChoose: inspect,
-    onOpen: (node) => open(thingOf(node)),
+    onOpen: (node) => open(itemOf(node)),
   });
 
   const chooser = part("function");
@@ -53,22 +59,33 @@ function graphSection(part, data, open) {
     data.functions.map((fn) => el("option", null, fn.name)),
   );
   chooser.hidden = data.functions.length < 2;
-  const show = () => view.show(layOut(data.functions[chooser.selectedIndex], data.tensors));
+  const laidOut = [];
+  const graphOf = (index) => (laidOut[index] ??= layOut(data.functions[index], data.tensors));
+  const show = () => view.show(graphOf(chooser.selectedIndex));
   chooser.addEventListener("change", show);
   show();
 
-  const input = part("find-node");
-  onEnter(input, () => {
-    const { nodes } = view.graph;
-    const test = (index, wanted) => thingOf(nodes[index]).name.toLowerCase().includes(wanted);
-    findNext(
-      input,
-      nodes.length,
-      () => view.chosen?.index,
-      test,
-      (index) => view.choose(nodes[index]),
-    );
-  });
+  function jumpTo(fn, index, then) {
+    const goTo = (...place) => () => {
+      chooser.selectedIndex = place[0];
+      if (view.graph !== graphOf(place[0])) show();
+      view.choose(view.graph.nodes[place[1]]);
+      then();
+    };
+    jump(goTo(fn, index), goTo(chooser.selectedIndex, view.chosen?.index));
+  }
+
+  // An operation's own name comes before a tensor's, and that before one of the constants that it takes.
+  const rank = (wanted, { operation, tensor }) => {
+    if (operation?.label?.toLowerCase() === wanted) return EXACT + 1;
+    const own = rankText(wanted, (operation ?? tensor).name, operation?.label);
+    return Math.max(own, rankText(wanted, operation?.constant_names ?? []) - 0.5);
+  };
+  const search = (text) => {
+    const places = data.functions.flatMap((_, fn) => graphOf(fn).nodes.map((node) => ({ fn, node })));
+    return ranked(places.length, (index) => rank(text.toLowerCase(), places[index].node)).map((index) => places[index]);
+  };
+  finder(part("find-node"), search, ({ fn, node }) => jumpTo(fn, node.index, () => keepInView(part("graph"))));
 }
 
 function portsSection(host, data, showLine) {
@@ -126,7 +143,8 @@ function memorySection(part, data, open) {
 }
 
 /** Returns a function that shows a line, counting from 1. */
-function sourceSection(pane, lines) {
+function sourceSection(part, lines) {
+  const pane = part("source");
   let chosen = 0;
   const rows = new Rows(pane, (row) =>
     el("div", { class: row + 1 === chosen ? "row chosen" : "row" }, el("span", { class: "at" }, row + 1), lines[row]),
@@ -134,9 +152,32 @@ function sourceSection(pane, lines) {
   rows.resize(lines.length);
   pane.style.height = `${Math.min(lines.length + 1, 24) * ROW_HEIGHT}px`;
   rows.draw();
-  return (line) => {
+  const choose = (line) => {
     chosen = line;
     rows.show(line - 1);
+  };
+
+  // A line that defines or names the word comes first, then one that uses it, then one that only contains it.
+  const search = (text) => {
+    const wanted = text.toLowerCase();
+    const word = new RegExp(`(?<!\\w)${wanted.replace(/\W/g, "\\$&")}(?!\\w)`);
+    const rank = (row) => {
+      const line = lines[row].toLowerCase();
+      if (!line.includes(wanted)) return NO_MATCH;
+      if (line.includes(`> ${wanted} = `) || line.includes(`("${wanted}")`)) return EXACT + 1;
+      return word.test(line) ? EXACT : PARTIAL;
+    };
+    return ranked(lines.length, rank);
+  };
+  finder(part("find-line"), search, (row) => {
+    const from = chosen;
+    jump(
+      () => (choose(row + 1), keepInView(pane)),
+      () => choose(from),
+    );
+  });
+  return (line) => {
+    choose(line);
     reveal(pane);
   };
 }

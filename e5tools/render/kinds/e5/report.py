@@ -4,8 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 
+from e5tools.analysis.facts import Facts
+from e5tools.analysis.kinds import analysis_of
 from e5tools.e5.model import Function, Operand, Operation
 from e5tools.e5.names import OBSERVED_CHIPS, SOURCE_KEY, SYNTHETIC_KEY
+from e5tools.errors import LimitError
 from e5tools.render.html.graph import Graphs
 from e5tools.render.html.kind import KindPage, Named
 from e5tools.render.html.wording import figure
@@ -35,6 +38,12 @@ class Page(KindPage[E5File]):
             "(functions)": program.functions,
         }
         return {name: group for group, items in groups.items() for i in items for name in (i.name, f"{i.name}#{i.id}")}
+
+    def diff_facts(self) -> Facts:
+        try:
+            return analysis_of(self.file).facts()
+        except LimitError:  # `diff` refuses the file, and so prints no paths
+            return Facts()
 
     def draw(self, graphs: Graphs) -> None:
         program = self.file.program
