@@ -1,18 +1,44 @@
-"""Builds the C libraries in `tests/mocks`, which stand in for Apple's, and points the backends at them."""
+"""Builds the libraries in `tests/mocks`, which stand in for Apple's, and points the backends at them."""
 
 import functools
+import os
 import subprocess
 from typing import NamedTuple
 
 from e5tools.sweep.run import run_sweep
-from tests.support import ROOT, tool
+from e5tools.sweep.synthetic import Synthetic
+from e5tools.sweep.template import Template
+from tests import builders
+from tests.support import ROOT, require, tool, write
+
+# The ports are declared against the order of their names, and no row is a multiple of 64 bytes.
+TWO_INPUTS = """\
+program(1.3)
+{
+    func main<ios18>(tensor<fp16, [3, 77]> z, tensor<fp16, [3, 5]> b) {
+        tensor<fp16, [5, 77]> w = const()[val = tensor<fp16, [5, 77]>(\
+BLOBFILE(path = string("@model_path/weights/weight.bin"), offset = uint64($offset)))];
+        tensor<fp16, [3, 5]> product = matmul(transpose_x = bool(false), transpose_y = bool(true), x = z, y = w);
+        tensor<fp16, [3, 5]> file = sub(x = product, y = b);
+    } -> (product, file);
+}
+"""
+
+_GNUSTEP = "/usr/include/GNUstep"
+_OBJECTIVE_C = ("-std=gnu11", f"-I{_GNUSTEP}", "-fconstant-string-class=NSConstantString", "-lgnustep-base", "-lobjc")
+
+
+@functools.cache
+def _has_gnustep():
+    compiler = subprocess.run([tool("cc"), "-print-prog-name=cc1obj"], capture_output=True, text=True).stdout.strip()
+    return os.path.isfile(f"{_GNUSTEP}/Foundation/Foundation.h") and os.path.isabs(compiler)  # noqa: PTH113, PTH117
 
 
 @functools.cache
 def _built(folder, name, *flags):
-    library = folder / f"lib{name}{''.join(flags)}.so"
-    source = ROOT / "tests" / "mocks" / f"{name}.c"
-    subprocess.run([tool("cc"), "-shared", "-fPIC", "-Wall", *flags, "-o", library, source], check=True)
+    library, more = folder / f"lib{name}{''.join(flags)}.so", _OBJECTIVE_C if name.endswith(".m") else ()
+    source = ROOT / "tests" / "mocks" / name
+    subprocess.run([tool("cc"), "-shared", "-fPIC", *flags, "-o", library, source, *more, "-lm"], check=True)
     return library
 
 
@@ -34,7 +60,12 @@ class Mocks:
         self.temporary = self._folder / "temporary"
         self.temporary.mkdir(parents=True)
         self.bundles = self._folder / "bundles"
-        self.set(log=self._folder / "log", bundles=self.bundles, temporary=self.temporary)
+        self.daemon = self._folder / "daemon"
+        self.daemon.mkdir()
+        self.set(log=self._folder / "log", bundles=self.bundles, daemon=self.daemon, hwx=self._folder / "hwx", units=3)
+        for variable in ("TMPDIR", "TMP", "TEMP"):
+            monkeypatch.setenv(variable, str(self.temporary))
+        monkeypatch.setattr("tempfile.tempdir", str(self.temporary))
         monkeypatch.setenv("HOME", str(self._folder))
         # Never Apple's own libraries, even on a Mac.
         monkeypatch.setattr("e5tools.sweep.host.is_mac", lambda: False)
@@ -45,14 +76,36 @@ class Mocks:
         for name, value in settings.items():
             self._monkeypatch.setenv(f"MOCK_{name.upper()}", str(value))
 
-    def espresso(self, shapes, *flags):
-        """It compiles a matmul of each of `shapes` to the bundle that the synthetic backend gives."""
+    def espresso(self, shapes, *flags, op="matmul"):
+        """It compiles `op` at each of `shapes` to the bundle that the synthetic backend gives."""
         for dims in shapes:
-            run_sweep("matmul", dims, self.bundles, backend="synthetic")
-        self._monkeypatch.setenv("E5TOOLS_ESPRESSO", str(_built(self._libraries, "espresso", *flags)))
+            run_sweep(op, dims, self.bundles, backend="synthetic")
+        self._monkeypatch.setenv("E5TOOLS_ESPRESSO", str(_built(self._libraries, "espresso.c", *flags)))
 
-    def ane(self):
-        self._monkeypatch.setenv("E5TOOLS_ANE", str(_built(self._libraries, "ane")))
+    def ane(self, *flags):
+        require(_has_gnustep(), "Debian's gobjc and libgnustep-base-dev")
+        self._monkeypatch.setenv("E5TOOLS_ANE", str(_built(self._libraries, "ane.m", *flags)))
+
+    def model(self, text, name="Model.mlmodelc"):
+        """An `.mlmodelc` of this template, which the libraries can compile, and which any package compiles to."""
+        source, folder, case = Template(text).source({}), self._folder / name, self.bundles / name
+        for place in (folder, case):
+            place.mkdir(parents=True)
+            source.write(place, seed=0)
+        Synthetic().compile(case, source)
+        write(folder / "coremldata.bin", "made up")
+        self.set(compiled=folder)
+        return folder
+
+    def hwx(self, **subtypes):
+        """The targets that compile, each to a made-up HWX with ports of 3 rows of 77."""
+        for target, subtype in subtypes.items():
+            write(self._folder / "hwx" / f"{target}.hwx", builders.hwx(subtype=subtype))
+
+    @property
+    def litter(self):
+        """What is left in the temporary folder and in the daemon's cache."""
+        return [path for folder in (self.temporary, self.daemon) for path in folder.rglob("*") if path.is_file()]
 
     @property
     def compiles(self):

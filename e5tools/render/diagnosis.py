@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 
 from e5tools.render.terminal import Cell, Line, Span, columns
 from e5tools.sweep.doctor import Diagnosis
+from e5tools.sweep.doctor.verdicts import DISCOVERY
 
 _STYLES = {"ok": "green", "warning": "yellow", "failed": "red", "skipped": "dim"}
 _WIDTH, _MOST_LINES = 80, 24
@@ -26,7 +27,9 @@ def diagnosis_lines(diagnosis: Diagnosis) -> Iterator[Line]:
     yield [Span(", ".join(f"{totals[status]} {status}" for status in _STYLES if totals[status]), "bold")]
     if not diagnosis.apple_compiler:
         yield "Apple's compiler did not run, so this says nothing of real E5 files."
-    elif diagnosis.pack is None:
+    if any(DISCOVERY in check.detail for check in diagnosis.checks):
+        yield "Your files have fields that our schema lacks. Please send us a pack, so that they can be named."
+    if diagnosis.apple_compiler and diagnosis.pack is None:
         yield "`e5dump doctor --pack report.zip` saves these bundles and results for a report."
 
 

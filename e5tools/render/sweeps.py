@@ -1,34 +1,81 @@
-"""The outcome of a sweep, for a terminal."""
+"""The outcome of `sweep` and of `compile`, for a terminal."""
 
 from __future__ import annotations
 
 import shlex
 from collections.abc import Iterator
+from pathlib import Path
 
 from e5tools.render.terminal import Cell, Line, Span, columns
-from e5tools.sweep.run import Sweep
+from e5tools.store.corpus import Case
+from e5tools.sweep.job import FAILURES_KEY, Sweep
 from e5tools.text import count, size_text
+
+_TIMES = ("load_ms", "run_ms", "tflops")
+_MOST_TIMED = 40
+
+
+def figure(value: float) -> str:
+    return f"{value:,.0f}" if value >= 1000 else f"{value:.3g}"
+
+
+def stand_in_lines(library: str | None) -> Iterator[Line]:
+    if library:
+        yield [Span("stand-in: ", "yellow"), f"{library} was loaded in place of Apple's library."]
 
 
 def sweep_lines(sweep: Sweep) -> Iterator[Line]:
-    kept = f", {sweep.kept:,} of them from an earlier run" if sweep.kept else ""
     if sweep.dry_run:
-        yield f"{count(sweep.case_count, 'case')}{kept}; about {size_text(sweep.disk_bytes)} of disk space needed"
+        needs = f"about {size_text(sweep.disk_bytes)} of disk space needed"
+        yield f"{count(sweep.case_count, 'case')}{_kept(sweep)}; {needs}"
         yield [Span("This was a dry run: nothing was written.", "dim")]
         return
-    good = len(sweep.cases) - len(sweep.failed)
+    yield from _outcome(sweep)
+    if len(sweep.cases) - len(sweep.failed) > 1:
+        yield _next("explain", sweep.path or "")
+
+
+def compile_lines(result: Sweep) -> Iterator[Line]:
+    yield from _outcome(result)
+    good = [str(Path(result.path or "", case.path)) for case in result.cases if case.status == "ok"]
+    if good:
+        yield _next("diff" if good[1:] else "placement" if result.backend == "coreml" else "inspect", *good[:2])
+
+
+def _next(*words: str) -> Line:
+    return [Span(f"Next: e5dump {shlex.join(words)}", "dim")]
+
+
+def _kept(sweep: Sweep) -> str:
+    return f", {sweep.kept:,} of them from an earlier run" if sweep.kept else ""
+
+
+def _outcome(sweep: Sweep) -> Iterator[Line]:
+    good = count(len(sweep.cases) - len(sweep.failed), "case")
     failed: list[Cell] = ["; ", Span(f"{len(sweep.failed):,} failed", "red")] if sweep.failed else []
-    yield [Span(sweep.path or "", "bold"), f"  {count(good, 'case')} compiled by {sweep.backend}{kept}", *failed]
+    yield [Span(sweep.path or "", "bold"), f"  {good} compiled by {sweep.backend}{_kept(sweep)}", *failed]
+    timed = [case for case in sweep.cases if "run_ms" in case.measurements]
+    rows = (
+        [case.name, *(figure(case.measurements[key]) if key in case.measurements else "" for key in _TIMES)]
+        for case in timed[:_MOST_TIMED]
+    )
+    yield from columns(rows, head=["case", "load ms", "run ms", "TFLOPS"], right=[1, 2, 3])
+    if timed[_MOST_TIMED:]:
+        yield f"  and {len(timed) - _MOST_TIMED:,} more, in corpus.json"
     yield from columns(
-        [case.name, Span(case.status, "red" if case.status == "failed" else "yellow"), case.message]
+        [case.name, Span(case.status, "red" if case.status == "failed" else "yellow"), _remark(case)]
         for case in sweep.cases
-        if case.message or case.status == "failed"
+        if _remark(case) or case.status == "failed"
     )
     if sweep.synthetic:
         yield [Span("synthetic: ", "yellow"), "e5tools wrote these bundles. Their laws are ours, not Apple's."]
-    if sweep.stand_in:
-        yield [Span("stand-in: ", "yellow"), f"{sweep.stand_in} was loaded in place of Apple's library."]
+    yield from stand_in_lines(sweep.stand_in)
     if sweep.failed:
         yield "The same command tries the failed cases again. corpus.json has what the compiler said."
-    if good > 1:
-        yield [Span(f"Next: e5dump explain {shlex.quote(sweep.path or '')}", "dim")]
+
+
+def _remark(case: Case) -> str:
+    failures = case.extra.get(FAILURES_KEY)
+    if case.status == "ok" and isinstance(failures, list) and failures:
+        return "; ".join(filter(None, [f"passed only on its second try; the first: {failures[0]}", case.message]))
+    return case.message

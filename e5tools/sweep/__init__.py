@@ -1,11 +1,11 @@
-"""Makes corpora by compiling one program at many shapes.
+"""All that calls Apple's compiler and runtime, and the synthetic stand-in for them.
 
-grid.py        `--dim` values -> the parameters of each case
-operations.py  the built-in programs; template.py: a user's own
-source.py      one case's MIL text with its seeded weights, which weights.py writes
-backend.py     what a compiler is to a sweep: e5rt.py, inmemory.py and synthetic.py are the three
-child.py       runs worker.py, the only process that loads Apple's code (espresso.py; ane.py on objc.py)
-folder.py      the corpus on disk: whose it is, and what is done
-run.py         `run_sweep`, with options.py for its defaults and limits.py for its warnings
-doctor.py      `run_doctor`: trials.py compiles, verdicts.py compares, pack.py writes the zip
+run.py         `run_sweep`; refine.py adds the cases that `explain` asks for; options.py has the defaults
+compiling.py   `compile_model`      running.py  `run_model`      tracing.py  `trace_model`      doctor/  `run_doctor`
+grid.py        `--dim` values -> the parameters of each case; expression.py: arithmetic on them
+source.py      one case's MIL and weights, from operations.py (built in), template.py or model.py (a user's own)
+job.py         compiles cases into folder.py's corpus on disk, with limits.py for its warnings
+backend.py     what a compiler is here; backends.py picks e5rt.py, inmemory.py, hwx.py, coreml.py or synthetic.py
+evaluation.py  times a program, and holds its outputs against reference.py
+child.py       runs `worker/`, the only process that loads Apple's code; host.py finds the libraries
 """

@@ -2,13 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import statistics
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
+from e5tools.errors import E5Error
 from e5tools.frozen import EMPTY
 from e5tools.sweep.source import Source
+from e5tools.sweep.worker.native import Evaluation
+
+DEVICES = {"cpu": 1, "gpu": 2, "ane": 4}
+"""With the bit of each in e5rt's mask."""
 
 
 @dataclass(frozen=True)
@@ -20,21 +26,43 @@ class Attempt:
     """Further keys for the case in `corpus.json`."""
 
 
-class Backend(Protocol):
+class Backend:
+    name: str
+    is_apples = True
+    """Whether it calls Apple's compiler, which is slow."""
+    uses_daemon = True
+    """Whether it goes through the system's compiler service, whose failures may pass."""
+    writes_program = True
+    """Whether a case gets an E5 or an HWX."""
+    stand_in: str | None = None
+    """The library that the user has named in place of Apple's."""
+
     @property
     def settings(self) -> Mapping[str, Any]:
-        """Its `backend` name and all else that shapes its results. A corpus holds cases of one setting."""
+        """Its name and all else that shapes its results. A corpus holds cases of one setting."""
+        return {"backend": self.name}
 
-    @property
-    def is_apples(self) -> bool:
-        """Whether it calls Apple's compiler, which is slow and whose failures may pass."""
-
-    @property
-    def stand_in(self) -> str | None:
-        """The library that the user has named in place of Apple's."""
-
-    def open(self) -> Mapping[str, Any]:
-        """What to record of the machine. Raises `E5Error` where the backend cannot run."""
+    def open(self, to_run: bool = False) -> Mapping[str, Any]:
+        """What to record of the machine. Raises `E5Error` where the backend cannot compile, or cannot run."""
+        return {}
 
     def compile(self, folder: Path, source: Source) -> Attempt:
-        """Compile the source that was written to `folder`, adding any bundle to it. A failure adds nothing."""
+        """Compile the source that was written to `folder`, adding any program to it. A failure adds nothing."""
+        raise NotImplementedError
+
+    def run(self, folder: Path, source: Source, evaluation: Evaluation) -> Attempt:
+        """Compile, load and evaluate in one process. The result measures `load_ms` and `run_ms` too."""
+        raise NotImplementedError
+
+
+def run_times(reported: Mapping[str, Any]) -> dict[str, float]:
+    """The measurements in what a job reported, if it evaluated."""
+    if "times_ms" not in reported:
+        return {}
+    return {"load_ms": float(reported["load_ms"]), "run_ms": round(statistics.median(reported["times_ms"]), 6)}
+
+
+def check_devices(devices: Sequence[str]) -> list[str]:
+    if not devices or not set(devices) <= DEVICES.keys():
+        raise E5Error(f"expected devices among {', '.join(DEVICES)}, found {','.join(devices)[:40]!r}")
+    return sorted(set(devices))

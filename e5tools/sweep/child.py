@@ -1,4 +1,4 @@
-"""Runs one job of worker.py in a process of its own, so that a crash or a hang in Apple's code ends that job alone.
+"""Runs one job of `worker/` in a process of its own, so that a crash or a hang in Apple's code ends that job alone.
 
 The process is spawned, since Apple's frameworks have crashed after a fork.
 """
@@ -17,6 +17,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+
+from e5tools.errors import E5Error
 
 KEPT_OUTPUT = 8192
 PROBE_TIMEOUT = 20.0
@@ -37,8 +39,14 @@ class Reply:
     """The end of what it wrote to stdout and stderr."""
 
 
-def call(job: str, timeout: float, /, **arguments: object) -> Reply:
-    """A folder that the job reported as `staged` is removed, however the job ends."""
+def call(job: str, timeout: float, /, home: Path | None = None, **arguments: object) -> Reply:
+    """A folder that the job reported as `staged` is removed, however the job ends.
+
+    With `home`, Apple's frameworks keep their caches under that folder, and leave the user's alone.
+    """
+    environment = {**os.environ, "PYTHONPATH": os.pathsep.join(filter(None, [*sys.path, _PACKAGE_PARENT]))}
+    if home:
+        environment["CFFIXED_USER_HOME"] = str(home)
     # The answers have a pipe of their own, since the libraries write to stdout too.
     reading, writing = os.pipe()
     with os.fdopen(reading, "rb", buffering=0) as answers:
@@ -46,7 +54,7 @@ def call(job: str, timeout: float, /, **arguments: object) -> Reply:
             request = {"job": job, "arguments": arguments, "answers": writing, "timeout": timeout}
             process = subprocess.Popen(
                 [sys.executable, "-P", "-m", "e5tools.sweep.worker", json.dumps(request)],
-                env={**os.environ, "PYTHONPATH": os.pathsep.join(filter(None, [*sys.path, _PACKAGE_PARENT]))},
+                env=environment,
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.STDOUT,
@@ -70,11 +78,22 @@ def call(job: str, timeout: float, /, **arguments: object) -> Reply:
     return Reply(values, _problem(values, code, timeout), output.decode("utf-8", "backslashreplace"))
 
 
+def missing(job: str, what: str, **arguments: object) -> list[str]:
+    """What a library lacks, by the job that looks. Raises `E5Error` if it does not load."""
+    reply = call(job, PROBE_TIMEOUT, None, **arguments)
+    if "missing" not in reply.values:
+        raise E5Error(f"cannot load {what}: {reply.problem}")
+    return list(reply.values["missing"])
+
+
 def _values(lines: bytearray) -> dict[str, Any]:
     values: dict[str, Any] = {}
     for line in lines.split(b"\n")[:-1]:
         with suppress(ValueError, TypeError):  # a library that went astray may write to any descriptor
-            values.update(json.loads(line))
+            said = dict(json.loads(line))
+            if "calls" in said:
+                values.setdefault("calls", []).extend(said.pop("calls"))
+            values.update(said)
     return values
 
 

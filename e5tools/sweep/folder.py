@@ -18,34 +18,55 @@ from e5tools.errors import E5Error
 from e5tools.files import confined, is_file, is_folder, is_litter, read_or_map
 from e5tools.store.claims import corpus_or_empty, refusal, remove_partials
 from e5tools.store.corpus import FILE_NAME, Case, Corpus, write_corpus
-from e5tools.store.find import files_under, programs_under
+from e5tools.store.loading import Store
 from e5tools.store.sources import CACHE_FOLDER
 from e5tools.sweep.source import MIL_NAME, Params, Source
 
 SETTINGS_KEY = "sweep"
-DIGEST_KEY = "e5_sha256"
+HWX_NAME = "model.hwx"
 FILES_KEY = "bundle_files"
 
+_DIGEST_KEYS = ("e5_sha256", "hwx_sha256")
 _WORK = ".sweep-work"
 
 
 def bundle_file(folder: Path) -> Path | None:
     """The E5 of a finished compile below `folder`."""
-    found = (file for file, kind in programs_under(folder) if kind == "e5") if is_folder(folder) else ()
+    with Store() as store:
+        programs = store.folder(folder).programs if is_folder(folder) else ()
+        found = [Path(file.path or "") for file in programs if file.kind == "e5"]
     return next((file for file in found if ".tmp." not in str(file.relative_to(folder))), None)
 
 
+def compiled_file(folder: Path) -> Path | None:
+    """The E5 or the HWX of the case in `folder`."""
+    return folder / HWX_NAME if is_file(folder / HWX_NAME) else bundle_file(folder / CACHE_FOLDER)
+
+
+def hwx_files(folder: Path) -> list[Path]:
+    """The HWX of the case in `folder`, and what the compiler wrote beside it under names that start with its."""
+    return sorted(file for file in folder.glob(f"{HWX_NAME}*") if is_file(file))
+
+
+def discard_program(folder: Path) -> None:
+    """Only for a folder that this run has made."""
+    shutil.rmtree(folder / CACHE_FOLDER, ignore_errors=True)
+    for file in hwx_files(folder):
+        file.unlink()
+
+
 def bundle_record(folder: Path) -> dict[str, Any]:
-    """What a later run needs to tell that the bundle of the case in `folder` is whole. Empty if it has none."""
-    if (file := bundle_file(folder / CACHE_FOLDER)) is None:
+    """What a later run needs to tell that the program of the case in `folder` is whole. Empty if it has none."""
+    if (file := compiled_file(folder)) is None:
         return {}
-    return {DIGEST_KEY: hashlib.sha256(read_or_map(file)).hexdigest(), FILES_KEY: _bundle_sizes(folder)}
+    key = _DIGEST_KEYS[file == folder / HWX_NAME]
+    return {key: hashlib.sha256(read_or_map(file)).hexdigest(), FILES_KEY: _bundle_sizes(folder)}
 
 
 def _bundle_sizes(folder: Path) -> dict[str, int]:
     cache = folder / CACHE_FOLDER
-    files = files_under(cache) if is_folder(cache) else ()
-    return {file.relative_to(cache).as_posix(): file.stat().st_size for file in files}
+    base, files = (cache, Store().folder(cache).files) if is_folder(cache) else (folder, hwx_files(folder))
+    return {file.relative_to(base).as_posix(): file.stat().st_size for file in files}
 
 
 def _recorded_sizes(case: Case | None) -> Mapping[str, object] | None:
@@ -72,10 +93,10 @@ class CorpusFolder:
         index = self._by_params.get(self._key(params))
         return None if index is None else self.cases[index]
 
-    def is_done(self, params: Params, source: Source, needs_bundle: bool) -> bool:
+    def is_done(self, params: Params, source: Source, needs_program: bool, needs_times: bool) -> bool:
         case = self.listed(params)
         folder = confined(self.path, case.path) if case and case.status == "ok" else None
-        if case is None or folder is None:
+        if case is None or folder is None or (needs_times and "run_ms" not in case.measurements):
             return False
         if is_file(folder):  # the user has pointed the entry at one file
             return True
@@ -85,12 +106,12 @@ class CorpusFolder:
         wrong = {name for name, size in sizes.items() if (folder / name).stat().st_size != size}
         if wrong and not _is_edited(folder / MIL_NAME, source):
             return False
-        if not needs_bundle:
+        if not needs_program:
             return bool(case.measurements)
         found = bundle_record(folder)
         return (
             bool(found)
-            and found[DIGEST_KEY] == case.extra.get(DIGEST_KEY, found[DIGEST_KEY])
+            and all(found[key] == case.extra.get(key, found[key]) for key in _DIGEST_KEYS if key in found)
             and all(found[FILES_KEY].get(name) == size for name, size in (_recorded_sizes(case) or {}).items())
         )
 
@@ -128,7 +149,7 @@ class CorpusFolder:
     def add(self, case: Case, stage: Path) -> None:
         """List `case`, and move its files into place. A failure does not take the place of an earlier bundle."""
         target, old = self.path / case.path, stage.with_name("old")
-        if case.status == "ok" or not bundle_file(target / CACHE_FOLDER):
+        if case.status == "ok" or not compiled_file(target):
             if os.path.lexists(target):
                 target.rename(old)
             stage.rename(target)
@@ -149,7 +170,9 @@ def _own_corpus(path: Path, settings: Mapping[str, Any]) -> Corpus | None:
     if not isinstance(found, dict):
         raise refusal(path, "this corpus was not made by a sweep")
     for key in (*settings, *found):
-        if found.get(key) != settings.get(key) and (key in settings or key in ("op", "template_sha256")):
+        if found.get(key) != settings.get(key) and (
+            key in settings or key in ("op", "template_sha256", "model_sha256")
+        ):
             there, here = (str(side.get(key))[:64] for side in (found, settings))
             raise refusal(path, f"this corpus is of another sweep: its {key} is {there}, not {here}")
     return corpus
@@ -162,7 +185,7 @@ def _foreign(target: Path, source: Source, earlier: Case | None) -> str | None:
     # A bundle's folders are named anew by each compile, and a kill can leave one that is newer than its record.
     recorded, found = _recorded_sizes(earlier) or {}, _bundle_sizes(target)
     bundle = found if found.keys().isdisjoint(recorded) else recorded
-    ours = {*source.file_sizes, *(f"{CACHE_FOLDER}/{name}" for name in bundle)}
+    ours = {*source.file_sizes, *(name if source.target else f"{CACHE_FOLDER}/{name}" for name in bundle)}
     for folder, _, files in os.walk(target):
         for name in files:
             relative = Path(folder, name).relative_to(target).as_posix()

@@ -9,9 +9,11 @@ import operator
 import random
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from graphlib import CycleError, TopologicalSorter
 
 from e5tools.errors import E5Error, LimitError
-from e5tools.sweep.source import Params
+from e5tools.sweep.expression import parse_expression
+from e5tools.sweep.source import TARGET, Params
 
 MAX_VALUE = (1 << 31) - 1
 """MIL holds shapes as int32."""
@@ -66,20 +68,43 @@ def _item(text: str) -> Sequence[int]:
     return list(itertools.takewhile(lambda value: value <= stop, (start * step**n for n in itertools.count())))
 
 
-def axes_of(defaults: Mapping[str, int | None], dims: Mapping[str, Values]) -> dict[str, list[int]]:
-    """The values of each parameter of a family, in its order."""
-    if unknown := [name for name in dims if name not in defaults]:
-        known = f"one of {', '.join(defaults)}" if defaults else "no parameter, since the template has no $NAME"
-        raise E5Error(f"expected {known}, found the parameter {str(unknown[0])[:40]!r}")
-    axes = {}
-    for name, default in defaults.items():
-        if name in dims:
-            axes[name] = parse_values(name, dims[name])
-        elif default is not None:
-            axes[name] = [default]
-        else:
-            raise E5Error(f"expected values for the template's ${name}, as in --dim {name}=64")
-    return axes
+class Grid:
+    """The parameters of a family: those with values of their own, and those tied to others, as in `N=2*M`."""
+
+    def __init__(self, defaults: Mapping[str, int | None], dims: Mapping[str, Values]) -> None:
+        self._names = list(defaults)
+        parsed = {name: parse_expression(text) for name, text in dims.items() if isinstance(text, str)}
+        ties = {name: tie for name, tie in parsed.items() if tie and tie.names}
+        if unknown := [
+            name for name in (*dims, *(n for tie in ties.values() for n in tie.names)) if name not in defaults
+        ]:
+            known = f"one of {', '.join(defaults)}" if defaults else "no parameter, since the template has no $NAME"
+            raise E5Error(f"expected {known}, found the parameter {str(unknown[0])[:40]!r}")
+        try:
+            order = TopologicalSorter({name: tie.names for name, tie in ties.items()}).static_order()
+            self._ties = {name: ties[name] for name in order if name in ties}
+        except CycleError as error:
+            circle = " = ".join(error.args[1])
+            raise E5Error(f"expected tied parameters to lead to one with values, found the circle {circle}") from None
+        self.axes: dict[str, list[int]] = {}
+        """The values of each parameter that is not tied, in the family's order."""
+        for name, default in defaults.items():
+            if name in ties:
+                continue
+            if name not in dims and default is None:
+                raise E5Error(f"expected values for the template's ${name}, as in --dim {name}=64")
+            self.axes[name] = parse_values(name, dims.get(name, default or 0))
+
+    def complete(self, point: Params) -> Params:
+        """`point` with the value of each tied parameter."""
+        params = dict(point)
+        for name, tie in self._ties.items():
+            try:
+                params[name] = _checked(tie.value(params))
+            except E5Error as error:
+                error.message += f" (with {', '.join(f'{other}={params[other]}' for other in tie.names)})"
+                raise error.under(name) from None
+        return {name: params[name] for name in self._names}
 
 
 def choose(axes: Mapping[str, Sequence[int]], *, one_at_a_time: bool, sample: int | None, seed: int) -> list[Params]:
@@ -116,7 +141,12 @@ def _point(axes: Mapping[str, Sequence[int]], index: int) -> Params:
 
 def case_name(params: Params) -> str:
     """Such as `M64_K77_N64`. It names the case's folder too."""
-    name = "_".join(f"{key}{value}" for key, value in params.items() if (key, value) != ("depth", 1)) or "case"
+    parts = (
+        value if key == TARGET and isinstance(value, str) else f"{key}{value}"
+        for key, value in params.items()
+        if (key, value) != ("depth", 1)
+    )
+    name = "_".join(parts) or "case"
     if len(name) > _LONGEST_NAME:
         return f"{name[: _LONGEST_NAME - 17]}_{hashlib.sha256(name.encode()).hexdigest()[:16]}"
     return name

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from e5tools.errors import E5Error
+from e5tools.frozen import EMPTY
 from e5tools.sweep.source import MODEL_PATH, Params, Source
 from e5tools.sweep.weights import Weight, next_offset
 from e5tools.text import shape_text
@@ -44,7 +45,9 @@ class _Graph:
 
     def weight(self, name: str, layer: int, shape: _Shape) -> str:
         offset = next_offset(self._weights)
-        self._weights.append(Weight(offset, "fp16", math.prod(shape)))
+        # Unscaled, a deep chain would vanish or overflow, and its result could not be checked.
+        fan_in = math.prod(shape[1:]) if layer and shape[1:] else 0
+        self._weights.append(Weight(offset, "fp16", math.prod(shape), fan_in))
         blob = f'BLOBFILE(path = string("{MODEL_PATH}{_WEIGHT_FILE}"), offset = uint64({offset}))'
         return self.constant(f"{name}{layer or ''}", _tensor(shape), blob)
 
@@ -79,20 +82,30 @@ def _linear(graph: _Graph, m: int, k: int, n: int) -> Source:
 
 
 def _conv1x1(graph: _Graph, c: int, o: int, s: int) -> Source:
-    graph.input("a", (1, c, 1, s))
+    return _conv(graph, c, o, 1, s, 1, 1, 1, padding="valid")
+
+
+def _conv(
+    graph: _Graph, c: int, o: int, h: int, w: int, kernel: int, stride: int, groups: int, padding: str = "same"
+) -> Source:
+    if c % groups or o % groups:
+        raise E5Error(f"expected groups to divide both C and O, found groups={groups} with C={c} and O={o}")
+    graph.input("a", (1, c, h, w))
     constants = {
-        "strides": (_tensor((2,), "int32"), "[1, 1]"),
+        "strides": (_tensor((2,), "int32"), f"[{stride}, {stride}]"),
         "dilations": (_tensor((2,), "int32"), "[1, 1]"),
         "pad": (_tensor((4,), "int32"), "[0, 0, 0, 0]"),
-        "groups": ("int32", "1"),
-        "pad_type": ("string", '"valid"'),
+        "groups": ("int32", str(groups)),
+        "pad_type": ("string", f'"{padding}"'),
     }
     shared = {key: graph.constant(f"c_{key}", *value) for key, value in constants.items()}
 
     def arguments(layer: int) -> dict[str, str]:
-        return {**shared, "weight": graph.weight("w", layer, (o, o if layer else c, 1, 1))}
+        if layer == 1 and stride > 1:  # only the first layer strides, so that all have one output shape
+            shared["strides"] = graph.constant("c_later_strides", _tensor((2,), "int32"), "[1, 1]")
+        return {**shared, "weight": graph.weight("w", layer, (o, (o if layer else c) // groups, kernel, kernel))}
 
-    return graph.chain("conv", (1, o, 1, s), arguments)
+    return graph.chain("conv", (1, o, -(-h // stride), -(-w // stride)), arguments)
 
 
 def _unary(kind: str, graph: _Graph, c: int, s: int) -> Source:
@@ -118,6 +131,8 @@ class BuiltIn:
     extents: str
     """The parameters that give its shapes, a letter each."""
     build: Callable[..., Source]
+    others: Mapping[str, int] = EMPTY
+    """Its further parameters, with their defaults."""
 
     @property
     def identity(self) -> Mapping[str, str]:
@@ -125,14 +140,14 @@ class BuiltIn:
 
     @property
     def defaults(self) -> Mapping[str, int | None]:
-        return {**dict.fromkeys(self.extents, DEFAULT_EXTENT), "depth": 1}
+        return {**dict.fromkeys(self.extents, DEFAULT_EXTENT), **self.others, "depth": 1}
 
     def source(self, params: Params) -> Source:
         if empty := [name for name, value in params.items() if value < 1]:
             raise E5Error(f"expected {empty[0]} to be at least 1, found {params[empty[0]]}")
         if params["depth"] > MAX_DEPTH:
             raise E5Error(f"expected a depth of at most {MAX_DEPTH:,}, found {params['depth']:,}")
-        return self.build(_Graph(params["depth"]), *(params[name] for name in self.extents))
+        return self.build(_Graph(params["depth"]), *(params[name] for name in (*self.extents, *self.others)))
 
 
 OPERATIONS = {
@@ -144,5 +159,6 @@ OPERATIONS = {
         *(BuiltIn(kind, "CS", partial(_binary, kind)) for kind in ("add", "sub", "mul")),
         *(BuiltIn(kind, "CS", partial(_unary, kind)) for kind in ("relu", "sigmoid", "tanh")),
         BuiltIn("softmax", "CS", _softmax),
+        BuiltIn("conv", "COHW", _conv, {"kernel": 3, "stride": 1, "groups": 1}),
     )
 }

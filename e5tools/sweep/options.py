@@ -6,13 +6,19 @@ from dataclasses import dataclass
 
 from e5tools.errors import E5Error
 
-OPERATION_NAMES = ("matmul", "linear", "conv1x1", "add", "sub", "mul", "relu", "sigmoid", "tanh", "softmax")
-BACKENDS = ("e5rt", "inmemory", "synthetic")
+OPERATION_NAMES = ("matmul", "linear", "conv1x1", "add", "sub", "mul", "relu", "sigmoid", "tanh", "softmax", "conv")
+BACKENDS = ("e5rt", "inmemory", "hwx", "synthetic")
+COMPILE_BACKENDS = ("e5rt", "coreml", "hwx")
+RUN_BACKENDS = ("e5rt", "inmemory")
+RUNS = 20
+PREDICTIONS = 3
+BUDGET = 32
 PAUSE = 15.0
 """A failed compile restarts a service that the whole system shares, which is reported to take this long."""
 TIMEOUT = 600.0
 DOCTOR_TIMEOUT = 15.0
 MAX_SECONDS = 1_000_000
+MAX_REPEATS = 100_000
 
 
 @dataclass(frozen=True)
@@ -20,7 +26,7 @@ class Step:
     """What a sweep tells `progress`."""
 
     kind: str
-    """`warning`; `start`; `pause`, before a wait; or `ok` or `failed`, for a case."""
+    """`warning`; `start`, also of each round of refining; `pause`, before a wait; or `ok` or `failed`, for a case."""
     done: int
     total: int
     message: str
@@ -31,3 +37,8 @@ def check_seconds(pause: float, timeout: float) -> None:
         raise E5Error(f"expected a pause from 0 to {MAX_SECONDS:,} seconds, found {pause}")
     if not 0 < timeout <= MAX_SECONDS:
         raise E5Error(f"expected a timeout over 0 and up to {MAX_SECONDS:,} seconds, found {timeout}")
+
+
+def check_count(what: str, number: int, least: int = 1) -> None:
+    if type(number) is not int or not least <= number <= MAX_REPEATS:
+        raise E5Error(f"expected {what} from {least} to {MAX_REPEATS:,}, found {str(number)[:40]}")

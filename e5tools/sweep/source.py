@@ -2,39 +2,64 @@
 
 from __future__ import annotations
 
+import shutil
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
 
-from e5tools.mil.model import Shape
+from e5tools.frozen import EMPTY
+from e5tools.mil.model import MilProgram, Shape
 from e5tools.sweep.weights import Weight, write_weights
 
 MIL_NAME = "model.mil"
 MODEL_PATH = "@model_path/"
 """How MIL names the folder that it lies in."""
 
-Params = Mapping[str, int]
+Params = Mapping[str, Any]
+"""Whole numbers by name; and for the hwx backend, the name of a chip as `target`."""
+TARGET = "target"
 
 
 @dataclass(frozen=True)
 class Source:
     text: str
+    """Empty only for a Core ML model that has no MIL."""
     weights: Mapping[str, Sequence[Weight]]
     """By the file's path from the folder of the MIL."""
     shapes: Sequence[Shape]
     """Of its tensors, to hold against the Neural Engine's limits."""
+    copied: Mapping[str, Path] = EMPTY
+    """The weight files of a user's model, by the same kind of path."""
+    compiled_model: Path | None = None
+    """The `.mlmodelc` that it is from."""
+    target: str | None = None
 
     @property
     def file_sizes(self) -> dict[str, int]:
-        return {MIL_NAME: len(self.text.encode())} | {name: items[-1].end for name, items in self.weights.items()}
+        sizes = {MIL_NAME: len(self.text.encode())} if self.text else {}
+        sizes |= {name: items[-1].end for name, items in self.weights.items()}
+        return sizes | {name: file.stat().st_size for name, file in self.copied.items()}
 
     def write(self, folder: Path, seed: int) -> None:
-        (folder / MIL_NAME).write_bytes(self.text.encode())
+        if self.text:
+            (folder / MIL_NAME).write_bytes(self.text.encode())
+        for name, file in self.copied.items():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(file, folder / name)
         for name, weights in self.weights.items():
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             with (folder / name).open("wb") as stream:
                 write_weights(stream, weights, f"{seed}/{name}")
+
+
+def shapes_of(program: MilProgram) -> list[Shape]:
+    """Of the inputs, and of all that is computed."""
+    variables = [item for function in program.functions for item in function.inputs]
+    for function in program.functions:
+        computing = (item for item in function.all_operations() if not item.kind.startswith("const"))
+        variables += (output for item in computing for output in item.outputs)
+    return [item.shape for item in variables if item.shape]
 
 
 class Family(Protocol):

@@ -7,10 +7,9 @@ is a `Cast`, the kinds in `OFF_ENGINE` run on the CPU, and each run of other ope
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from itertools import groupby
 from pathlib import Path
-from typing import Any
 
 from e5tools.e5.names import SOURCE_KEY
 from e5tools.e5.writer import FunctionSpec, OperationSpec, TensorSpec, companion_path, write_e5
@@ -19,7 +18,7 @@ from e5tools.mil.dtypes import item_size
 from e5tools.mil.model import Function, Operation, Variable
 from e5tools.mil.parser import parse_mil
 from e5tools.store.sources import CACHE_FOLDER
-from e5tools.sweep.backend import Attempt
+from e5tools.sweep.backend import Attempt, Backend
 from e5tools.sweep.source import MIL_NAME, Source
 
 ROW_ALIGNMENT = 64
@@ -32,16 +31,9 @@ _NO_CODE = b"A synthetic companion written by e5tools. It holds no code.\n"
 _LONGEST_FUNCTION_NAME = 200
 
 
-class Synthetic:
-    is_apples = False
-    stand_in = None
-
-    @property
-    def settings(self) -> Mapping[str, Any]:
-        return {"backend": "synthetic"}
-
-    def open(self) -> Mapping[str, Any]:
-        return {}
+class Synthetic(Backend):
+    name = "synthetic"
+    is_apples = uses_daemon = False
 
     def compile(self, folder: Path, source: Source) -> Attempt:
         try:

@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-import ast
 import hashlib
 import math
-import operator
 import os
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from e5tools.errors import E5Error, FormatError
@@ -16,7 +14,8 @@ from e5tools.files import StrPath, decode_text, read_bytes
 from e5tools.mil.model import Blob, MilProgram, Type
 from e5tools.mil.parser import MAX_SIZE, parse_mil
 from e5tools.store.sources import CACHE_FOLDER
-from e5tools.sweep.source import MIL_NAME, MODEL_PATH, Params, Source
+from e5tools.sweep.expression import Expression, parse_expression
+from e5tools.sweep.source import MIL_NAME, MODEL_PATH, Params, Source, shapes_of
 from e5tools.sweep.weights import TYPE_CODES, Weight, next_offset
 
 _OFFSET = "offset"
@@ -27,15 +26,11 @@ _PIECES = re.compile(
     r'(?P<quote>\\?")|(?P<comment>//|/\*)|\\\\'
     r"|\$(?:\$|(?P<name>[A-Za-z_][A-Za-z0-9_]*)|\{(?P<expression>[^{}\n]{1,200})\})?"
 )
-_OPERATORS: dict[type, Callable[[int, int], int]] = {
-    ast.Add: operator.add, ast.Sub: operator.sub, ast.Mult: operator.mul,
-    ast.FloorDiv: operator.floordiv, ast.Mod: operator.mod,
-}  # fmt: skip
 _FILE_NAME = re.compile(r"\w[\w.+-]{0,99}(/\w[\w.+-]{0,99}){0,7}")
 
 
 class _Placeholder(NamedTuple):
-    expression: ast.expr | None
+    expression: Expression | None
     """None for `$offset`."""
     line: int
 
@@ -49,7 +44,7 @@ class Template:
             raise error.in_file(path) from None
         self.identity = {"template_sha256": hashlib.sha256(text.encode()).hexdigest()}
         expressions = [part.expression for part in self._parts if isinstance(part, _Placeholder) and part.expression]
-        names = (node.id for expression in expressions for node in ast.walk(expression) if isinstance(node, ast.Name))
+        names = (name for expression in expressions for name in expression.names)
         self.defaults: Mapping[str, int | None] = dict.fromkeys(names)
 
     def source(self, params: Params) -> Source:
@@ -64,11 +59,7 @@ class Template:
             raise error.in_file(self._path) from None
         if not program.functions:
             raise FormatError("expected a function, found none", path=self._path)
-        variables = [item for function in program.functions for item in function.inputs]
-        for function in program.functions:
-            computing = (item for item in function.all_operations() if not item.kind.startswith("const"))
-            variables += (output for item in computing for output in item.outputs)
-        return Source(text, weights, [item.shape for item in variables if item.shape])
+        return Source(text, weights, shapes_of(program))
 
     def _fill(self, params: Params, offsets: Mapping[int, int]) -> str:
         pieces = []
@@ -78,7 +69,7 @@ class Template:
             elif part.expression is None:
                 pieces.append(str(offsets.get(mark, mark)))
             else:
-                pieces.append(str(_evaluate(part.expression, params, part.line)))
+                pieces.append(str(part.expression.value(params, part.line)))
         return "".join(pieces)
 
 
@@ -108,33 +99,11 @@ def _split(text: str) -> Iterator[str | _Placeholder]:
 def _placeholder(text: str, line: int) -> _Placeholder:
     if text.strip() == _OFFSET:
         return _Placeholder(None, line)
-    try:
-        expression = ast.parse(text.strip(), mode="eval").body if re.fullmatch(r"[\w\s()+*/%-]+", text) else None
-    except (SyntaxError, ValueError):
-        expression = None
-    if expression is None or not all(map(_is_allowed, ast.walk(expression))):
+    expression = parse_expression(text)
+    if expression is None or _OFFSET in expression.names:
         expected = "$NAME, $$, or ${...} around names, whole numbers and + - * // %"
         raise FormatError(f"expected {expected}, found {text[:40] or 'a lone $'!r}", line=line)
     return _Placeholder(expression, line)
-
-
-def _is_allowed(node: ast.AST) -> bool:
-    if isinstance(node, ast.Constant):
-        return type(node.value) is int
-    if isinstance(node, ast.Name):
-        return node.id.isascii() and node.id != _OFFSET
-    return isinstance(node, (ast.BinOp, ast.Load, *_OPERATORS))
-
-
-def _evaluate(node: ast.expr, params: Params, line: int) -> int:
-    if isinstance(node, ast.Name):
-        return params[node.id]
-    if not isinstance(node, ast.BinOp):
-        return int(ast.literal_eval(node))
-    try:
-        return _OPERATORS[type(node.op)](_evaluate(node.left, params, line), _evaluate(node.right, params, line))
-    except ZeroDivisionError:
-        raise FormatError(f"{ast.unparse(node)} divides by zero", line=line) from None
 
 
 def _lay_out(program: MilProgram) -> tuple[dict[str, list[Weight]], dict[int, int]]:

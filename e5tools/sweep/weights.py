@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import random
 from collections.abc import Iterator, Sequence
 from typing import BinaryIO, NamedTuple
@@ -18,6 +19,8 @@ _TOP_BYTE = {
     "fp16": (0x8F, 0x20), "bf16": (0x80, 0x3D), "fp32": (0x80, 0x3D),
     "fp8e4m3fn": (0x8F, 0x10), "fp8e5m2": (0x8F, 0x20),
 }  # fmt: skip
+# Four exponents from 2**-7 up, and a mantissa from 1 to 2, whose mean square is 7/3.
+_FP16_RMS = math.sqrt(7 / 3 * sum(4.0**-exponent for exponent in range(4, 8)) / 4)
 
 
 class Weight(NamedTuple):
@@ -25,6 +28,8 @@ class Weight(NamedTuple):
     """Of its record, which is what a `BLOBFILE` names."""
     dtype: str
     elements: int
+    fan_in: int = 0
+    """If given, fp16 noise is scaled so that a sum over this many inputs keeps their magnitude."""
 
     @property
     def size(self) -> int:
@@ -71,4 +76,10 @@ def _noise(weight: Weight, generator: random.Random) -> Iterator[bytearray]:
         piece[width - 1 :: width] = piece[width - 1 :: width].translate(table)
         if start + MIB >= weight.size:
             piece[-1] &= 0xFF >> weight.unused_bits
-        yield piece
+        yield _scaled(piece, 1 / (_FP16_RMS * math.sqrt(weight.fan_in))) if weight.fan_in else piece
+
+
+def _scaled(piece: bytearray, factor: float) -> bytearray:
+    import numpy as np
+
+    return bytearray((np.frombuffer(piece, "<f2").astype("f4") * np.float32(factor)).astype("<f2").tobytes())

@@ -1,6 +1,5 @@
 /* Stands in for Espresso: the documented calls, which abort on a wrong handle, value, order or release.
  *
- * MOCK_BUNDLES  a corpus; a compile copies the bundle of the case whose model.mil has the same text
  * MOCK_LOG      gets a line for each compile: the MIL's path, the cache's, the mask, the options
  * MOCK_FAULT    what goes wrong (see compile), for each MIL that holds the text MOCK_MATCH
  * MOCK_ONCE     a file that the first fault creates; there is no second
@@ -9,34 +8,25 @@
  */
 #include <dirent.h>
 #include <fcntl.h>
-#include <signal.h>
-#include <stdint.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
-#include <unistd.h>
+#include <libgen.h>
+#include "mock.h"
 
-#define NEED(test) do { if (!(test)) { fprintf(stderr, "mock: wrong use: %s\n", #test); abort(); } } while (0)
 /* The upper half is set, since a caller must not rely on it. */
 #define STATUS(code) (0x7700000000ull | (code))
 
-enum kind { CONFIG, COMPILER, OPTIONS, LIBRARY, FUNCTION, KINDS };
+enum kind { CONFIG, COMPILER, OPTIONS, LIBRARY, FUNCTION, LOAD_OPTIONS, OPERATION, STREAM, KINDS };
 typedef struct { int live; } handle;
-typedef struct { uint64_t rows, columns; } tensor;
 
 static handle handles[KINDS];
-static tensor described;
 static char cache[4096], model[1 << 16], custom[256], segmenter[16];
-static const char *last_error;
+static const char *last_error, *folder;
 static uint64_t mask;
 static int forced;
 
-static const char *setting(const char *name) { return getenv(name) ? getenv(name) : ""; }
-static int is(const char *name, const char *value) { return !strcmp(setting(name), value); }
 static void check(handle *given, enum kind of) { NEED(given == &handles[of] && given->live); last_error = NULL; }
 
 static uint64_t create(handle **out, enum kind of) {
-    NEED(out && !*out && (of == FUNCTION || !handles[of].live));
+    NEED(out && !*out && !handles[of].live);
     handles[of].live = 1;
     *out = &handles[of];
     return STATUS(0);
@@ -44,14 +34,14 @@ static uint64_t create(handle **out, enum kind of) {
 
 static uint64_t release(handle **given, enum kind of) {
     check(*given, of);
-    for (int later = of + 1; later <= LIBRARY; later++) NEED(!handles[later].live);
+    for (int later = of + 1; later < KINDS; later++) NEED(!handles[later].live);
     (*given)->live = 0;
     *given = NULL;
     return STATUS(0);
 }
 
 __attribute__((destructor)) static void all_released(void) {
-    if (!is("MOCK_FAULT", "exit")) for (int of = 0; of <= LIBRARY; of++) NEED(!handles[of].live);
+    if (!is("MOCK_FAULT", "exit")) for (int of = 0; of < KINDS; of++) NEED(!handles[of].live);
 }
 
 __attribute__((constructor)) static void on_load(void) { if (is("MOCK_FAULT", "load")) abort(); }
@@ -63,15 +53,15 @@ uint64_t e5rt_e5_compiler_release(handle **given) { return release(given, COMPIL
 uint64_t e5rt_e5_compiler_options_release(handle **given) { return release(given, OPTIONS); }
 uint64_t e5rt_program_library_release(handle **given) { return release(given, LIBRARY); }
 
-uint64_t e5rt_e5_compiler_config_options_set_cache_bundle_location(handle *config, const char *folder) {
+uint64_t e5rt_e5_compiler_config_options_set_cache_bundle_location(handle *config, const char *place) {
     check(config, CONFIG);
-    DIR *listing = opendir(folder);
+    DIR *listing = opendir(place);
     int entries = 0;
-    NEED(listing && folder[0] == '/');
+    NEED(listing && place[0] == '/');
     while (readdir(listing)) entries++;
     closedir(listing);
     NEED(entries == 2);
-    snprintf(cache, sizeof cache, "%s", folder);
+    snprintf(cache, sizeof cache, "%s", place);
     return STATUS(0);
 }
 
@@ -105,11 +95,9 @@ uint64_t e5rt_e5_compiler_compile(handle *compiler, const char *path, handle *op
     fflush(stdout);
     fputs("mock: compiling \xff\x1b[2J\n", stderr);
     const char *fault = is_faulty() ? setting("MOCK_FAULT") : "";
-    setenv("MIL", path, 1);
-    setenv("CACHE", cache, 1);
-    if (strcmp(fault, "empty"))
-        NEED(!system("for case in \"$MOCK_BUNDLES\"/*/; do cmp -s \"$case/model.mil\" \"$MIL\" &&"
-                     " exec cp -R \"$case\"com.apple.e5rt.e5bundlecache \"$CACHE\"; done; exit 1"));
+    parse(model);
+    folder = dirname(strdup(path));
+    if (strcmp(fault, "empty")) copy_bundle(path, cache);
     if (!strcmp(fault, "junk")) NEED(!system("for f in \"$CACHE\"/*/*/*/*/*/*.e5; do echo junk >\"$f\"; done"));
     if (!strcmp(fault, "leak")) {
         NEED(!system("for d in \"$CACHE\"/*/*/*/*/*/; do echo \"built in $HOME/x\" >\"$d/log\"; done"));
@@ -119,7 +107,7 @@ uint64_t e5rt_e5_compiler_compile(handle *compiler, const char *path, handle *op
     if (!strcmp(fault, "exit")) exit(0);
     if (!strcmp(fault, "flood")) for (;;) fputs("more and more and more\n", stdout);
     if (!strcmp(fault, "hang")) for (;;) pause();
-    if (!strcmp(fault, "refuse")) {
+    if (!strcmp(fault, "refuse") || (!strcmp(fault, "virtual") && mask == 4)) {
         last_error = "no such shape \x1b[31m";
         return STATUS(11);
     }
@@ -151,50 +139,49 @@ uint64_t e5rt_e5_compiler_options_set_custom_ane_compiler_options(handle *option
 
 uint64_t e5rt_program_library_retain_program_function(handle *library, const char *name, handle **out) {
     check(library, LIBRARY);
-    NEED(!strcmp(name, "main") && !is("MOCK_STRIDES", "crash"));
+    NEED(!strcmp(name, "main"));
     return create(out, FUNCTION);
 }
 
-/* From the declaration of a rank-2 tensor in the MIL. */
-static uint64_t describe(handle *function, const char *name, const char *after, tensor **out) {
-    char end[64];
+uint64_t e5rt_program_function_release(handle **given) { return release(given, FUNCTION); }
+
+static uint64_t describe(handle *function, tensor *found, tensor **out) {
     check(function, FUNCTION);
-    snprintf(end, sizeof end, "]> %s%s", name, after);
-    const char *at = strstr(model, end);
-    NEED(at);
-    while (*at != '[') at--;
-    described.rows = strtoull(at + 1, NULL, 10);
-    described.columns = strtoull(strchr(at, ',') + 1, NULL, 10);
-    *out = &described;
-    return STATUS(0);
-}
-
-static uint64_t row_bytes(void) {
-    return is("MOCK_STRIDES", "dense") ? 2 * described.columns : (2 * described.columns + 63) / 64 * 64;
-}
-
-static uint64_t give(tensor *given, uint64_t axis, uint64_t *out, uint64_t value) {
-    NEED(given == &described && axis < 2);
-    *out = value;
+    NEED((*out = found) && !is("MOCK_STRIDES", "crash"));
     return STATUS(0);
 }
 
 uint64_t e5rt_program_function_retain_input_tensor_desc(handle *function, const char *name, tensor **out) {
-    return describe(function, name, ")", out);
+    return describe(function, named(name)->is_input ? named(name) : NULL, out);
 }
 
 uint64_t e5rt_program_function_retain_output_tensor_desc(handle *function, const char *name, tensor **out) {
-    return describe(function, name, " =", out);
+    return describe(function, named(name)->is_output ? named(name) : NULL, out);
 }
 
-uint64_t e5rt_tensor_desc_get_rank(tensor *given, uint64_t *out) { return give(given, 0, out, 2); }
-uint64_t e5rt_tensor_desc_get_size(tensor *given, uint64_t *out) { return give(given, 0, out, described.rows * row_bytes()); }
+/* The synthetic bundles are padded, so descriptors are. The ports of a loaded operation are dense. */
+static uint64_t row_bytes(tensor *given) {
+    int is_dense = handles[OPERATION].live ? !fault("padded") : is("MOCK_STRIDES", "dense");
+    return is_dense ? 2 * given->shape[W] : padded_row(given);
+}
+
+static uint64_t give(uint64_t *out, uint64_t value) {
+    *out = value;
+    return STATUS(0);
+}
+
+uint64_t e5rt_tensor_desc_get_rank(tensor *given, uint64_t *out) { return give(out, given->rank); }
+uint64_t e5rt_tensor_desc_get_size(tensor *given, uint64_t *out) { return give(out, given->count / given->shape[W] * row_bytes(given)); }
 
 uint64_t e5rt_tensor_desc_get_dimension_length(tensor *given, uint64_t axis, uint64_t *out) {
-    return give(given, axis, out, axis ? described.columns : described.rows);
+    NEED(given->rank == 2 && axis < 2);
+    return give(out, given->shape[H + axis]);
 }
 
 uint64_t e5rt_tensor_desc_get_dimension_stride(tensor *given, uint64_t axis, uint64_t *out) {
-    return give(given, axis, out, (axis ? 2 : row_bytes()) / (is("MOCK_STRIDES", "elements") ? 2 : 1));
+    NEED(given->rank == 2 && axis < 2);
+    return give(out, (axis ? 2 : row_bytes(given)) / (is("MOCK_STRIDES", "elements") ? 2 : 1));
 }
+
+#include "streams.h"
 #endif

@@ -10,19 +10,15 @@ import time
 
 import pytest
 
+from e5tools.render.sweeps import sweep_lines
+from e5tools.render.terminal import paint
 from e5tools.store.corpus import read_corpus
 from e5tools.store.loading import load
 from e5tools.sweep.run import run_sweep
-from tests.mock_libraries import Mocks
 from tests.support import ROOT, run, run_json
 
 DIMS = {"M": "3,128", "K": 77}
 SWEEP = ("sweep", "--op", "matmul", "--dim", "M=3,128", "--dim", "K=77", "--pause", "0")
-
-
-@pytest.fixture
-def mocks(monkeypatch, tmp_path, tmp_path_factory):
-    return Mocks(monkeypatch, tmp_path, tmp_path_factory)
 
 
 @pytest.fixture
@@ -108,6 +104,8 @@ def test_it_pauses_between_a_failure_and_the_next_compile(mocks, out, tmp_path, 
     result = run_sweep("matmul", DIMS, out)
     assert waits == [15] * pauses
     assert len(result.failed) == ("once" not in settings)
+    said = "\n".join(map(paint, sweep_lines(result)))
+    assert ("M3_K77_N64  ok  passed only on its second try; the first: e5rt_" in said) == ("once" in settings)
 
 
 def test_a_bundle_that_we_cannot_read_is_kept(mocks, out):
@@ -176,9 +174,11 @@ def test_inmemory_records_strides_and_times(mocks, out, op, name):
     run(*arguments)
     measured = [case.measurements for case in read_corpus(out).cases]
     assert [(item["inputs.a.Width"], item["inputs.a.RowStride"]) for item in measured] == [(32, 64), (77, 192)]
-    assert {"first_compile_ms", "repeated_compile_ms", "outputs.r.RowStride"} < measured[0].keys()
+    assert {"first_compile_ms", "repeated_compile_ms", "outputs.r@output.RowStride"} < measured[0].keys()
+    assert measured[0]["repeated_compile_ms"] < 30 <= measured[0]["first_compile_ms"] and measured[0]["cached_load_ms"]
+    assert read_corpus(out).cases[0].extra["cache_hit"] is True
     assert "inputs.a.Type" not in measured[0]
-    assert not list(mocks.temporary.iterdir())
+    assert not mocks.litter
     assert run_json(*arguments)["kept"] == 2
 
 
@@ -187,29 +187,39 @@ def test_inmemory_records_strides_and_times(mocks, out, op, name):
     [
         ("refuse", 1, "compileWithQoS:options:error:] failed: InvalidMILProgram"),
         ("crash", 1, "crashed with SIGSEGV in -[_ANEInMemoryModel compileWithQoS"),
+        ("unloadable", 1, "loadWithQoS:options:error:] failed: busy"),
+        ("busy", 0, "1 case compiled by inmemory\nstand-in"),
         ("old", 2, "lacks -[_ANEInMemoryModel modelAttributes]"),
     ],
 )
 def test_inmemory_faults(mocks, out, fault, code, message):
-    mocks.ane()
+    mocks.ane(*["-DOLD"] * (fault == "old"))
     mocks.set(fault=fault)
     assert message in run("sweep", "--op", "linear", "--backend", "inmemory", "--pause", 0, "-o", out, code=code).output
-    assert not list(mocks.temporary.iterdir())
+    assert not mocks.litter
 
 
-def test_ctrl_c_removes_the_copy_that_inmemory_staged(mocks, out):
+def test_without_a_cache_hit_the_second_compile_is_a_whole_one(mocks, out):
+    mocks.ane()
+    mocks.set(fault="uncached")
+    (case,) = run_sweep("relu", {}, out, backend="inmemory").cases
+    assert case.extra["cache_hit"] is False and case.measurements["repeated_compile_ms"] >= 30
+    assert "cached_load_ms" not in case.measurements
+
+
+def test_ctrl_c_removes_what_inmemory_staged_and_cached(mocks, out):
     mocks.ane()
     mocks.set(fault="hang")
     with started("sweep", "--op", "linear", "--backend", "inmemory", "-o", out) as process:
         try:
-            while not list(mocks.temporary.iterdir()):
+            while not list(mocks.daemon.iterdir()):
                 assert process.poll() is None
                 time.sleep(0.02)
         finally:
             process.send_signal(signal.SIGINT)
         assert b"Traceback" not in process.stderr.read()
     assert process.returncode == 130
-    assert not list(mocks.temporary.iterdir())
+    assert not mocks.litter
 
 
 def test_a_failed_redo_keeps_the_earlier_bundle(mocks, out):

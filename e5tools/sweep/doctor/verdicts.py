@@ -10,15 +10,16 @@ from typing import Any
 
 from e5tools.analysis.correlate import PortMatch, correlate
 from e5tools.e5.model import Operand, Program
-from e5tools.e5.program import parse_e5
 from e5tools.errors import E5Error
 from e5tools.files import read_or_map
 from e5tools.mil.dtypes import item_size
 from e5tools.mil.parser import parse_mil
-from e5tools.sweep.folder import bundle_file
+from e5tools.store.loading import load
+from e5tools.sweep.folder import compiled_file
 from e5tools.sweep.source import MIL_NAME
-from e5tools.text import shape_text
+from e5tools.text import count, shape_text
 
+DISCOVERY = "a discovery"
 Port = tuple[str, str, str]
 """A function, a direction and a name."""
 
@@ -42,17 +43,30 @@ def source_ports(folder: Path) -> list[Port]:
     ]
 
 
-def judge(name: str, folder: Path, descriptors: Sequence[Mapping[str, Any]] | None) -> Iterator[Check]:
+def judge(
+    name: str, folder: Path, descriptors: Sequence[Mapping[str, Any]] | None, expects_ane: bool = True
+) -> Iterator[Check]:
     """The checks of the case in `folder`. They need no Mac, so a pack can be judged again anywhere."""
     try:
-        if (file := bundle_file(folder)) is None:
+        if (file := compiled_file(folder)) is None:
             raise E5Error("there is none")
-        program = parse_e5(read_or_map(file), None, None)
+        program = load(file)
+        if program.kind != "e5" and program.kind != "hwx":
+            raise E5Error(f"it is a file of the kind {program.kind}")
     except E5Error as error:
-        yield Check(f"read {name}", "failed", f"cannot read the E5: {error.detail}")
+        yield Check(f"read {name}", "failed", f"cannot read the compiled program: {error.detail}")
         return
-    yield _reading(f"read {name}", program)
-    yield _against_mil(f"MIL {name}", correlate(file, folder / MIL_NAME).ports)
+    if program.kind == "hwx":
+        detail = f"an HWX for {program.target} with {count(program.task_count, 'task')}"
+        yield Check(f"read {name}", "warning" if program.warnings else "ok", detail, program.warnings)
+    else:
+        yield _reading(f"read {name}", program, expects_ane)
+    try:
+        yield _against_mil(f"MIL {name}", correlate(file, folder / MIL_NAME).ports)
+    except E5Error as error:
+        yield Check(f"MIL {name}", "failed", error.detail)
+    if program.kind == "hwx":
+        return
     operands = {operand.id: operand for operand in program.operands}
     ports = {
         (function.name, direction, operands[index].name.removesuffix("@output")): operands[index]
@@ -64,14 +78,16 @@ def judge(name: str, folder: Path, descriptors: Sequence[Mapping[str, Any]] | No
         yield _against_runtime(f"descriptors {name}", ports, descriptors)
 
 
-def _reading(name: str, program: Program) -> Check:
+def _reading(name: str, program: Program, expects_ane: bool) -> Check:
     kinds = ", ".join(operation.kind for operation in program.operations) or "no operation"
-    notes = [*program.warnings, *(f"{slot} is not in the schema" for slot in program.new_slots)]
-    if not any(operation.backend == "ane" for operation in program.operations):
+    notes = [*program.warnings]
+    if expects_ane and not any(operation.backend == "ane" for operation in program.operations):
         notes.append("nothing runs on the Neural Engine")
     chip = program.platform.chip or f"platform {program.platform.id:#x}"
     detail = f"{'a synthetic' if program.synthetic else 'an'} E5 for {chip} with {kinds}"
-    return Check(name, "warning" if notes else "ok", detail, tuple(notes))
+    if program.new_slots:
+        detail += f"; {DISCOVERY}: it has {count(len(program.new_slots), 'slot')} that the schema lacks"
+    return Check(name, "warning" if notes else "ok", detail, (*notes, *program.new_slots))
 
 
 def _bare(shape: Sequence[int | None] | None) -> tuple[int | None, ...]:
@@ -82,7 +98,7 @@ def _bare(shape: Sequence[int | None] | None) -> tuple[int | None, ...]:
 def _against_mil(name: str, ports: Sequence[PortMatch]) -> Check:
     def said(port: PortMatch) -> str:
         remarks = port.problems or (*port.notes, *filter(None, [port.padding]))
-        return f"{port.name}: {', '.join(remarks) or port.status}"
+        return f"{port.name}: {', '.join(remarks) or ('dense' if port.status == 'match' else port.status)}"
 
     status = "failed" if not all(port.ok for port in ports) else "warning" if any(p.notes for p in ports) else "ok"
     return Check(name, status, "; ".join(map(said, ports)))

@@ -1,4 +1,4 @@
-"""The child process. It does one job, and reports as it goes, so that a crash shows which call it was in."""
+"""Does one job, and reports as it goes, so that a crash shows which call it was in."""
 
 from __future__ import annotations
 
@@ -11,14 +11,22 @@ import sys
 import threading
 from collections.abc import Callable
 
-from e5tools.sweep import ane, espresso
-from e5tools.sweep.native import Refusal
+from e5tools.sweep.worker import ane, anecompiler, coreml, espresso, streams
+from e5tools.sweep.worker.native import Refusal
 
 _JOBS: dict[str, Callable[..., None]] = {
     "espresso_symbols": espresso.symbols,
     "espresso_compile": espresso.compile_model,
-    "ane_classes": ane.classes,
+    "espresso_run": streams.run_model,
+    "ane_survey": ane.survey,
     "ane_compile": ane.compile_model,
+    "ane_purge": ane.purge,
+    "hwx_symbols": anecompiler.symbols,
+    "hwx_compile": anecompiler.compile_model,
+    "coreml_symbols": coreml.symbols,
+    "coreml_compile": coreml.compile_package,
+    "coreml_plan": coreml.load_plan,
+    "coreml_trace": coreml.trace,
 }
 _GRACE = 10
 
@@ -36,11 +44,13 @@ def main() -> None:
     # Python holds its lock while a library loads, so a hang there would stop that thread too.
     signal.alarm(math.ceil(request["timeout"]) + _GRACE)
     os.set_inheritable(request["answers"], False)
+    lock = threading.Lock()  # a hook reports from the thread that called it
     with os.fdopen(request["answers"], "w") as answers:
 
         def report(**values: object) -> None:
-            answers.write(json.dumps(values) + "\n")
-            answers.flush()
+            with lock:
+                answers.write(json.dumps(values) + "\n")
+                answers.flush()
 
         report(call=None)
         try:

@@ -14,11 +14,11 @@ from typing import Any
 
 from e5tools.files import StrPath, confined, replacing
 from e5tools.store.corpus import FILE_NAME, Case, Corpus, write_corpus
-from e5tools.store.find import files_under
+from e5tools.store.loading import Store
 from e5tools.text import redact, redact_bytes
 
 RESULTS_NAME = "doctor.json"
-_FREE_TEXT = ("detail", "items", "library", "stderr")
+_FREE_TEXT = ("detail", "items", "library", "stderr", "failures")
 
 
 class _Scrubber:
@@ -52,7 +52,7 @@ def write_pack(target: StrPath, folder: Path, cases: Sequence[Case], results: Ma
     """`cases` lie under `folder`. The neutral path leaves no name in them; if one is there, it is masked and listed."""
     scrub = _Scrubber()
     members, masked = {}, []
-    for file in (file for case in cases for file in files_under(folder / case.path)):
+    for file in (file for case in cases for file in Store().folder(folder / case.path).files):
         name = file.relative_to(folder).as_posix()
         if confined(folder, name):
             original = file.read_bytes()

@@ -1,0 +1,51 @@
+"""Whole-number arithmetic over parameters, as in a template's `${2*K}` or in `--dim N=2*M`."""
+
+from __future__ import annotations
+
+import ast
+import operator
+import re
+from collections.abc import Callable, Mapping
+
+from e5tools.errors import FormatError
+
+_OPERATORS: dict[type, Callable[[int, int], int]] = {
+    ast.Add: operator.add, ast.Sub: operator.sub, ast.Mult: operator.mul,
+    ast.FloorDiv: operator.floordiv, ast.Mod: operator.mod,
+}  # fmt: skip
+
+
+class Expression:
+    def __init__(self, tree: ast.expr) -> None:
+        self._tree = tree
+        self.names = tuple(dict.fromkeys(node.id for node in ast.walk(tree) if isinstance(node, ast.Name)))
+
+    def value(self, params: Mapping[str, int], line: int | None = None) -> int:
+        def of(node: ast.expr) -> int:
+            if isinstance(node, ast.Name):
+                return params[node.id]
+            if not isinstance(node, ast.BinOp):
+                return int(ast.literal_eval(node))
+            try:
+                return _OPERATORS[type(node.op)](of(node.left), of(node.right))
+            except ZeroDivisionError:
+                raise FormatError(f"{ast.unparse(node)} divides by zero", line=line) from None
+
+        return of(self._tree)
+
+
+def parse_expression(text: str) -> Expression | None:
+    """None unless `text` has only names, whole numbers, parentheses and `+ - * // %`."""
+    try:
+        tree = ast.parse(text.strip(), mode="eval").body if re.fullmatch(r"[\w\s()+*/%-]{1,200}", text) else None
+    except (SyntaxError, ValueError):
+        return None
+    return Expression(tree) if tree and all(map(_is_allowed, ast.walk(tree))) else None
+
+
+def _is_allowed(node: ast.AST) -> bool:
+    if isinstance(node, ast.Constant):
+        return type(node.value) is int
+    if isinstance(node, ast.Name):
+        return node.id.isascii()
+    return isinstance(node, (ast.BinOp, ast.Load, *_OPERATORS))

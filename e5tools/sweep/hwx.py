@@ -1,0 +1,70 @@
+"""The `hwx` backend: MIL text in and an HWX for any chip out, through `ANECCompile`."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from e5tools.errors import E5Error
+from e5tools.files import is_file
+from e5tools.store.loading import load
+from e5tools.sweep import child, host
+from e5tools.sweep.backend import Attempt, Backend
+from e5tools.sweep.folder import HWX_NAME, discard_program
+from e5tools.sweep.source import MIL_NAME, Source
+
+DEFAULT_TARGET = "h16"
+_TARGET = re.compile(r"h([0-9]{2})[a-z]?")
+_FIRST_WITH_MIL = 13
+
+
+def parse_targets(targets: str | Sequence[str]) -> list[str]:
+    """Each once, in lower case. With none: this machine's own, or the default where it has no Neural Engine."""
+    names = [name.strip().lower() for name in (targets.split(",") if isinstance(targets, str) else targets)]
+    if wrong := [name for name in names if not _TARGET.fullmatch(name)]:
+        raise E5Error(f"expected targets such as h13,h16 or h14g, found {wrong[0][:40]!r}")
+    if not names:
+        own = str((host.registry_profile() or {}).get("architecture"))
+        names = [own if _TARGET.fullmatch(own) else DEFAULT_TARGET]
+    return list(dict.fromkeys(names))
+
+
+class Hwx(Backend):
+    name = "hwx"
+    uses_daemon = False
+
+    def __init__(self, timeout: float) -> None:
+        self._timeout = timeout
+        self._libraries = host.frameworks("ANECompiler")
+        self.stand_in = host.stand_in(host.ANE_VARIABLE)
+
+    def open(self, to_run: bool = False) -> Mapping[str, Any]:
+        if not self._libraries:
+            raise E5Error("the hwx backend needs macOS, though no Neural Engine")
+        if missing := child.missing("hwx_symbols", "ANECompiler", libraries=self._libraries):
+            raise E5Error(f"{self._libraries[-1]} lacks {', '.join(missing)}")
+        return {**host.describe_host(), "library": self._libraries[-1]}
+
+    def compile(self, folder: Path, source: Source) -> Attempt:
+        file, target = folder / HWX_NAME, source.target or DEFAULT_TARGET
+        paths = {"model": str(folder / MIL_NAME), "output": str(file)}
+        reply = child.call("hwx_compile", self._timeout, None, libraries=self._libraries, target=target, **paths)
+        details = {key: reply.values.get(key) for key in ("status_code", "compile_seconds")} | {"stderr": reply.output}
+        if reply.problem or not is_file(file) or not file.stat().st_size:
+            discard_program(folder)
+            problem = reply.problem or "the compiler reported success but wrote no HWX"
+            return Attempt(False, problem + (_hint(target) if details["status_code"] else ""), details=details)
+        try:
+            load(file)
+        except E5Error as error:
+            return Attempt(True, f"compiled, but e5tools cannot read the HWX: {error.detail}", details=details)
+        return Attempt(True, details=details)
+
+
+def _hint(target: str) -> str:
+    """The compiler's failure is a bare 1."""
+    if int(target[1:3]) < _FIRST_WITH_MIL:
+        return f"; MIL is reported to need h{_FIRST_WITH_MIL} or later"
+    return "; the whole graph must suit the Neural Engine, and `e5dump placement` may say what does not"
