@@ -8,25 +8,33 @@ from e5tools.analysis.laws import explain
 from e5tools.cli.options import PATH, schema_option
 from e5tools.cli.output import DONE, FINDING, Output, examples, with_output
 from e5tools.render.laws import explanation_lines
+from e5tools.render.spreadsheet import write_csv
 
 
 @click.command(
     "explain",
     short_help="Find the formula behind each field that varies.",
-    epilog=examples("e5dump explain corpus/", "e5dump explain --json corpus/corpus.json"),
+    epilog=examples(
+        "e5dump explain corpus/", "e5dump explain corpus/ --csv table.csv", "e5dump explain --json corpus/corpus.json"
+    ),
 )
 @click.argument("corpus", type=PATH)
+@click.option("--all", "everything", is_flag=True, help="Also show addresses and offsets, and every field with no law.")
+@click.option("--csv", "table", type=PATH, metavar="F.csv", help="Write each case's parameters and varying fields.")
 @schema_option
 @with_output
-def command(output: Output, corpus: str, schema: str | None) -> int:
+def command(output: Output, corpus: str, everything: bool, table: str | None, schema: str | None) -> int:
     """Find the formula behind each numeric field that varies in a corpus.
 
     CORPUS is a corpus.json or a folder. Without a corpus.json the parameters come from each case's source.
+    A formula that the cases leave open comes with its rivals or a note. Times and TFLOPS are only plotted.
     A case that is failed, missing or damaged is named and left out, and the exit code is then 1.
     """
     with output.progress("reading cases") as progress:
         result = explain(corpus, schema=schema, progress=progress)
-    output.result(lambda: result, lambda: explanation_lines(result))
+    if table is not None:
+        write_csv(result, table, redact=output.redact)
+    output.result(lambda: result, lambda: explanation_lines(result, everything=everything))
     for case in result.skipped if output.json else ():
         output.warn(f"left out {case.name}: {case.reason}")
     return FINDING if result.skipped else DONE

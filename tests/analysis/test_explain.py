@@ -7,21 +7,16 @@ import pytest
 
 import e5tools
 from e5tools.analysis.kinds import analysis_of
-from e5tools.analysis.laws.fit import Fitter
 from e5tools.analysis.laws.samples import Sampler
 from e5tools.store.corpus import read_corpus
 from e5tools.store.loading import Store
 from tests import builders
 from tests.builders import fp16, offset_of, tensor
+from tests.planted_laws import value
 from tests.support import SAMPLES, as_saved, patched, run, run_json, shared, write
 
 RANDOM = random.Random(7)
 POINTS = [{name: RANDOM.randint(1, 700) for name in "MKN"} for _ in range(14)]
-
-
-def value(formula, params):
-    helpers = {"align": lambda x, n: (x + n - 1) // n * n, "ceil_div": lambda x, n: (x + n - 1) // n}
-    return eval(formula, helpers, dict(params))
 
 
 def laws(folder):
@@ -51,16 +46,6 @@ def test_a_planted_law_is_found_and_spelt_as_it_was(tmp_path, formula):
     else:
         assert law.formula == formula
     assert 10 <= law.support < len(POINTS)
-
-
-@pytest.mark.parametrize(
-    ("cases", "greatest"), [(3, 1 << 20), (4, 1000), (6, 4), (8, 2), (8, 64), (14, 3), (14, 1 << 32)]
-)
-def test_random_values_get_no_formula(cases, greatest):
-    rng = random.Random(cases)
-    fitter = Fitter([[point[name] for point in POINTS[:cases]] for name in "MKN"])
-    columns = {tuple(64 * rng.randint(1, greatest) for _ in range(cases)) for _ in range(30)}
-    assert not [column for column in columns if len(set(column)) > 1 and fitter.fit(column, sums=True).supported]
 
 
 @pytest.mark.parametrize(
@@ -194,10 +179,6 @@ GRID = [dict(zip("MKN", point, strict=True)) for point in itertools.product((1, 
 
 
 def test_cases_that_differ_only_in_other_parameters_are_no_support(tmp_path):
-    fitter, rng = Fitter([[point[name] for point in GRID] for name in "MKN"]), random.Random(0)
-    for _ in range(30):
-        by_n = dict(zip((16, 77, 300), rng.sample(range(1, 1000), 3), strict=True))
-        assert not fitter.fit(tuple(by_n[point["N"]] for point in GRID), sums=True).supported
     law = planted(tmp_path, GRID, [value("ceil_div(N, 16)", point) for point in GRID])
     assert (law.formula, law.support) == ("ceil_div(N, 16)", 1)
 

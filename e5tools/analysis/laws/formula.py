@@ -1,115 +1,108 @@
-"""Integer formulas over a corpus's parameters: their form, their values and their spelling."""
+"""Integer formulas over a corpus's parameters: their form and their values."""
 
 from __future__ import annotations
 
+import operator
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
 
-Columns = Sequence[Sequence[int]]
-"""For each parameter, its value in each case."""
+import numpy as np
+from numpy.typing import NDArray
 
-# Rows are known to be padded to 64 bytes and files to pages, so a formula is spelt with those where it can be.
-_USUAL_ALIGNMENTS = (64, 16384)
+Array = NDArray[Any]
+
+CEIL, FLOOR, MOD, MIN, MAX = "ceil_div", "//", "%", "min", "max"
+_FUNCTIONS: dict[str, Callable[[Array, Array], Array]] = {
+    CEIL: lambda left, right: -(-left // right),
+    FLOOR: operator.floordiv,
+    MOD: operator.mod,
+    MIN: np.minimum,
+    MAX: np.maximum,
+}
 
 
-class Rounded(NamedTuple):
-    """`ceil_div(scale * term + shift, divisor)`, with a divisor that is a power of two."""
+class Call(NamedTuple):
+    """A rounding, a remainder, a minimum or a maximum."""
 
-    term: Term
-    divisor: int
-    scale: int = 1
-    shift: int = 0
+    op: str
+    left: Formula
+    right: Formula
 
 
-Term = tuple["int | Rounded", ...]
+Term = tuple["int | Call", ...]
 """A product. An integer is the index of a parameter."""
 
 
 class Formula(NamedTuple):
-    """The sum of each coefficient times its term, plus a constant."""
+    """The sum of each coefficient times its term, plus a constant. Make one with `total`, `of` or `number`."""
 
     parts: tuple[tuple[int, Term], ...]
     constant: int = 0
 
-    def values(self, columns: Columns) -> list[int]:
-        total = [self.constant] * len(columns[0])
+    def values(self, columns: Array) -> Array:
+        """`columns` has a row for each parameter, as `exact` makes it."""
+        result = np.full(columns.shape[1], self.constant, dtype=object)
         for coefficient, term in self.parts:
-            total = [
-                so_far + coefficient * value for so_far, value in zip(total, term_values(term, columns), strict=True)
-            ]
-        return total
+            product: Any = coefficient
+            for item in term:
+                if isinstance(item, int):
+                    product = product * columns[item]
+                else:
+                    product = product * _FUNCTIONS[item.op](item.left.values(columns), item.right.values(columns))
+            result = result + product
+        return result
 
-    def times(self, parameter: int) -> Formula:
-        parts = (*self.parts, (self.constant, ())) if self.constant else self.parts
-        return Formula(tuple((coefficient, (parameter, *term)) for coefficient, term in parts))
+    def times(self, coefficient: int, factors: Term = ()) -> Formula:
+        return total((coefficient * own, term + factors) for own, term in (*self.parts, (self.constant, ())))
 
-    def text(self, names: Sequence[str]) -> str:
-        """A Python expression over the parameters, `align` and `ceil_div`."""
-        pieces = [(coefficient < 0, _product(abs(coefficient), term, names)) for coefficient, term in self.parts]
-        pieces += [(self.constant < 0, str(abs(self.constant)))] if self.constant else []
-        pieces.sort(key=lambda piece: piece[0])
-        return "".join(f" {'-' if minus else '+'} {text}" for minus, text in pieces).removeprefix(" + ").strip()
+    def plus(self, constant: int) -> Formula:
+        return Formula(self.parts, self.constant + constant)
 
-    @property
-    def constants(self) -> int:
-        """How many numbers were fitted to make it."""
-        rounded = sum(1 + bool(item.shift) for _, term in self.parts for item in roundings(term))
-        return len(self.parts) + bool(self.constant) + rounded
+    def calls(self) -> Iterator[Call]:
+        for _, term in self.parts:
+            for item in term:
+                if isinstance(item, Call):
+                    yield from (item, *item.left.calls(), *item.right.calls())
 
+    def parameters(self) -> set[int]:
+        sums = self, *(side for call in self.calls() for side in (call.left, call.right))
+        return {item for one in sums for _, term in one.parts for item in term if isinstance(item, int)}
 
-def roundings(term: Term) -> Iterator[Rounded]:
-    for factor in term:
-        if isinstance(factor, Rounded):
-            yield factor
-            yield from roundings(factor.term)
-
-
-def parameters_of(term: Term) -> frozenset[int]:
-    return frozenset().union(*({item} if isinstance(item, int) else parameters_of(item.term) for item in term))
+    def fitted(self) -> int:
+        """How many numbers were chosen to make it fit."""
+        inner = sum(bool(call.left.constant) + (not call.right.parts) for call in self.calls())
+        return len(self.parts) + bool(self.constant) + inner
 
 
-def term_cost(term: Term) -> int:
-    """How complicated a term is. Simpler laws are preferred, and need less evidence."""
-    return sum(
-        2 if isinstance(factor, int) else 3 + term_cost(factor.term) + 4 * (factor.scale != 1) + 3 * bool(factor.shift)
-        for factor in term
-    )
+def exact(numbers: Sequence[int] | Sequence[Sequence[int]]) -> Array:
+    """An array of Python's integers, which cannot overflow."""
+    return np.array(numbers, dtype=object)
 
 
-def term_values(term: Term, columns: Columns) -> Sequence[int]:
-    product: Sequence[int] | None = None
-    for factor in term:
-        if isinstance(factor, int):
-            values = columns[factor]
-        else:
-            inner, divisor, scale, shift = factor
-            values = [-(-(scale * value + shift) // divisor) for value in term_values(inner, columns)]
-        product = values if product is None else [a * b for a, b in zip(product, values, strict=True)]
-    return [1] * len(columns[0]) if product is None else product
+def number(value: int) -> Formula:
+    return Formula((), value)
 
 
-def _product(coefficient: int, term: Term, names: Sequence[str]) -> str:
-    """`64*ceil_div(K, 32)` is spelt `align(2*K, 64)`: the coefficient goes into the roundings where it can."""
-    aligned: Counter[int] = Counter()
-    rounded = [(index, factor) for index, factor in enumerate(term) if isinstance(factor, Rounded)]
-    rounded.sort(key=lambda item: -item[1].divisor)
-    for index, factor in rounded:
-        if coefficient % factor.divisor == 0:
-            coefficient //= factor.divisor
-            aligned[index] = 1
-    for index, factor in rounded:
-        if aligned[index]:
-            widths = [width for width in (2, 4) if coefficient % width == 0]
-            usual = [width for width in (1, *widths, coefficient) if width * factor.divisor in _USUAL_ALIGNMENTS]
-            aligned[index] = usual[0] if usual else coefficient if coefficient in widths and len(rounded) == 1 else 1
-            coefficient //= aligned[index]
-    texts = [str(coefficient)] if coefficient != 1 or not term else []
-    for index, item in enumerate(term):
-        if isinstance(item, int):
-            texts.append(names[item])
-        else:
-            width = max(aligned[index], 1)
-            inner = Formula(((item.scale * width, item.term),), item.shift * width).text(names)
-            texts.append(f"{'align' if aligned[index] else 'ceil_div'}({inner}, {item.divisor * width})")
-    return "*".join(texts)
+def of(*factors: int | Call) -> Formula:
+    return total([(1, factors)])
+
+
+def total(parts: Iterable[tuple[int, Term]]) -> Formula:
+    """Like terms are gathered and put in one order, so that equal sums compare equal."""
+    sums: Counter[Term] = Counter()
+    for coefficient, term in parts:
+        sums[tuple(sorted(term, key=_factor_order))] += coefficient
+    constant = sums.pop((), 0)
+    terms = sorted((term for term in sums if sums[term]), key=_term_order)
+    return Formula(tuple((sums[term], term) for term in terms), constant)
+
+
+def _factor_order(item: int | Call) -> tuple[Any, ...]:
+    if isinstance(item, int):
+        return 0, item
+    return 1, [_term_order(term) for _, term in item.left.parts], item.op, item.right.constant
+
+
+def _term_order(term: Term) -> tuple[Any, ...]:
+    return len(term), [_factor_order(item) for item in term]

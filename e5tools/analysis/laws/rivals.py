@@ -1,42 +1,131 @@
-"""Where several laws fit: the shape to compile next, so that only one does."""
+"""The other formulas that the cases leave open, and the shape to compile next so that fewer are."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import functools
+import math
+import random
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
 
-from e5tools.analysis.laws.formula import Columns, Formula
+import numpy as np
+
+from e5tools.analysis.laws.formula import CEIL, FLOOR, MOD, Array, Call, Formula, exact, number, of, total
+
+MAX_SHOWN = 4
+_MAX_COMPARED = 24
+_ALONG, _SCATTERED = 200, 600
+
+Point = tuple[int, ...]
 
 
-def trial_points(columns: Columns) -> list[tuple[int, ...]]:
-    """Shapes that the corpus lacks, those nearest to its smallest case first. None has an extent below 1."""
-    cases = set(zip(*columns, strict=True))
-    base = min(cases, key=sum)
-    choices = [
-        [
-            value
-            for value in dict.fromkeys((low + 1, low + 13, max(column) + 1, 2 * max(column) + 1, low - 1))
-            if value > 0
+class Rivals(NamedTuple):
+    formulas: list[Formula]
+    """They differ from the law, and from each other, within the range swept."""
+    point: Point | None
+    """Where the first of them differs from the law, and as many of the others as can."""
+    beyond: Formula | None
+    """One that differs from the law only outside that range."""
+
+
+def neighbours(formula: Formula, columns: Array) -> Iterator[Formula]:
+    """What fits as well with one small change: a parameter rounded to a factor that all its values share, or a
+    fitted constant moved. These are rivals however long they are to write."""
+    values = formula.values(columns)
+
+    def fitting(old: int | Call, new: Formula) -> Formula | None:
+        changed = _replaced(formula, old, new)
+        return changed if (changed.values(columns) == values).all() else None
+
+    for index in sorted(formula.parameters()):
+        if (common := math.gcd(*columns[index])) > 1:
+            yield _replaced(formula, index, of(Call(CEIL, of(index), number(common))).times(common))
+    for call in formula.calls():
+        for move in _moves(call):
+            # The nearest may differ on too few shapes to be noticed, so the farthest is offered too.
+            last = None
+            for power in range(24):
+                moved = move(1 << power)
+                if not moved or not (changed := fitting(call, of(moved))):
+                    break
+                yield from () if power else [changed]
+                last = changed
+            yield from [last] if last else ()
+
+
+def _moves(call: Call) -> Iterator[Callable[[int], Call | None]]:
+    def shifted(sign: int, by: int) -> Call:
+        return call._replace(left=call.left.plus(sign * by))
+
+    def divided(sign: int, by: int) -> Call | None:
+        return call._replace(right=call.right.plus(sign * by)) if call.right.constant + sign * by > 1 else None
+
+    for sign in (1, -1) if call.op in (CEIL, FLOOR, MOD) else ():
+        if call.left.constant:
+            yield functools.partial(shifted, sign)
+        if call.right.constant.bit_count() > 2:
+            yield functools.partial(divided, sign)
+
+
+def _replaced(formula: Formula, old: int | Call, new: Formula) -> Formula:
+    """`new` is one term with its coefficient."""
+    ((scale, factors),) = new.parts
+    parts = []
+    for coefficient, term in formula.parts:
+        product: list[int | Call] = []
+        for item in term:
+            if item == old:
+                coefficient *= scale
+                product += factors
+            elif isinstance(item, Call):
+                product.append(Call(item.op, _replaced(item.left, old, new), _replaced(item.right, old, new)))
+            else:
+                product.append(item)
+        parts.append((coefficient, tuple(product)))
+    return total(parts).plus(formula.constant)
+
+
+class Trials:
+    """Shapes that the corpus lacks, on which formulas are compared."""
+
+    def __init__(self, columns: Array, complete: Callable[[Point], Point | None]) -> None:
+        """`complete` makes a shape obey the ties between parameters, or refuses it."""
+        rng, cases = random.Random(0), set(zip(*columns, strict=True))
+        ranges = [(column.min(), column.max()) for column in columns]
+
+        def draw(low: int, high: int) -> int:
+            """Small values as often as large ones."""
+            return rng.randint(low, low + ((high - low) >> rng.choice((0, 0, 2, 4))))
+
+        def usable(points: Sequence[Point]) -> Array:
+            kept = [point for point in dict.fromkeys(map(complete, points)) if point and point not in cases]
+            return exact(kept).reshape(-1, len(columns)).T
+
+        base = min(cases, key=lambda case: (sum(case), case))
+        along = [
+            (*base[:index], value, *base[index + 1 :])
+            for index, (low, high) in enumerate(ranges)
+            for value in range(low, min(high, low + _ALONG) + 1)
         ]
-        for low, column in zip(base, columns, strict=True)
-    ]
-    points = [(*base[:index], value, *base[index + 1 :]) for index, values in enumerate(choices) for value in values]
-    points.append(tuple(low + 1 + 2 * index for index, low in enumerate(base)))
-    points.append(tuple(2 * max(column) + 1 + 2 * index for index, column in enumerate(columns)))
-    return [point for point in dict.fromkeys(points) if point not in cases]
+        scattered = [tuple(draw(*ends) for ends in ranges) for _ in range(_SCATTERED)]
+        # Small shapes first, since they compile fastest.
+        self._within = usable(sorted(along + scattered, key=sum))
+        wider = [(min(low, 1), 2 * abs(high)) for low, high in ranges]
+        self._beyond = usable([tuple(draw(*ends) for ends in wider) for _ in range(_SCATTERED // 3)])
 
-
-def tell_apart(
-    formulas: Sequence[Formula], points: Sequence[tuple[int, ...]]
-) -> tuple[list[Formula], tuple[int, ...] | None]:
-    """The formulas that are truly other than the first, and the point that leaves the fewest of them standing."""
-    if len(formulas) < 2 or not points:
-        return [], None
-    columns = list(zip(*points, strict=True))
-    distinct: dict[tuple[int, ...], Formula] = {}
-    for formula in formulas:
-        distinct.setdefault(tuple(formula.values(columns)), formula)
-    if len(distinct) < 2:
-        return [], None
-    outcomes = list(zip(*distinct, strict=True))
-    best = min(range(len(points)), key=lambda i: (outcomes[i].count(outcomes[i][0]), -len(set(outcomes[i]))))
-    return list(distinct.values())[1:], points[best]
+    def rivals(self, law: Formula, others: Sequence[Formula]) -> Rivals:
+        own = law.values(self._within)
+        distinct, same = {tuple(own): law}, []
+        for formula in others[:_MAX_COMPARED]:
+            if distinct.setdefault(tuple(formula.values(self._within)), formula) is law:
+                same.append(formula)
+            if len(distinct) > MAX_SHOWN:
+                break
+        if len(distinct) == 1:
+            outside = law.values(self._beyond)
+            return Rivals([], None, next((one for one in same if (one.values(self._beyond) != outside).any()), None))
+        outcomes = exact(list(distinct))
+        differs = outcomes[1:] != own
+        score = differs[0] * differs.sum(axis=0)
+        best = max(np.flatnonzero(score == score.max())[:_ALONG], key=lambda point: len(set(outcomes[:, point])))
+        return Rivals(list(distinct.values())[1:], tuple(self._within[:, best]), None)

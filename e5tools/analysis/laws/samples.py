@@ -28,6 +28,8 @@ class Sample(NamedTuple):
     structure: dict[str, str]
     """What the program is made of, where that is no number."""
     synthetic: bool
+    outline: str
+    """Its kind and the names of its ports. Programs that differ in these are seldom of one series."""
 
 
 class _Number(NamedTuple):
@@ -85,7 +87,9 @@ class Sampler:
             if fact.category == UNKNOWN and (slot := _OUTER_SLOT.match(key))
         )
         entities = frozenset((*facts.entities, *others))
-        sample = Sample({item.field: item.value for item in found}, entities, structure, file.synthetic)
+        ports = dict.fromkeys(entity.port[1] for entity in facts.entities.values() if entity.port)
+        outline = f"{file.kind.upper()} with ports {', '.join(sorted(ports))}" if ports else file.kind.upper()
+        sample = Sample({item.field: item.value for item in found}, entities, structure, file.synthetic, outline)
         if isinstance(file, E5File) and len(self._templates) < _MAX_TEMPLATES:
             like = self._templates.setdefault(len(data), [])
             like[:] = [_template(data[:], facts, found, sample), *like[: _TEMPLATES_PER_SIZE - 1]]

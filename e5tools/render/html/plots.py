@@ -8,11 +8,13 @@ from typing import Any
 
 from e5tools.analysis.facts import UNKNOWN
 from e5tools.analysis.laws import Explanation, Law
+from e5tools.analysis.laws.model import is_timing
 from e5tools.analysis.report.model import CorpusPage
 from e5tools.render.html.wording import WRITTEN_BY_US, figure
-from e5tools.render.laws import params_text
+from e5tools.render.laws import address_fields, params_text, sharing_a_law
+from e5tools.text import count
 
-_OPERATORS = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*"}
+_OPERATORS = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.FloorDiv: "//", ast.Mod: "%"}
 
 
 def corpus_data(page: CorpusPage, *, redact: bool) -> dict[str, Any]:
@@ -20,15 +22,14 @@ def corpus_data(page: CorpusPage, *, redact: bool) -> dict[str, Any]:
     parameters = _parameters(result)
     # With no law behind them, the words of an unknown field may be the letters of a path.
     withheld = {law.field for law in result.laws if redact and law.category == UNKNOWN and not law.formula}
-    alike: dict[object, list[Law]] = {}
-    for law in result.laws:
-        if law.field not in withheld:
-            alike.setdefault(law.values, []).append(law)
-    groups = sorted(alike.values(), key=lambda laws: _dullness(laws[0]))
+    addresses = address_fields(result.laws)
+    alike = sharing_a_law(law for law in result.laws if law.field not in withheld)
+    alike.sort(key=lambda laws: (all(law.field in addresses for law in laws), _dullness(laws[0])))
     marked = sum(case.synthetic for case in result.cases)
     which = "Every case was" if marked == len(result.cases) else f"{marked:,} of {len(result.cases):,} cases were"
     notices = [("warning", f"left out {case.name}: {case.reason}") for case in result.skipped]
     notices += [("info", note) for note in result.notes]
+    notices += [("info", f"group {group.name}: {count(len(group.cases), 'case')}") for group in result.groups]
     if withheld:
         notices.append(
             ("info", f"redacted, as unknown fields with no law: the values of {', '.join(sorted(withheld))}")
@@ -40,17 +41,21 @@ def corpus_data(page: CorpusPage, *, redact: bool) -> dict[str, Any]:
         "figures": [
             figure(len(result.cases), "case"),
             figure(len(parameters), "parameter varies", "parameters vary"),
-            figure(len(result.laws), "field varies", "fields vary"),
-            ("with a law", f"{sum(bool(law.formula) for law in result.laws):,}"),
+            figure(len(result.table), "field varies", "fields vary"),
+            ("with a law", f"{len({law.field for law in result.laws if law.formula}):,}"),
         ],
         "facts": [("corpus", result.path)],
         "notices": [{"severity": severity, "text": text} for severity, text in notices],
         "data": {
             "cases": [case.name for case in result.cases],
             "parameters": [{"name": name, "values": values} for name, values in parameters.items()],
-            "laws": [_law(laws, list(parameters)) for laws in groups],
+            "laws": [_law(laws, list(parameters)) for laws in alike],
             "thresholds": [
-                (step.field, f"{step.before} up to {step.parameter} = {step.below}", f"{step.after} from {step.at}")
+                (
+                    f"{step.field} in {step.group}" if step.group else step.field,
+                    f"{step.before} up to {step.parameter} = {step.below}",
+                    f"{step.after} from {step.at}",
+                )
                 for step in result.thresholds
                 if step.field not in withheld
             ],
@@ -58,10 +63,10 @@ def corpus_data(page: CorpusPage, *, redact: bool) -> dict[str, Any]:
     }
 
 
-def _dullness(law: Law) -> tuple[bool, bool]:
-    """Laws come first, but after them those that only repeat a parameter."""
+def _dullness(law: Law) -> tuple[bool, ...]:
+    """Times come first and then laws, but after them those that only repeat a parameter."""
     formula = law.formula or law.where_present
-    return formula is None, formula is not None and formula.isidentifier()
+    return not is_timing(law.field, law.category), formula is None, formula is not None and formula.isidentifier()
 
 
 def _parameters(result: Explanation) -> dict[str, tuple[object, ...]]:
@@ -80,7 +85,8 @@ def _law(laws: Sequence[Law], names: list[str]) -> dict[str, Any]:
     """Fields with the same value in every case share a law, and so a plot."""
     law = laws[0]
     formula = law.formula or law.where_present
-    notes = [law.note] if law.note else []
+    timed = is_timing(law.field, law.category)
+    notes = [law.note] if law.note and not timed else []
     if law.alternatives:
         rivals = f"Also fits: {'; '.join(law.alternatives)}."
         notes.append(rivals + (f" To tell them apart, add {params_text(law.next_case)}." if law.next_case else ""))
@@ -91,6 +97,8 @@ def _law(laws: Sequence[Law], names: list[str]) -> dict[str, Any]:
         "tree": formula and formula_tree(formula, names),
         "support": law.support,
         "notes": notes,
+        "timed": timed,
+        "group": law.group,
     }
 
 

@@ -26,7 +26,7 @@ function corpusPage(part, data) {
       const value = law.values[index];
       put(
         reading,
-        el("b", null, value === null ? "absent" : thousands(value)),
+        el("b", null, value === null ? "absent" : law.timed ? String(Number(Number(value).toPrecision(4))) : thousands(value)),
         " in ",
         data.cases[index],
         " ",
@@ -51,8 +51,9 @@ function corpusPage(part, data) {
         code(first),
         law.formula && [" = ", el("code", { class: "formula" }, law.formula)],
         " ",
-        law.formula ? support(law) : chip("no law", "unknown"),
+        law.formula ? support(law) : chip(law.timed ? "measured" : "no law", "unknown"),
       ),
+      law.group && el("p", { class: "dim" }, `In the group ${law.group}`),
       others.length > 0 && dim(`Also ${others.slice(0, MAX_FIELD_NAMES).join(", ")}${more}`),
       law.notes.map((note) => el("p", { class: "notice warning" }, note)),
       el(

@@ -5,6 +5,10 @@ const FUNCTIONS = {
   "+": (a, b) => a + b,
   "-": (a, b) => a - b,
   "*": (a, b) => a * b,
+  "//": (a, b) => Math.floor(a / b),
+  "%": (a, b) => a - Math.floor(a / b) * b,
+  min: Math.min,
+  max: Math.max,
   ceil_div: (a, b) => Math.ceil(a / b),
   align: (a, b) => Math.ceil(a / b) * b,
 };
@@ -128,6 +132,10 @@ function plot(law, parameters, along, isLog, choose) {
     near.setAttribute("d", dots(cases.filter(isNear)));
     chosenDot.setAttribute("d", dots(cases.filter((other) => other === index)));
     if (law.tree && !labels) line.setAttribute("d", lawPath(law.tree, point, along, x, y));
+    // A time has no law to draw, so the cases that differ only in this parameter are joined.
+    if (law.timed && !labels) {
+      line.setAttribute("d", dots(cases.filter(isNear)).replaceAll("h0M", "L").replace("h0", ""));
+    }
   }
   return { picture, show };
 }
