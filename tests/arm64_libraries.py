@@ -52,3 +52,18 @@ def address_of(data, name):
     functions = Image(data).functions
     (address,) = (address for address, symbols in functions.items() if name in demangle(symbols[0]))
     return address
+
+
+def without_symbols(data, part=""):
+    """As `strip` leaves it: the functions whose symbols contain `part` lose them, unless a stub needs them."""
+    needed = {name.encode() for name in Image(data)._stubs.values()}
+    data, command = bytearray(data), 32
+    while struct.unpack_from("<I", data, command) != (2,):  # LC_SYMTAB
+        command += struct.unpack_from("<I", data, command + 4)[0]
+    symbols, total, names = struct.unpack_from("<3I", data, command + 8)
+    for at in range(symbols, symbols + 16 * total, 16):
+        start = names + struct.unpack_from("<I", data, at)[0]
+        name = bytes(data[start : data.index(0, start)])
+        if part.encode() in name and name not in needed:
+            data[at + 4] = 0
+    return bytes(data)

@@ -10,6 +10,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from e5tools.arm64.machine import Lost
+from e5tools.arm64.names import Does
 
 VERIFIER = 0x7E00_0000_0000
 """The address of the verifier object, whose first two words are `BUFFER` and `SIZE` in every version."""
@@ -68,6 +69,18 @@ class Decoy:
             self._nodes.append(Node(_FIRST_NODE + _NODE_STRIDE * len(self._nodes), parent, slot, depth))
             self._children[parent, slot] = self._nodes[-1]
         return self._children[parent, slot]
+
+    def table_for(self, does: Does) -> Node:
+        """Where a function of this kind finds its table."""
+        return self.child(self.root, None) if does == Does.TABLE_VECTOR else self.root
+
+    def arguments_for(self, does: Does) -> tuple[int, ...]:
+        pointer = BUFFER + self.root.position
+        if does in (Does.TABLE, Does.TABLE_THEN_VERIFIER):
+            return pointer, VERIFIER
+        if does in (Does.TABLE_POINTER, Does.TABLE_VECTOR, Does.VERIFIER_THEN_TABLE):
+            return VERIFIER, pointer, 0  # a union's function, which looks the same, does nothing for tag 0
+        return VERIFIER, 0, 0  # no file identifier, and a start of 0
 
     def known_child(self, parent: Node, slot: int | None) -> Node | None:
         return self._children.get((parent, slot))

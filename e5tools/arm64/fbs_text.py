@@ -50,6 +50,10 @@ class _Writer:
             current = namespace
         if self._schema.root:
             parts.append(f"root_type {self._reference('table', self._schema.root)};\n")
+        else:
+            parts.append("// No root_type: the code does not settle it. Choose one with `--root`.\n")
+        if others := [name for name in self._schema.buffer_roots if name != self._schema.root]:
+            parts.append(f"// The code verifies whole buffers as {printable(', '.join(others))}.\n")
         return "\n".join(parts)
 
     def _name(self, kind: str, name: str) -> tuple[str, str]:
@@ -69,6 +73,8 @@ class _Writer:
     def _table(self, table: RecoveredTable) -> tuple[str, str]:
         namespace, bare = self._name("table", table.name)
         lines = [f"// From {printable(table.function)} at {table.address:#x}."]
+        if table.one_of:
+            lines.append(f"// One of {printable(', '.join(table.one_of))}: the linker folded their methods.")
         lines += [f"// Incomplete: {printable(warning)}." for warning in table.warnings]
         lines.append(f"table {bare} {{")
         fields = {field.slot: field for field in table.fields}

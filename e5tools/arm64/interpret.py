@@ -2,19 +2,25 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
 
-from e5tools.arm64.decoy import LENGTH, SLOTS, VTABLE_SIZE, Node
+from e5tools.arm64.decoy import LENGTH, SLOTS, Node
 from e5tools.arm64.model import Element, RecoveredField, RecoveredTable, UnionMember
 from e5tools.arm64.names import Does, pointee, schema_type
+from e5tools.arm64.program import Entry
 from e5tools.arm64.trace import TAGS, Trace
+
+_ONE_TABLE = (Does.TABLE, Does.TABLE_POINTER)
+NameChild = Callable[[set[str] | Entry, str], str]
+"""Names a child table, from the way to it and the names of its function, or the function if it has none."""
 
 
 class Interpreter:
     """Reads the traces of one function, and gathers the tables that were inlined into it."""
 
-    def __init__(self, address: int, function: str) -> None:
-        self._address, self._function = address, function
+    def __init__(self, address: int, function: str, name_child: NameChild) -> None:
+        self._address, self._function, self._name_child = address, function, name_child
         self.inlined: dict[str, RecoveredTable] = {}
         self.nameless: set[str] = set()
         """The keys of `inlined` that we made up."""
@@ -22,9 +28,11 @@ class Interpreter:
     def table(self, trace: Trace, node: Node, name: str) -> RecoveredTable:
         fields, warnings = [], []
         slots = [slot for owner, slot in trace.slots if owner is node and (node, slot) not in trace.absent]
+        last = next(reversed(trace.slots), (node, 0))[0]
+        stopped_here = not trace.passed and (last is node or last.lies_under(node))
         for slot in slots:
             doubt = trace.doubts.get((node, slot))
-            cut_short = not trace.passed and slot == slots[-1]
+            cut_short = stopped_here and slot == slots[-1]
             if cut_short:
                 doubt = trace.lost or "the code rejects the made-up value"
             found = self._field(trace, node, slot, f"{name}.slot_{slot}")
@@ -40,7 +48,7 @@ class Interpreter:
                 warnings.append(f"slot {slot}: the checks for tag {unclear[0]}{more} could not be followed")
         if not trace.passed and not slots:
             warnings.append(trace.lost or "the code rejects the made-up table")
-        elif not slots and not is_table(trace, node):
+        elif not slots and not trace.saw_table(node):
             warnings.append("no check of a table was recognised")
         if SLOTS - 1 in slots:
             warnings.append(f"slots from {SLOTS} on are not looked for")
@@ -81,8 +89,9 @@ class Interpreter:
 
     def _element(self, trace: Trace, vector: Node, width: int, path: str) -> Element:
         declared = _named(trace, vector.position, Does.VECTOR)
-        if table := _named(trace, vector.position, Does.TABLE_VECTOR, any_alias=True):
-            return Element("table", width, table)
+        tables = {name for of in _names(trace, vector.position, Does.VECTOR) if (name := pointee(of))}
+        if called := self._called(trace, vector, path, tables, Does.TABLE_VECTOR):
+            return Element("table", width, called)
         item = trace.study.decoy.known_child(vector, None)
         if item is None or vector.position + 4 not in trace.reads:
             if pointee(declared):
@@ -90,7 +99,9 @@ class Interpreter:
             return Element("scalar", width, declared and schema_type(declared))
         if _is_string(trace, item):
             return Element("string", width)
-        child = self._child(trace, item, path, pointee(declared))
+        child = self._called(trace, item, path, tables, *_ONE_TABLE) or self._inlined(
+            trace, item, path, pointee(declared)
+        )
         return Element("table" if child else None, width, child)
 
     def _members(self, sides: dict[int, Trace], value: Node, path: str) -> tuple[UnionMember, ...]:
@@ -107,12 +118,20 @@ class Interpreter:
         # Trouble with every tag alike is no evidence of a member.
         return tuple(member for member in members if member.kind or len(members) < len(TAGS))
 
-    def _child(self, trace: Trace, node: Node, path: str, name: str | None = None) -> str | None:
+    def _child(self, trace: Trace, node: Node, path: str) -> str | None:
         """The name of the table at `node`, if it is one."""
-        for does in (Does.TABLE, Does.TABLE_POINTER):
-            if called := _named(trace, node.position, does, any_alias=True):
-                return called
-        if not is_table(trace, node):
+        return self._called(trace, node, path, set(), *_ONE_TABLE) or self._inlined(trace, node, path)
+
+    def _called(self, trace: Trace, node: Node, path: str, hints: set[str], *kinds: Does) -> str | None:
+        """The table whose function was called on `node`. Another helper's `hints` may narrow folded names."""
+        for does in kinds:
+            if names := _names(trace, node.position, does):
+                return self._name_child(names & hints or names, path)
+        entry = trace.calls.get(node.position)
+        return self._name_child(entry, path) if entry and entry.does in kinds else None
+
+    def _inlined(self, trace: Trace, node: Node, path: str, name: str | None = None) -> str | None:
+        if not trace.saw_table(node):
             return None
         if name is None:
             self.nameless.add(name := path)
@@ -120,15 +139,10 @@ class Interpreter:
         return name
 
 
-def is_table(trace: Trace, node: Node) -> bool:
-    """`VerifyTableStart` checks that the whole vtable fits."""
-    return VTABLE_SIZE in trace.checks.get(node.position - LENGTH, {})
-
-
 def _element_size(trace: Trace, node: Node) -> int | None:
     """`VerifyVectorOrString` reads the length, and checks that it fits with all the elements."""
     length = trace.reads.get(node.position)
-    if length is None or is_table(trace, node):
+    if length is None or trace.saw_table(node):
         return None
     size, rest = divmod(max(trace.checks.get(node.position, {0: 0})) - length.size, LENGTH)
     return size if size > 0 and not rest else None
@@ -139,14 +153,15 @@ def _is_string(trace: Trace, node: Node) -> bool:
     return _element_size(trace, node) == 1 and node.position + 4 + LENGTH in trace.reads
 
 
-def _named(trace: Trace, position: int, does: Does, *, any_alias: bool = False) -> str | None:
-    """The type in the name of a function that was called on `position`.
+def _names(trace: Trace, position: int, does: Does) -> set[str]:
+    """The types in the names of a function that was called on `position`: several if the linker folded it."""
+    return {role.type for role in trace.roles.get(position, ()) if role.does == does}
 
-    A linker folds functions that have the same code. Folded tables have one layout, so any of their names
-    will do; a folded `int` and `float` leave the type unknown.
-    """
-    names = sorted(role.type for role in trace.roles.get(position, ()) if role.does == does)
-    return names[0] if len(names) == 1 or (names and any_alias) else None
+
+def _named(trace: Trace, position: int, does: Does) -> str | None:
+    """The only such type. A folded `int` and `float` leave it unknown."""
+    names = _names(trace, position, does)
+    return names.pop() if len(names) == 1 else None
 
 
 def _only_what_is_certain(found: RecoveredField) -> RecoveredField | None:

@@ -7,10 +7,15 @@ from dataclasses import dataclass
 from e5tools.arm64.decode import Instruction, decode
 from e5tools.arm64.macho import Image
 from e5tools.arm64.names import demangle, matching
-from e5tools.arm64.recover import STRIPPED, entries, recover_tables
+from e5tools.arm64.program import Program
+from e5tools.arm64.tables import entries, recover_tables
 from e5tools.errors import E5Error, FormatError, LimitError
 
 _MOST_INSTRUCTIONS = 1_000_000
+_STRIPPED = (
+    "the library is stripped of its symbols; use a build that keeps them, or extract it from the dyld "
+    "shared cache with a tool that restores local symbols, such as `ipsw dyld extract`"
+)
 
 
 @dataclass(frozen=True)
@@ -44,7 +49,7 @@ def list_functions(image: Image, pattern: str) -> tuple[ListedFunction, ...]:
         if not symbols.isdisjoint(aliases)
     }
     if not chosen:
-        advice = "give a part of a demangled name, or a glob" if image.has_local_symbols else STRIPPED
+        advice = "give a part of a demangled name, or a glob" if image.has_local_symbols else _STRIPPED
         raise E5Error(f"no function matches {pattern!r}; {advice}")
     total = sum(map(image.function_size, chosen)) // 4
     if total > _MOST_INSTRUCTIONS:
@@ -83,7 +88,9 @@ def _slot_comments(image: Image, chosen: dict[int, str]) -> dict[int, list[str]]
     known = entries(image)
     wanted = [name for name, entry in known.items() if chosen.get(entry.address) == entry.symbol]
     comments: dict[int, list[str]] = {}
-    for table in recover_tables(image, known, wanted).by_name().values():
+    for table in recover_tables(Program(image), known, wanted).by_name().values():
+        if table.one_of:
+            continue  # a copy of a named table
         owner = "" if table.name in wanted else f"{table.name} "
         for field in table.fields:
             required = ", required" if field.required else ""

@@ -65,6 +65,7 @@ class Frame(NamedTuple):
     return_address: int
     functions: tuple[int, ...]
     """The function called, and those that it went on to by tail calls."""
+    stack_pointer: int | None = STACK_TOP
 
 
 class Machine:
@@ -95,6 +96,27 @@ class Machine:
         """The instruction of the outermost function that is running, or that called what is."""
         return self.frames[1].call_site if len(self.frames) > 1 else self.pc
 
+    def is_tail_call(self) -> bool:
+        """Whether the running function has given up its frame, so that a jump now would return for it."""
+        top = self.frames[-1]
+        return (self.x[LINK], self.x[SP]) == (top.return_address, top.stack_pointer)
+
+    def enter(self, address: int, *, call: bool) -> None:
+        *outer, top = self.frames
+        if call or not outer:
+            # The outermost function keeps its frame through a tail call, so that `site` stays within it.
+            frames = (*outer, top, Frame(self.pc, self.next if call else RETURNED, (address,), self.x[SP]))
+        else:
+            frames = (*outer, top._replace(functions=(*top.functions, address)))
+        self.next, self.frames = address, frames
+
+    def skip(self, result: int | None, *, call: bool) -> None:
+        """Go on as if the function that is being called, or jumped to, had returned `result`."""
+        self.x[:18] = [result, *[None] * 17]
+        self.flags = self.operands = None
+        if not call:
+            self.next, self.frames = self.frames[-1].return_address, self.frames[:-1]
+
     def choose(self) -> bool:
         """Settle a question that no constant answers: True now, and False in a fork that the host keeps."""
         if self.other_way:
@@ -117,10 +139,14 @@ class Machine:
             self.host.compared(self, *self.operands, condition)
         return condition[self.flags]
 
+    @staticmethod
+    def on_stack(address: int) -> bool:
+        return _STACK_BOTTOM <= address < STACK_TOP
+
     def load(self, address: int | None, size: int) -> int | None:
         if address is None:
             return None
-        if not _STACK_BOTTOM <= address < STACK_TOP:
+        if not self.on_stack(address):
             return self.host.read(self, address, size)
         value = 0
         for at in range(address + size - 1, address - 1, -1):
@@ -131,6 +157,6 @@ class Machine:
 
     def store(self, address: int | None, size: int, value: int | None) -> None:
         """Only the stack is kept."""
-        if address is not None and _STACK_BOTTOM <= address < STACK_TOP:
+        if address is not None and self.on_stack(address):
             content = [None] * size if value is None else (value % (1 << 8 * size)).to_bytes(size, "little")
             self.stack.update(zip(range(address, address + size), content, strict=True))

@@ -71,6 +71,16 @@ class Image:
         """Where a call to `address` lands: None for a stub that leads out of the library."""
         return self._addresses.get(self._stubs[address]) if address in self._stubs else address
 
+    def sections(self) -> Iterator[tuple[int, bytes]]:
+        """Each section of code, with its address."""
+        return ((section.address, self.code(section.address, section.size)) for section in self._code)
+
+    def stubs_to(self, address: int) -> list[int]:
+        return [stub for stub, name in self._stubs.items() if self._addresses.get(name) == address]
+
+    def starts_function(self, address: int) -> bool:
+        return address in self.functions or address in self.listed_starts
+
     def function_size(self, address: int) -> int:
         index = bisect_right(self._boundaries, address)
         return self._boundaries[index] - address if index < len(self._boundaries) else 0
@@ -80,16 +90,21 @@ class Image:
         return {name: address for address, names in self.functions.items() for name in names}
 
     @cached_property
-    def _boundaries(self) -> list[int]:
-        """The list of function starts outlives `strip`, so it marks functions that have lost their names."""
-        found = {*self.functions, *(section.address + section.size for section in self._code)}
+    def listed_starts(self) -> set[int]:
+        """The linker's list of functions, which outlives `strip`. Not every linker writes one."""
+        found = set()
         address, shift = self._segments[0].address if self._segments else 0, 0
         for byte in self._starts:
             address += (byte & 0x7F) << shift
             shift = min(shift + 7, 64) if byte & 0x80 else 0
             if not shift:
                 found.add(address)
-        return sorted(found)
+        return found
+
+    @cached_property
+    def _boundaries(self) -> list[int]:
+        ends = (section.address + section.size for section in self._code)
+        return sorted({*self.functions, *self.listed_starts, *ends})
 
     def _bytes_in(self, ranges: list[_Range], address: int, size: int) -> bytes:
         for start, length, offset in ranges:

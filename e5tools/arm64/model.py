@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from e5tools.text import count
 
 
 @dataclass(frozen=True)
@@ -66,6 +69,8 @@ class RecoveredTable:
     complete: bool
     """Whether every check was followed to its end. If not, `warnings` says why, and slots may be missing."""
     warnings: tuple[str, ...] = ()
+    one_of: tuple[str, ...] = ()
+    """For a table without a name: it is one of these, whose methods the linker folded into one."""
 
     @property
     def children(self) -> set[str]:
@@ -79,15 +84,52 @@ class RecoveredTable:
 
 
 @dataclass(frozen=True)
+class Proposal:
+    """A function without a name that verifies a table, which no table that was asked for leads to."""
+
+    address: int
+    tables: int
+    """Its own table, and those without a name that it leads to."""
+    slots: int
+    buffer_root: bool
+    """Whether the code verifies a whole buffer with it."""
+    caller: str | None
+    """A function that calls it and has a name."""
+
+
+@dataclass(frozen=True)
 class RecoveredSchema:
     architecture: str
     tables: tuple[RecoveredTable, ...]
     inlined_tables: tuple[RecoveredTable, ...]
-    """Tables whose checks were inlined, which leaves no name. Each is called after the way to it."""
+    """Tables whose name was inlined, stripped or folded away. Each is called after the way to it."""
     root: str | None
+    buffer_roots: tuple[str, ...] = field(default=(), kw_only=True)
+    """The tables that the code verifies whole buffers as."""
+    unmatched: tuple[str, ...] = field(default=(), kw_only=True)
+    """The tables that a pattern left out."""
+    proposals: tuple[Proposal, ...] = field(default=(), kw_only=True)
 
     def by_name(self) -> dict[str, RecoveredTable]:
         return {table.name: table for table in (*self.tables, *self.inlined_tables)}
+
+
+def reached(tables: Mapping[str, RecoveredTable], *tops: str) -> set[str]:
+    """Those of `tables` that `tops` are, or may lead to."""
+    found: set[str] = set()
+    waiting = list(tops)
+    while waiting:
+        if (name := waiting.pop()) in tables and name not in found:
+            found.add(name)
+            waiting += (*tables[name].children, *tables[name].one_of)
+    return found
+
+
+def describe_proposal(proposal: Proposal) -> str:
+    facts = [count(proposal.tables, "table"), count(proposal.slots, "slot")]
+    facts += ["a buffer's root"] * proposal.buffer_root
+    facts += [f"called by {proposal.caller.partition('(')[0] or proposal.caller}"] if proposal.caller else []
+    return ", ".join(facts)
 
 
 def describe(kind: str | None, size: int | None, name: str | None) -> str:

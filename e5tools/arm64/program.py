@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from e5tools.arm64.decode import decode
 from e5tools.arm64.machine import Lost
 from e5tools.arm64.macho import Image
-from e5tools.arm64.names import Role, demangle, never_returns, role
+from e5tools.arm64.names import Does, Role, demangle, never_returns, role
 from e5tools.arm64.semantics import Step, compile_step
 
 
@@ -20,11 +21,26 @@ class Callee(NamedTuple):
     returns: bool
 
 
+class Entry(NamedTuple):
+    """A function that verifies a table."""
+
+    does: Does
+    address: int
+    symbol: str = ""
+
+
 class Program:
     def __init__(self, image: Image) -> None:
         self.image = image
         self._steps: dict[int, Step] = {}
         self._callees: dict[int, Callee] = {}
+        self._given: dict[int, list[Role]] = {}
+
+    def give_roles(self, roles: Iterable[tuple[int, Role]]) -> None:
+        """Treat the functions at these addresses as if a symbol said what they verify."""
+        for address, given in roles:
+            self._given.setdefault(address, []).append(given)
+        self._callees.clear()
 
     def step(self, address: int) -> Step:
         if (found := self._steps.get(address)) is None:
@@ -39,10 +55,11 @@ class Program:
         if (found := self._callees.get(target)) is None:
             symbols = self.image.names_at(target)
             address = self.image.behind_stub(target)
+            roles = {known for symbol in symbols if (known := role(symbol))}
             found = self._callees[target] = Callee(
                 address if address is not None and self.image.code(address, 4) else None,
                 demangle(symbols[0]) if symbols else "",
-                tuple(sorted({known for symbol in symbols if (known := role(symbol))})),
+                tuple(sorted(roles.union(self._given.get(address or target, ())))),
                 not any(map(never_returns, symbols)),
             )
         return found

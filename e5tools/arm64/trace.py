@@ -6,31 +6,20 @@ whether a slot is present, or for a union's tag, short side traces try the other
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from e5tools.arm64.calls import follow_branch
 from e5tools.arm64.decoy import BUFFER, LARGEST_CHECK, LENGTH, SIZE, VERIFIER, VTABLE_SIZE, Decoy, Node
-from e5tools.arm64.machine import (
-    EQUAL,
-    GREATER,
-    LESS,
-    LINK,
-    RETURNED,
-    Condition,
-    DeadEnd,
-    Frame,
-    Lost,
-    Machine,
-)
+from e5tools.arm64.machine import EQUAL, GREATER, LESS, RETURNED, Condition, DeadEnd, Lost, Machine
 from e5tools.arm64.names import Does, Role
-from e5tools.arm64.program import Callee, Program
+from e5tools.arm64.program import Entry, Program
 
 Slot = tuple[Node, int]
 
 _STEPS_A_SLOT, _STEPS_A_TABLE = 10_000, 3_000_000
 TAGS = range(1, 256)
-# The argument that points at the node. These functions are not entered: each is a table's own subject.
-_CHILD_ARGUMENT = {Does.TABLE: 0, Does.TABLE_POINTER: 1, Does.TABLE_VECTOR: 1, Does.NESTED_BUFFER: 1}
 
 
 @dataclass
@@ -38,6 +27,8 @@ class Study:
     """What all the traces of one table share."""
 
     program: Program
+    recognise: Callable[[int, Does], Entry | None]
+    """Whether a function that no symbol explains verifies a table, if it is called in this way."""
     decoy: Decoy = field(default_factory=Decoy)
     subject: tuple[Node, ...] = ()
     """The table under study, and the vector that holds it if the function takes one."""
@@ -49,7 +40,7 @@ class Read(NamedTuple):
     site: int
 
 
-class _Rejoined(Exception):
+class Rejoined(Exception):
     """A side trace got past the slot that it was about."""
 
 
@@ -74,6 +65,8 @@ class Trace:
         """By position, apart from vtable entries."""
         self.roles: dict[int, set[Role]] = {}
         """For a position, the functions that were called on it."""
+        self.calls: dict[int, Entry] = {}
+        """For a position, the function without a name that verifies the table or the tables there."""
         self.members: dict[Slot, dict[int, Trace]] = {}
         """For the slot of a union, a side trace for each tag that makes the code do something."""
         self.doubts: dict[Slot, str] = {}
@@ -85,7 +78,7 @@ class Trace:
         while self.forks and not self.passed:
             try:
                 self.passed = self._follow(self.forks.pop())
-            except _Rejoined:
+            except Rejoined:
                 self.passed = True
             except DeadEnd:
                 continue
@@ -117,6 +110,8 @@ class Trace:
         node = decoy.around(position)
         if node is None:
             return self.study.program.image.constant(address, size)
+        if self._until and position == node.position + 8 and self._until[0].lies_under(node):
+            raise Rejoined  # at a vector's second element, which is the first one again
         if size == 2 and (slot := node.slot_of_entry(position)) is not None:
             return self._look_up(machine, node, slot)
         if position not in self._tags and (value := self._content(machine, node, position, size)) is not None:
@@ -161,7 +156,7 @@ class Trace:
         if self._until:
             owner, last = self._until
             if slot > last if node is owner else not node.lies_under(owner):
-                raise _Rejoined
+                raise Rejoined
         key = (node, slot)
         if key not in self.slots and not any(key in trace.slots for trace in self._lineage()):
             # Checks are joined by `&&`, so having come this far, no earlier choice needs undoing.
@@ -185,7 +180,9 @@ class Trace:
             side = Trace(self.study, self, union)
             side._tags[position], side._current = tag, union
             side.run(machine.copy(side))
-            if side.checks or side.roles or side.doubts or not side.passed:
+            # The default case of a union's switch accepts any tag, or in older versions rejects it.
+            called = side.calls or any(role.does != Does.UNION for roles in side.roles.values() for role in roles)
+            if side.checks or called or side.doubts or (side.lost and not side.passed):
                 members[tag] = side
 
     def compared(self, machine: Machine, left: int, right: int, condition: Condition) -> None:
@@ -198,73 +195,14 @@ class Trace:
             self.checks.setdefault(position, {}).setdefault(SIZE - limit + strict, machine.site)
 
     def branch(self, machine: Machine, target: int | None, *, call: bool) -> None:
-        if call:
-            machine.x[LINK] = machine.next
-        elif target == machine.frames[-1].return_address:
-            machine.next, machine.frames = target, machine.frames[:-1]
-            return
-        callee = Callee(None, "", (), True) if target is None else self.study.program.callee(target)
-        if not (call or callee.name) and callee.address is not None:
-            machine.next = callee.address
-            return
-        if not callee.returns:
-            raise DeadEnd
-        if self._note_call(machine, callee):
-            self._skip(machine, 1, call=call)
-        elif callee.address is None:
-            self._doubt(machine, f"a call at {machine.pc:#x} leads to {callee.name or 'code'} that is not here")
-            self._skip(machine, None, call=call)
-        elif self._is_recursion(machine, callee, call=call):
-            if not any(role.does == Does.UNION for role in callee.roles):
-                self._doubt(machine, f"a call at {machine.pc:#x} is recursive")
-            self._skip(machine, 1, call=call)
-        else:
-            self._enter(machine, callee.address, call=call)
+        follow_branch(self, machine, target, call=call)
 
-    def _note_call(self, machine: Machine, callee: Callee) -> bool:
-        """Keep what the callee's name says about its argument. True if there is no more to learn inside."""
-        settled = False
-        for role in callee.roles:
-            node = self.study.decoy.at(machine.x[0 if role.does == Does.FIELD else 1])
-            if role.does in _CHILD_ARGUMENT:
-                node = self.study.decoy.at(machine.x[_CHILD_ARGUMENT[role.does]])
-                settled |= node is not None and node not in self.study.subject
-            # A buffer within the buffer has a verifier of its own.
-            settled |= role.does == Does.FLEXBUFFER or (role.does == Does.BUFFER and machine.x[0] != VERIFIER)
-            if node is None:
-                continue
-            if role.does != Does.FIELD:
-                self.roles.setdefault(node.position, set()).add(role)
-            elif (entry := machine.x[2]) is not None:
-                self.roles.setdefault(node.field((entry & 0xFFFF) // 2 - 2), set()).add(role)
-        return settled
-
-    def _doubt(self, machine: Machine, reason: str) -> None:
+    def doubt(self, machine: Machine, reason: str) -> None:
+        """Note a call that was not followed, if it may have checked the current slot."""
         concerned = any(value is None or BUFFER <= value <= VERIFIER for value in machine.x[:2])
         if self._current and concerned:
             self.doubts.setdefault(self._current, reason)
 
-    @staticmethod
-    def _is_recursion(machine: Machine, callee: Callee, *, call: bool) -> bool:
-        # An outlined fragment can be on the stack twice, for two callers that have nothing else in common.
-        callers = machine.frames if call else machine.frames[:-1]
-        active = any(callee.address in frame.functions for frame in callers)
-        return active and not callee.name.startswith("OUTLINED_FUNCTION")
-
-    @staticmethod
-    def _enter(machine: Machine, address: int, *, call: bool) -> None:
-        *outer, top = machine.frames
-        if call or not outer:
-            # The outermost function keeps its frame through a tail call, so that `site` stays within it.
-            frames = (*outer, top, Frame(machine.pc, machine.next if call else RETURNED, (address,)))
-        else:
-            frames = (*outer, top._replace(functions=(*top.functions, address)))
-        machine.next, machine.frames = address, frames
-
-    def _skip(self, machine: Machine, result: int | None, *, call: bool) -> None:
-        machine.x[:18] = [result, *[None] * 17]
-        machine.flags = machine.operands = None
-        if not call:
-            machine.next, machine.frames = machine.frames[-1].return_address, machine.frames[:-1]
-        elif machine.next in self.study.program.image.functions:
-            raise DeadEnd  # nothing follows the call, so the compiler knew that it does not return
+    def saw_table(self, node: Node) -> bool:
+        """`VerifyTableStart` checks that the whole vtable fits."""
+        return VTABLE_SIZE in self.checks.get(node.position - LENGTH, {})

@@ -2,25 +2,32 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 
-from e5tools.arm64.model import RecoveredTable, describe
+from e5tools.arm64.model import RecoveredTable, describe, describe_proposal
 from e5tools.render.terminal import Cell, Line, Span, columns
 from e5tools.schema.code_comparison import Comparison
 from e5tools.schema.recover import Disassembly, Recovery
 from e5tools.text import count
 
+_MOST_NAMES = 4
 _STYLES = {"confirmed": "green", "contradicted": "red", "new": "cyan", "unchecked": "dim"}
 
 
 def recovery_lines(recovery: Recovery) -> Iterator[Line]:
-    tables = recovery.by_name().values()
+    # A table that is one of several named ones is shown where it is used, since those have its slots.
+    folded = {table.name: table.one_of for table in recovery.inlined_tables if table.one_of}
+    listed = {table.name for table in recovery.tables}
+    nameless = [table for table in recovery.inlined_tables if listed.isdisjoint(table.one_of)]
+    tables = [*recovery.tables, *nameless]
     slots = count(sum(len(table.fields) for table in tables), "slot")
     yield [Span(recovery.path, "bold"), f"  {recovery.architecture}, {count(len(tables), 'table')}, {slots}"]
     for table in recovery.tables:
-        yield from _table_lines(table, "root, at" if table.name == recovery.root else "at")
-    for table in recovery.inlined_tables:
-        yield from _table_lines(table, "has no name: inlined under")
+        yield from _table_lines(table, "root, at" if table.name == recovery.root else "at", folded)
+    for table in nameless:
+        yield from _table_lines(table, "has no name: checked by the function at", folded)
+    yield ""
+    yield from _closing_lines(recovery)
     yield ""
     if recovery.comparison:
         yield from _comparison_lines(recovery.comparison)
@@ -28,19 +35,47 @@ def recovery_lines(recovery: Recovery) -> Iterator[Line]:
         yield [Span("Nothing to compare: none of these tables is in the schema.", "dim")]
 
 
-def _table_lines(table: RecoveredTable, where: str) -> Iterator[Line]:
+def _closing_lines(recovery: Recovery) -> Iterator[Line]:
+    yield [Span("Root", "bold"), f"  {recovery.root or 'not settled by the code; choose one with --root'}"]
+    if others := [name for name in recovery.buffer_roots if name != recovery.root]:
+        yield f"  Whole buffers are {'also ' * bool(recovery.root)}verified as {', '.join(others)}"
+    if folded := sum(bool(table.one_of) for table in recovery.inlined_tables):
+        yield [
+            Span("Folded", "bold"),
+            f"  the linker merged identical methods, which hides the name of {count(folded, 'child table')}",
+        ]
+    if recovery.unmatched:
+        yield [
+            Span("Left out by --match", "bold"),
+            f"  {count(len(recovery.unmatched), 'table')}: {_few(recovery.unmatched)}",
+        ]
+    if recovery.proposals:
+        yield [Span("Not read", "bold"), "  likely verifiers without a name; add one with --verifier NAME=ADDRESS"]
+        yield from (f"  {proposal.address:#x}  {describe_proposal(proposal)}" for proposal in recovery.proposals)
+
+
+def _few(names: Sequence[str]) -> str:
+    more = len(names) - _MOST_NAMES
+    return ", ".join(names) if more < 2 else f"{', '.join(names[:_MOST_NAMES])} and {more} more"
+
+
+def _table_lines(table: RecoveredTable, where: str, folded: Mapping[str, Sequence[str]]) -> Iterator[Line]:
+    def choices(name: str | None) -> list[str]:
+        return [f"one of {_few([of.rpartition('::')[2] for of in folded[name]])}"] if name and name in folded else []
+
     yield ""
     yield [Span(table.name, "bold"), Span(f"  {where} {table.address:#x}", "dim")]
     rows: list[list[Cell]] = []
     unions = {field.slot for field in table.fields if field.is_union}
     for field in table.fields:
-        notes = ["required"] * bool(field.required)
+        notes = choices((field.element or field).type) + ["required"] * bool(field.required)
         notes += [f"tag of slot {field.slot + 1}"] * (field.slot + 1 in unions)
         notes += [f"holds a buffer of {field.nested}"] * bool(field.nested)
         address = Span(f"{field.address:#x}", "dim")
         rows.append([str(field.slot), field.kind, str(field.size), address, ", ".join([field.shape, *notes])])
         for member in field.members:
-            rows.append(["", "", "", "", f"  {member.tag}: {describe(member.kind, member.size, member.type)}"])
+            shape = ", ".join([describe(member.kind, member.size, member.type), *choices(member.type)])
+            rows.append(["", "", "", "", f"  {member.tag}: {shape}"])
     yield from columns(rows, head=("slot", "kind", "size", "evidence", "type"), right=(0, 2))
     if table.complete and not table.fields:
         yield [Span("  no slots", "dim")]

@@ -1,12 +1,14 @@
 """Recovery from compiled libraries, judged by `fixtures/arm64/zoo.fbs`."""
 
 import random
+import re
 import struct
 
 import pytest
 
 from e5tools.arm64.listing import list_functions
 from e5tools.arm64.macho import Image
+from e5tools.arm64.model import Proposal
 from e5tools.arm64.recover import recover_schema
 from e5tools.errors import E5Error, FormatError
 from tests.arm64_libraries import (
@@ -19,6 +21,7 @@ from tests.arm64_libraries import (
     patched,
     recovered,
     universal,
+    without_symbols,
 )
 
 BUILDS = ("v2_Os", "v2_O2", "v25_Os", "v25_O2", "v2_Os_signed_outlined", "v25_Os_exported")
@@ -178,6 +181,101 @@ def test_universal(wide):
     schema = recover_schema(Image(data), "Leaf")
     assert (schema.architecture, layout(schema.tables[0])) == ("arm64e", ZOO["Zoo::Leaf"])
     assert recover_schema(Image(data, "arm64")) == recovered("lookalike")
+
+
+@pytest.mark.parametrize("build", ["shop", "shop_rejecting"])
+def test_a_union_that_ends_an_inlined_element_has_only_its_members(build):
+    item = recovered(build).by_name()["Shop::Item"]
+    assert "Item::Verify" not in item.function
+    assert [(member.tag, member.kind) for member in item.fields[2].members] == [
+        (1, "table"),
+        (2, "table"),
+        (3, "table"),
+    ]
+    assert item.complete
+
+
+def test_a_child_with_a_folded_method_is_not_given_a_name():
+    schema = recovered("shop")
+    tables, members = schema.by_name(), slots(schema, "Shop::Item")[2].members
+    children = [members[0].type, members[1].type, slots(schema, "Shop::Shelf")[1].type]
+    assert children == [table.name for table in schema.inlined_tables]
+    for name in children:
+        assert (tables[name].one_of, layout(tables[name])) == (("Shop::Volume", "Shop::Weight"), {0: ("scalar", 4)})
+    assert members[2].type == "Shop::Label"
+
+
+def test_a_folded_child_keeps_its_slots_under_a_pattern():
+    schema = recover_schema(Image(library("shop")), "Shelf")
+    assert "Shop::Volume" in schema.unmatched and "Shop::Volume" not in schema.by_name()
+    assert layout(schema.by_name()["Shop::Shelf.slot_1"]) == {0: ("scalar", 4)}
+
+
+def test_the_root_is_the_buffer_s_root_that_leads_to_most_tables():
+    schema = recovered("shop")
+    assert (schema.root, schema.buffer_roots) == ("Shop::Store", ("Cache::Index", "Shop::Store"))
+    assert recover_schema(Image(library("shop")), "Cache::").root == "Cache::Index"
+    assert recover_schema(Image(library("shop")), "Index|Store").root is None
+
+
+def test_a_small_schema_s_root_does_not_stand_in_for_one_without_a_name():
+    schema = recover_schema(Image(without_symbols(library("shop"), "5Store6Verify")))
+    assert (schema.root, schema.buffer_roots) == (None, ("Cache::Index",))
+    assert [proposal.address for proposal in schema.proposals] == [address_of(library("shop"), "Store::Verify")]
+
+
+def test_the_top_of_the_tree_is_no_root_if_its_parent_was_inlined():
+    schema = recovered("shop_root_inlined")
+    assert "Shop::Shelf" in schema.by_name() and "Shop::Store" not in schema.by_name()
+    assert (schema.root, schema.buffer_roots) == (None, ())
+
+
+def test_a_stripped_library_from_one_address():
+    image = Image(library("stripped"))
+    with pytest.raises(E5Error, match=r"Likely addresses: (0x\w+) \(7 tables, 27 slots, a buffer's root\)") as refusal:
+        recover_schema(image)
+    address = int(re.search(r"0x\w+", str(refusal.value))[0], 16)
+    schema = recover_schema(image, verifiers={"Zoo.Root": address})
+    tables, root = schema.by_name(), slots(schema, "Zoo::Root")
+    assert layout(tables["Zoo::Root"]) == ZOO["Zoo::Root"]
+    members = {member.tag: layout(tables[member.type]) for member in root[8].members if member.kind == "table"}
+    assert members == {1: ZOO["Zoo::Leaf"], 2: ZOO["Zoo::Tiny"], 7: {}, 8: ZOO["Zoo::Tree"], 9: ZOO["Zoo::Leaf"]}
+    tree = root[21].type
+    assert (root[3].type, root[16].type, tables[tree].fields[0].element.type) == (
+        root[6].element.type,
+        "Zoo::Root",
+        tree,
+    )
+    assert all(table.complete for table in tables.values())
+    assert (schema.root, schema.proposals) == ("Zoo::Root", ())
+
+
+def test_a_given_address_names_a_child_and_the_rest_is_proposed():
+    data = library("shop")
+    store, label, index = (address_of(data, f"{name}::Verify") for name in ("Store", "Label", "Index"))
+    schema = recover_schema(Image(without_symbols(data)), verifiers={"Store": store, "Label::Verify": label})
+    assert slots(schema, "Store.slot_1.slot_0")[2].members[2].type == "Label"
+    assert schema.proposals == (Proposal(index, tables=1, slots=1, buffer_root=True, caller=None),)
+
+
+def test_a_method_that_a_named_helper_leads_to_is_not_proposed():
+    schema = recover_schema(Image(without_symbols(library("shop_rejecting"), "5Store6Verify")))
+    assert len(schema.by_name()["Shop::Store"].fields) == 2 and not schema.proposals
+
+
+def test_the_function_that_verifies_a_buffer_stands_for_its_root():
+    data = library("v25_Os")
+    verifiers = {"Top": address_of(data, "VerifyBufferFromStart<Zoo::Root>")}
+    table = recover_schema(Image(without_symbols(data, "VerifyBufferFromStart")), verifiers=verifiers).by_name()["Top"]
+    assert layout(table) == ZOO["Zoo::Root"]
+
+
+def test_a_failure_after_an_inlined_table_does_not_cut_that_short():
+    data = library("v25_O2_inlined")
+    weight = slots(recovered("v25_O2_inlined"), "Zoo::Root")[17]
+    tables = recover_schema(Image(patched(data, weight.address, bytes(4))), "Root").by_name()
+    assert not tables["Zoo::Root"].complete
+    assert tables["Zoo::Root.slot_3"].complete and layout(tables["Zoo::Root.slot_3"]) == ZOO["Zoo::Leaf"]
 
 
 def test_every_truncation_is_refused():

@@ -1,5 +1,6 @@
 """`schema recover` and `disasm` as a user runs them."""
 
+import json
 import subprocess
 
 import pytest
@@ -8,7 +9,17 @@ from e5tools.arm64.fbs_text import fbs_text
 from e5tools.arm64.model import Element, RecoveredField, RecoveredSchema, RecoveredTable, UnionMember
 from e5tools.flatbuffer.fbs import parse_schema
 from e5tools.schema.recover import recover_schema
-from tests.arm64_libraries import FIXTURES, X86_64, for_cpu, library, patched, saved, universal
+from tests.arm64_libraries import (
+    FIXTURES,
+    X86_64,
+    address_of,
+    for_cpu,
+    library,
+    patched,
+    saved,
+    universal,
+    without_symbols,
+)
 from tests.cache_trees import e5, put
 from tests.support import run, run_json, shared, tool
 
@@ -109,6 +120,74 @@ def test_awkward_names_and_unknowns_still_make_a_schema(tmp_path):
     assert len(schema.tables) == len(tables) and "Injected" not in schema.tables
     assert all(field.placeholder for field in schema.tables["T"].fields)
     assert_flatc_accepts(path)
+
+
+@pytest.mark.parametrize("stripped", [False, True])
+def test_flatc_reads_a_file_with_the_recovered_schema(tmp_path, stripped):
+    data = library("shop")
+    options = ["--verifier", f"Store={address_of(data, 'Store::Verify'):#x}"] * stripped
+    run(
+        "schema",
+        "recover",
+        saved(tmp_path, without_symbols(data) if stripped else data),
+        *options,
+        "-o",
+        tmp_path / "out.fbs",
+    )
+    item = {"id": 7, "measure_type": "Weight", "measure": {"grams": 250}}
+    (tmp_path / "store.json").write_text(json.dumps({"name": "corner", "shelf": {"items": [item]}}))
+    for arguments in (
+        ["--binary", FIXTURES / "shop.fbs", "store.json"],
+        ["--json", "--strict-json", "--raw-binary", "-o", "read", "out.fbs", "--", "store.bin"],
+    ):
+        subprocess.run([tool("flatc"), *arguments], cwd=tmp_path, check=True, capture_output=True)
+    item = {"field_0": 7, "field_2_type": "tag_1", "field_2": {"field_0": 250}}
+    assert json.loads((tmp_path / "read/store.json").read_text()) == {
+        "field_0": "corner",
+        "field_1": {"field_0": [item]},
+    }
+
+
+def test_folded_names_and_what_a_pattern_leaves_out_are_said(tmp_path):
+    path, output = saved(tmp_path, "shop"), tmp_path / "out.fbs"
+    text = run("schema", "recover", path, "--match", "Shop::", "-o", output).stdout
+    assert "Shop::Shelf.slot_1, one of Volume, Weight" in text
+    assert "Left out by --match  1 table: Cache::Index" in text
+    assert "// One of Shop::Volume, Shop::Weight" in output.read_text()
+
+
+def test_a_root_that_the_code_does_not_show(tmp_path):
+    path, output = saved(tmp_path, "shop_root_inlined"), tmp_path / "out.fbs"
+    assert "--root" in run("schema", "recover", path, "-o", output).stderr
+    assert parse_schema(output.read_text()).root is None
+    for name in ("Shelf", "Shop.Shelf", "Shop::Shelf"):
+        assert run_json("schema", "recover", path, "--root", name, "-o", output)["root"] == "Shop::Shelf"
+    assert parse_schema(output.read_text()).root == "Shelf"
+
+
+def test_the_compared_schema_names_the_root(tmp_path):
+    assert recover_schema(saved(tmp_path, "lookalike")).root == "E5RT_FB::Program"
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (["--root", "Absent"], "expected the root to be a recovered table"),
+        (["--verifier", "Other::Store={store:#x}", "--root", "Store"], "could be Other::Store or Shop::Store"),
+        (["--verifier", "Store"], "expected NAME=ADDRESS"),
+        (["--verifier", "=0x10"], "expected a table's name"),
+        (["--verifier", "A=0x10", "--verifier", "A=0x20"], "found two"),
+        (["--verifier", "A=0x10"], "at 0x10, found no instruction there"),
+        (["--verifier", "A={inside}"], "found the middle of the function at {store:#x}"),
+        (["--verifier", "A={check:#x}"], "found code that checks no table"),
+    ],
+)
+def test_a_bad_root_or_verifier(tmp_path, options, message):
+    store, check = (address_of(library("shop"), name) for name in ("Store::Verify", "check_index"))
+    *options, message = (text.format(store=store, inside=store + 4, check=check) for text in (*options, message))
+    output = tmp_path / "out.fbs"
+    assert message in run("schema", "recover", saved(tmp_path, "shop"), *options, "-o", output, code=2).stderr
+    assert not output.exists()
 
 
 def test_disasm(tmp_path):
