@@ -16,6 +16,7 @@ import subprocess
 import sys
 import time
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
@@ -25,7 +26,9 @@ from e5tools.arm64.decode import decode
 from e5tools.arm64.macho import Image
 from e5tools.arm64.model import RecoveredField, RecoveredSchema, RecoveredTable
 from e5tools.arm64.recover import recover_schema
+from e5tools.arm64.tables import entries
 from tests import random_schemas as model
+from tests.arm64_libraries import without_symbols
 from tests.fixtures.arm64.build import EXPORTED, OUTLINED, SIGNED, compile_library, keep_all, keep_root
 
 TARGETS = {"-Os": 0.95, "-O2": 0.85}
@@ -133,15 +136,27 @@ def score(case: Case, recovered: RecoveredSchema) -> Counter[str]:
     return tally
 
 
-def accuracy(prefix: Path, level: str, seeds: range) -> bool:
+def with_symbols(case: Case, prefix: Path, level: str) -> RecoveredSchema:
+    return recover_schema(Image(compile_library(case.text, case.source, prefix, [level, *case.flags])))
+
+
+def stripped(case: Case, prefix: Path, level: str) -> RecoveredSchema:
+    """From the address of the root's method alone."""
+    root = case.name(case.schema.root)
+    flags = [level, *(flag for flag in case.flags if flag != "-fvisibility=default")]
+    library = compile_library(case.text, keep_root(root) + keep_all([root]), prefix, flags)
+    address = entries(Image(library))[root].address
+    return recover_schema(Image(without_symbols(library)), verifiers={root: address})
+
+
+def accuracy(prefix: Path, level: str, seeds: range, recover: Callable[[Case, Path, str], RecoveredSchema]) -> bool:
     tally = Counter[str]()
     for case in map(Case, seeds):
-        library = compile_library(case.text, case.source, prefix, [level, *case.flags])
-        tally += score(case, recover_schema(Image(library)))
+        tally += score(case, recover(case, prefix, level))
     total = tally["slots"] + tally["invented"]
     version = subprocess.run([prefix / "bin" / "flatc", "--version"], capture_output=True, text=True, check=True)
     print(
-        f"FlatBuffers {version.stdout.split()[-1]:9} {level}  {tally['slots']:5} slots  "
+        f"FlatBuffers {version.stdout.split()[-1]:9} {level} {recover.__name__:12} {tally['slots']:5} slots  "
         f"kind and width {tally['right'] / total:6.1%} (target {TARGETS[level]:.0%})  "
         f"every detail {tally['detailed'] / total:6.1%}  invented {tally['invented']}  "
         f"in tables without a name {tally['nameless'] / total:.1%}",
@@ -182,7 +197,12 @@ def main() -> int:
     parser.add_argument("--schemas", type=int, default=20)
     arguments = parser.parse_args()
     seeds = range(arguments.first_seed, arguments.first_seed + arguments.schemas)
-    met = [accuracy(prefix, level, seeds) for prefix in arguments.prefixes for level in TARGETS]
+    met = [
+        accuracy(prefix, level, seeds, recover)
+        for prefix in arguments.prefixes
+        for level in TARGETS
+        for recover in (with_symbols, stripped)
+    ]
     return 0 if all([*met, speed(arguments.prefixes[0], seeds[0])]) else 1
 
 
