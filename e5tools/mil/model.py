@@ -1,4 +1,7 @@
-"""A parsed MIL program. Lines and columns count from 1, and take no part in comparisons."""
+"""A parsed MIL program. Lines and columns count from 1, and take no part in comparisons.
+
+For a program that was read from protobuf, they are the lines of `listing.program_lines`.
+"""
 
 from __future__ import annotations
 
@@ -11,6 +14,10 @@ from e5tools.mil.dtypes import item_size
 from e5tools.text import shape_text
 
 Shape = tuple[int | None, ...]
+
+FLEXIBLE_SHAPES = "FlexibleShapeInformation"
+DESCRIPTION = "ModelDescription"
+"""The attribute that we give a program read from protobuf, with what its model's description adds to it."""
 
 
 @dataclass(frozen=True, slots=True)

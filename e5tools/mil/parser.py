@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from e5tools.errors import FormatError
@@ -10,6 +11,7 @@ from e5tools.files import MIB, Buffer, check_size, decode_text
 from e5tools.frozen import EMPTY, FrozenMap
 from e5tools.memory import without_collection
 from e5tools.mil.model import (
+    FLEXIBLE_SHAPES,
     Argument,
     Block,
     Flexibility,
@@ -23,7 +25,7 @@ from e5tools.mil.model import (
 from e5tools.mil.scanner import NAME, Scanner
 
 MAX_SIZE = 256 * MIB
-_OPERATION_ITEMS = 4
+OPERATION_ITEMS = 4
 
 _VERSION = re.compile(r"\s*+([0-9]++(?:\.[0-9]++)*+)")
 _PLAIN_NAME = re.compile(rf"\s*+({NAME})(?!\s*+[(<])")
@@ -45,9 +47,9 @@ def parse_mil(data: Buffer, path: str | None = None) -> MilProgram:
     parser.accept(";")
     if parser.peek():
         parser.fail("the end of the file")
-    info = _pairs(attributes["buildInfo"].literal) if "buildInfo" in attributes else {}
-    build_info = FrozenMap({key: value for key, value in info.items() if isinstance(value, str)})
-    return MilProgram(path, version, attributes, build_info, tuple(functions), tuple(parser.warnings), data)
+    return MilProgram(
+        path, version, attributes, build_info_of(attributes), tuple(functions), tuple(parser.warnings), data
+    )
 
 
 class _Parser(Scanner):
@@ -82,9 +84,7 @@ class _Parser(Scanner):
 
         outputs = tuple(self.items(output, ")"))
         self.expect(";")
-        flexibility = Flexibility()
-        if "FlexibleShapeInformation" in attributes:
-            flexibility = self._flexibility(name, attributes["FlexibleShapeInformation"].literal)
+        flexibility = flexibility_in(attributes, name, self.warnings.append)
         return Function(name, opset, inputs, outputs, operations, attributes, flexibility, line, column)
 
     def _body(self) -> tuple[Operation, ...]:
@@ -102,7 +102,7 @@ class _Parser(Scanner):
 
     def _operation(self) -> Operation:
         line, column = self.place()
-        self.spend(_OPERATION_ITEMS)
+        self.spend(OPERATION_ITEMS)
         first = self.type("an operation or '}'")
         outputs = []
         if self.peek() == "(":  # no outputs: what was read as a type is the operation, with any opset
@@ -166,20 +166,28 @@ class _Parser(Scanner):
         operations = self._body()
         return Block(inputs, operations, tuple(self.items(self.name, ")")))
 
-    def _flexibility(self, function: str, literal: Any) -> Flexibility:
-        parts = _pairs(literal)
-        defaults, ranges = _pairs(parts.pop("DefaultShapes", ())), _pairs(parts.pop("RangeDims", ()))
-        enumerated = [_pairs(shapes) for shapes in _pairs(parts.pop("EnumeratedShapes", ())).values()]
-        shapes = [shape for group in (defaults, *enumerated) for shape in group.values()]
-        sound = all(map(_is_integers, shapes)) and all(
-            isinstance(axes, tuple) and all(_is_integers(axis) and len(axis) == 2 for axis in axes)
-            for axes in ranges.values()
-        )
-        if parts or not sound:
-            self.warnings.append(f"the flexible shapes of {function} have a form that is not known")
-        if not sound:
-            return Flexibility()
-        return Flexibility(FrozenMap(defaults), FrozenMap(ranges), tuple(map(FrozenMap, enumerated)))
+
+def build_info_of(attributes: Mapping[str, Value]) -> FrozenMap[str, str]:
+    info = _pairs(attributes["buildInfo"].literal) if "buildInfo" in attributes else {}
+    return FrozenMap({key: value for key, value in info.items() if isinstance(value, str)})
+
+
+def flexibility_in(attributes: Mapping[str, Value], function: str, warn: Callable[[str], object]) -> Flexibility:
+    if FLEXIBLE_SHAPES not in attributes:
+        return Flexibility()
+    parts = _pairs(attributes[FLEXIBLE_SHAPES].literal)
+    defaults, ranges = _pairs(parts.pop("DefaultShapes", ())), _pairs(parts.pop("RangeDims", ()))
+    enumerated = [_pairs(shapes) for shapes in _pairs(parts.pop("EnumeratedShapes", ())).values()]
+    shapes = [shape for group in (defaults, *enumerated) for shape in group.values()]
+    sound = all(map(_is_integers, shapes)) and all(
+        isinstance(axes, tuple) and all(_is_integers(axis) and len(axis) == 2 for axis in axes)
+        for axes in ranges.values()
+    )
+    if parts or not sound:
+        warn(f"the flexible shapes of {function} have a form that is not known")
+    if not sound:
+        return Flexibility()
+    return Flexibility(FrozenMap(defaults), FrozenMap(ranges), tuple(map(FrozenMap, enumerated)))
 
 
 def _is_integers(literal: Any) -> bool:

@@ -73,6 +73,11 @@ class File(Generic[P]):
         return bool(self.suffixes) and self.told_by != "guess"
 
     @derived
+    def older_model(self) -> str | None:
+        """For a Core ML model that holds no MIL: what it is, and the next step."""
+        return None
+
+    @derived
     def data(self) -> Buffer:
         return self.store.read(self)
 

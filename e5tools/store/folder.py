@@ -9,10 +9,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from e5tools.errors import E5Error, FormatError
-from e5tools.files import is_litter, os_error
+from e5tools.files import is_folder, is_litter, os_error
 from e5tools.store.companions import is_lfs_pointer
 from e5tools.store.file import File
 from e5tools.store.kinds import KINDS
+from e5tools.store.kinds.package import PackageFile
 
 if TYPE_CHECKING:
     from e5tools.store.loading import Store
@@ -20,13 +21,24 @@ if TYPE_CHECKING:
 # Links that lead to each other's folders make a small tree stand for a huge one.
 _MAX_LINKS_TO_A_FOLDER = 64
 _SHOWN_PASSED_OVER = 10
-_ORDER = [of.kind for of in KINDS]
+_PACKAGE = ".mlpackage"
 
 
 def list_folder(path: str) -> list[os.DirEntry[str]]:
     """By name, and without macOS's litter."""
     with os.scandir(path) as listing:
         return sorted((entry for entry in listing if not is_litter(entry.name)), key=lambda entry: entry.name)
+
+
+def _is_package(folder: Path, entries: list[os.DirEntry[str]], is_top: bool) -> bool:
+    """By its name, or by its content if it was renamed."""
+    name = Path(os.path.abspath(folder)).name if is_top else folder.name  # noqa: PTH100 - keeps links
+    has_manifest = any(entry.name == "Manifest.json" for entry in entries)
+    if has_manifest and is_folder(folder / "Data/com.apple.CoreML"):
+        return True
+    # A zip file unpacks to a folder of its own name, with the package inside. macOS adds one of litter alone.
+    is_wrapper = any(entry.name.lower().endswith(_PACKAGE) for entry in entries) or "__MACOSX" in folder.parts
+    return name.lower().endswith(_PACKAGE) and not is_wrapper
 
 
 class Folder:
@@ -39,6 +51,7 @@ class Folder:
         """The regular files below it: each folder's own first, by name."""
         self.passed_over: list[tuple[Path, str]] = []
         """What is neither such a file nor a folder that was entered, with the reason."""
+        self._packages: list[Path] = []
         self._links: Counter[str] = Counter()
         pending: list[tuple[Path, tuple[str, ...]]] = [(self.path, ())]
         while pending:
@@ -47,6 +60,8 @@ class Folder:
                 entries = store.listing(str(folder))
             except OSError as error:
                 raise os_error(error, folder) from None
+            if _is_package(folder, entries, is_top=folder is self.path):
+                self._packages.append(folder)
             below = [self._visit(folder / entry.name, entry, left) for entry in entries]
             pending += filter(None, reversed(below))
 
@@ -56,14 +71,14 @@ class Folder:
             if entry.is_file():
                 self.files.append(path)
                 return None
-            is_folder = entry.is_dir()
+            leads_on = entry.is_dir()
         except OSError:  # links that lead to each other
-            is_folder = False
+            leads_on = False
         if not entry.is_symlink():
-            if is_folder:
+            if leads_on:
                 return path, left
             reason = "it is a pipe, a socket or a device"
-        elif is_folder:
+        elif leads_on:
             target, left = os.path.realpath(path), (*left, os.path.realpath(path.parent))
             self._links[target] += 1
             if any(Path(folder).is_relative_to(target) for folder in left):
@@ -90,10 +105,43 @@ class Folder:
         for path, file in zip(self.files, files, strict=True):
             if file.problem and not file.is_program and not isinstance(file.problem, FormatError):
                 self.passed_over.append((path, file.problem.detail))
-        return sorted((file for file in files if file.is_program), key=lambda file: _ORDER.index(file.kind))
+            elif file.older_model:
+                self.passed_over.append((path, file.older_model))
+        programs = [file for file in files if file.is_program]
+        for package in self._packages:
+            programs = self._with_root_model(package, programs)
+        return sorted(programs, key=lambda file: KINDS.index(type(file)))
+
+    def _with_root_model(self, package: Path, programs: list[File[Any]]) -> list[File[Any]]:
+        """Of the models in a package, only the one that its manifest names counts. A damaged package stands for it."""
+        from e5tools.mil.package.manifest import root_model
+
+        try:
+            root = self.store.file(root_model(package))
+            if not isinstance(root, PackageFile):
+                raise root.not_one_of("a Core ML model in the package")
+        except E5Error as error:
+            root = PackageFile(self.store, str(package), "name", error)
+            programs = [*programs, root]
+        below = self.store.folder(package).files if package != self.path else self.files
+        others = {file: path for path in below if isinstance(file := self.store.file(path), PackageFile)}
+        others.pop(root, None)
+        if not root.problem:
+            self.passed_over += [(path, "the package's manifest names another model") for path in others.values()]
+        return [file for file in programs if file not in others]
+
+    @property
+    def older_models(self) -> list[E5Error]:
+        """For each Core ML model that holds no MIL, what it is; unless its compiled bundle lies beside it."""
+        older = [(path, what) for path in self.files if (what := self.store.file(path).older_model)]
+        bundles = {folder for file in self.compiled for folder in Path(file.path or "").parents} if older else set()
+        return [E5Error(what, path=str(path)) for path, what in older if Path(f"{path.parent}.bundle") not in bundles]
 
     def some_programs(self) -> list[File[Any]]:
         if not self.programs:
+            if older := self.older_models:
+                more = f" ({len(older) - 1:,} more models in {self.path} have none)" * (len(older) > 1)
+                raise E5Error(older[0].message + more, path=older[0].path)
             pointers = [str(file.problem) for file in map(self.store.file, self.files) if is_lfs_pointer(file)]
             reasons = ["this folder holds no E5, HWX or MIL file", *pointers[:1], *self.warnings]
             raise E5Error("; ".join(reasons), path=str(self.path))
@@ -102,7 +150,7 @@ class Folder:
     @property
     def mains(self) -> list[File[Any]]:
         """The programs that the folder stands for: those of the first kind that it has."""
-        return [file for file in self.programs if file.kind == self.programs[0].kind]
+        return [file for file in self.programs if type(file) is type(self.programs[0])]
 
     @property
     def compiled(self) -> list[File[Any]]:

@@ -10,7 +10,7 @@ from typing import Any
 from e5tools.analysis.diff.model import Change
 from e5tools.analysis.diff.residue import first_difference
 from e5tools.analysis.facts import BYTES, PROVENANCE, STRUCTURE, UNKNOWN, WEIGHTS
-from e5tools.files import Buffer, fingerprint
+from e5tools.files import Buffer, fingerprint, is_file, is_folder
 from e5tools.store.file import File
 from e5tools.store.folder import Folder
 from e5tools.store.kinds.weights import WeightsFile
@@ -21,13 +21,17 @@ MAIN = ""
 
 _VARYING = re.compile(rf"(?<={re.escape(CACHE_FOLDER)}/)[^/]+|\b[0-9A-Fa-f]{{64}}\b|[^/]+(?=\.bundle/|\.e5$)")
 _SHOWN_TEXT = 200
+_COMPILER_FILES = ("coremldata.bin", "metadata.json")
+_XCODE_FILES = ("FeatureDescriptions.json", "Metadata.json")
 # A hash can change while the weights and the E5 do not.
 _ONLY_A_HASH = "which only names the Neural Engine's program: that program is not in the bundle, and was not compared"
 
 
 def files_by_role(folder: Folder) -> dict[str, File[Any]]:
     """Each file under a name that its counterpart in a like folder has too; the main program first."""
-    folder.some_programs()
+    for file in folder.some_programs():
+        if file.problem and is_folder(file.path or ""):  # a damaged package
+            raise file.problem
     main = Path(folder.mains[0].path or "") if len(folder.mains) == 1 else None
 
     def role(path: Path) -> str:
@@ -49,6 +53,8 @@ def opaque_change(role: str, old: File[Any] | None, new: File[Any] | None) -> Ch
     name, note = role.rpartition("/")[2], None
     if name.endswith(".anehash"):
         category, note = UNKNOWN, _ONLY_A_HASH
+    elif all(_follows_from_form(file, alone=not (old and new)) for file in (old, new) if file):
+        category = PROVENANCE
     elif "weight" in name or isinstance(old or new, WeightsFile):
         category = WEIGHTS
     else:
@@ -57,6 +63,17 @@ def opaque_change(role: str, old: File[Any] | None, new: File[Any] | None) -> Ch
         return Change(role or "program", _describe(ours), _describe(theirs), category, note=note)
     at = first_difference(ours, theirs)
     return None if at is None else Change(role, _describe(ours), _describe(theirs), category, at, at, note=note)
+
+
+def _follows_from_form(file: File[Any], alone: bool) -> bool:
+    """A package's own files, which hold random ids; and a compiled model's, if the other side has none to compare."""
+    path = Path(file.path or "").absolute()
+    if path.name == "Manifest.json":
+        return is_folder(path.parent / "Data/com.apple.CoreML")
+    if path.parent.name == "com.apple.CoreML":
+        return path.name in _XCODE_FILES
+    model = path.parent.parent if path.parent.name == "analytics" else path.parent
+    return alone and path.name in _COMPILER_FILES and is_file(model / "model.mil")
 
 
 def _describe(data: Buffer | None) -> str | None:

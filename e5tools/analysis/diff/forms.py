@@ -21,3 +21,5 @@ def across_forms(old: Facts, new: Facts) -> None:
         for key, fact in entity.facts.items():
             if key == own or key.startswith(_METADATA):
                 entity.facts[key] = fact._replace(category=PROVENANCE)
+            elif key == ".opset" and fact.value == "ios26":  # texts have both names for what protobuf calls CoreML9
+                entity.facts[key] = fact._replace(value="ios19")

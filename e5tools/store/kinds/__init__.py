@@ -9,12 +9,15 @@ from e5tools.errors import FormatError
 from e5tools.files import LFS_MESSAGE, LFS_POINTER, Buffer
 from e5tools.store.file import File
 from e5tools.store.kinds.e5 import E5File
+from e5tools.store.kinds.espresso import EspressoFile
 from e5tools.store.kinds.hwx import HwxFile
 from e5tools.store.kinds.mil import MilFile
+from e5tools.store.kinds.package import PackageFile
 from e5tools.store.kinds.weights import WeightsFile
 
-KINDS: tuple[type[File[Any]], ...] = (E5File, HwxFile, WeightsFile, MilFile)
-"""In the order in which a folder's main program is chosen: an E5 goes before its HWX companions and its source."""
+KINDS: tuple[type[File[Any]], ...] = (E5File, HwxFile, WeightsFile, MilFile, PackageFile, EspressoFile)
+"""In the order in which a folder's main program is chosen: an E5 goes before its HWX companions and its source,
+and compiled text before the package that it came from."""
 
 _EXPECTED = "expected an E5, an HWX or MIL text"
 _APPLE_DOUBLE = "this is an AppleDouble file: macOS's metadata for the file named without the `._`"

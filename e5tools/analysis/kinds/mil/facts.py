@@ -1,11 +1,16 @@
-"""The facts of MIL text. An operation is known by the name of its first output."""
+"""The facts of a MIL program. An operation is known by the name of its first output.
+
+What can be spelled in two ways has one fact, so that a package and its compiled text agree.
+"""
 
 from __future__ import annotations
 
 import codecs
+import functools
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import accumulate
+from typing import Any
 
 from e5tools.analysis.facts import (
     LAYOUT,
@@ -23,7 +28,19 @@ from e5tools.analysis.facts import (
 )  # fmt: skip
 from e5tools.files import text_encoding
 from e5tools.mil.listing import argument_text, literal_text
-from e5tools.mil.model import Argument, Blob, Function, MilProgram, Operation, Type, Value, Variable
+from e5tools.mil.model import (
+    DESCRIPTION,
+    FLEXIBLE_SHAPES,
+    Argument,
+    Blob,
+    Function,
+    MilProgram,
+    Operation,
+    Type,
+    Value,
+    Variable,
+)
+from e5tools.mil.parser import flexibility_in
 
 _TOP = {"file", "program", "build_info"}
 _NEARBY = 4096
@@ -60,26 +77,34 @@ class _Offsets:
 class _Builder:
     def __init__(self, program: MilProgram) -> None:
         self.facts = Facts()
-        self._offsets = _Offsets(program.data)
+        is_text = program.form == "text"
+        # The protobuf library does not say where it found a field.
+        self._offset: Callable[[Variable | Operation | Function], int | None]
+        self._offset = _Offsets(program.data).of if is_text else lambda item: None
+        start = 0 if is_text else None
         self._reserved = _TOP | {function.name for function in program.functions}
         operations = sum(function.operation_count for function in program.functions)
         self.facts.add("file", file_entity(len(program.data), operation_count=operations))
         others = {key: value for key, value in program.attributes.items() if key != "buildInfo"}
-        facts = {".version": Fact(program.version, STRUCTURE, 0), **dict(_arguments(others, 0))}
-        self.facts.add("program", Entity("program", 0, facts=facts))
-        at = 0
+        for key, value in () if is_text else others.pop(DESCRIPTION).literal:
+            category = PROVENANCE if key.startswith("metadata.") else STRUCTURE
+            self.facts.add(f"description[{key}]", Entity(value, None, category, {"": Fact(value, category)}))
+        facts = {".form": Fact(program.form, PROVENANCE), ".version": Fact(program.version, STRUCTURE, start)}
+        self.facts.add("program", Entity("program", start, facts=facts | dict(_arguments(others, start))))
+        at = start
         for key, value in program.build_info.items():
-            at = max(program.data.find(f'"{key}"'.encode("utf-8", "replace"), at, at + _NEARBY), at)
+            if at is not None:
+                at = max(program.data.find(f'"{key}"'.encode("utf-8", "replace"), at, at + _NEARBY), at)
             self.facts.add(
                 f"build_info[{key}]", Entity(value, at, PROVENANCE, {"": Fact(value, PROVENANCE, at, len(value))})
             )
         for function in program.functions:
-            at = self._offsets.of(function)
+            at = self._offset(function)
             entity = Entity(f"function {function.name}", at)
             path = self.facts.add(f"{function.name}()" if function.name in _TOP else function.name, entity)
             entity.facts[".opset"] = Fact(function.opset, STRUCTURE, at)
-            for key, fact in _arguments(function.attributes, at):
-                entity.facts[key] = fact._replace(category=LAYOUT) if "FlexibleShape" in key else fact
+            for key, fact in _arguments(_attributes(function), at):
+                entity.facts[key] = fact._replace(category=LAYOUT) if FLEXIBLE_SHAPES in key else fact
             outputs = tuple(output.name for output in function.outputs)
             entity.facts |= self._body(function.name, path, "", function.inputs, function.operations, outputs, at)
 
@@ -91,11 +116,11 @@ class _Builder:
         inputs: Sequence[Variable],
         operations: Sequence[Operation],
         outputs: tuple[str, ...],
-        at: int,
+        at: int | None,
     ) -> dict[str, Fact]:
         ports = []
         for variable in inputs:
-            place = self._offsets.of(variable)
+            place = self._offset(variable)
             entity = Entity(
                 f"input {variable.type}", place, facts=dict(_type(variable.type, "", place)), owners=(owner,)
             )
@@ -108,7 +133,7 @@ class _Builder:
         }
 
     def _operation(self, function: str, owner: str, operation: Operation) -> str:
-        at = self._offsets.of(operation)
+        at = self._offset(operation)
         names = [output.name for output in operation.outputs]
         used = ", ".join(operand for operand in operation.operands() if isinstance(operand, str))
         entity = Entity(f"{operation.kind}({used})", at, owners=(owner,))
@@ -119,8 +144,8 @@ class _Builder:
         entity.facts[".operation"] = Fact(kind, STRUCTURE, at)
         entity.facts[".outputs"] = Fact(tuple(names[1:]), STRUCTURE, at)
         for index, output in enumerate(operation.outputs):
-            entity.facts.update(_type(output.type, f".outputs[{index}]" if index else "", self._offsets.of(output)))
-        own = operation.outputs[0].type if names else None
+            entity.facts.update(_type(output.type, f".outputs[{index}]" if index else "", self._offset(output)))
+        own = _plain(operation.outputs[0].type) if names else None
         entity.facts.update(_arguments(operation.arguments, at, ".arguments", own))
         entity.facts.update(_arguments(operation.attributes, at, ".attributes", own))
         if ".attributes.name" in entity.facts:  # converters number these
@@ -132,7 +157,47 @@ class _Builder:
         return path
 
 
-def _type(of: Type, prefix: str, at: int) -> Iterator[tuple[str, Fact]]:
+def _attributes(function: Function) -> Mapping[str, Argument]:
+    """Flexible shapes come sorted, without their keys and without the inputs whose shape is fixed."""
+    unknown: list[str] = []
+    flexibility = flexibility_in(function.attributes, function.name, unknown.append)
+    if unknown or FLEXIBLE_SHAPES not in function.attributes:
+        return function.attributes
+    fixed = {(item.name, item.shape) for item in function.inputs}
+    fixed |= {(name, tuple((extent, extent) for extent in shape)) for name, shape in fixed if shape}  # type: ignore[misc]
+
+    def flexible(shapes: Mapping[str, Any]) -> tuple[Any, ...]:
+        return tuple(sorted(item for item in shapes.items() if item not in fixed))
+
+    parts = {
+        "DefaultShapes": flexible(flexibility.defaults),
+        "EnumeratedShapes": tuple(sorted({*map(flexible, flexibility.enumerated)} - {()})),
+        "RangeDims": flexible(flexibility.ranges),
+    }
+    text = literal_text(tuple(part for part in parts.items() if part[1]))
+    others = {key: value for key, value in function.attributes.items() if key != FLEXIBLE_SHAPES}
+    return {**others, FLEXIBLE_SHAPES: text} if any(parts.values()) else others
+
+
+@functools.lru_cache(maxsize=4096)
+def _plain(of: Type) -> Type:
+    """With each scalar as `T`. Version 1.0 writes `tensor<T, []>`."""
+    if of.name == "tensor" and of.shape == ():
+        return Type(of.dtype or "")
+    return Type(of.name, tuple(_plain(item) if isinstance(item, Type) else item for item in of.arguments), of.named)
+
+
+def _spelled(argument: Argument) -> Argument:
+    """Protobuf cannot tell a tuple of one from its item."""
+    if isinstance(argument, Value):
+        return Value(_plain(argument.type), argument.literal)
+    if isinstance(argument, str):
+        return argument
+    return _spelled(argument[0]) if len(argument) == 1 else tuple(map(_spelled, argument))
+
+
+def _type(of: Type, prefix: str, at: int | None) -> Iterator[tuple[str, Fact]]:
+    of = _plain(of)
     inner = of.arguments[0] if of.name == "state" and of.arguments and isinstance(of.arguments[0], Type) else of
     simple = inner.name == "tensor" or not (inner.arguments or inner.named)
     yield f"{prefix}.type", Fact((of.name if of.arguments else "scalar") if simple else str(of), LAYOUT, at)
@@ -141,11 +206,11 @@ def _type(of: Type, prefix: str, at: int) -> Iterator[tuple[str, Fact]]:
 
 
 def _arguments(
-    arguments: Mapping[str, Argument], at: int, prefix: str = ".attributes", own: Type | None = None
+    arguments: Mapping[str, Argument], at: int | None, prefix: str = ".attributes", own: Type | None = None
 ) -> Iterator[tuple[str, Fact]]:
     """A value's type is a fact of its own unless it only repeats `own`, that of the operation's output."""
-    for key, argument in arguments.items():
-        path = f"{prefix}.{key}"
+    for key, given in arguments.items():
+        path, argument = f"{prefix}.{key}", _spelled(given)
         if not isinstance(argument, Value):
             yield path, Fact(argument_text(argument), STRUCTURE, at)
             continue

@@ -1,0 +1,48 @@
+"""An `.mlpackage` is a folder whose `Manifest.json` names its model, below `Data`."""
+
+from __future__ import annotations
+
+import json
+import posixpath
+from pathlib import Path
+
+from e5tools.errors import E5Error, FormatError, naming
+from e5tools.files import MIB, decode_text, is_file, read_bytes
+
+MANIFEST = "Manifest.json"
+_USUAL = "Data/com.apple.CoreML/model.mlmodel"
+_MAX_SIZE = MIB
+
+
+def root_model(package: Path) -> Path:
+    try:
+        stored = _stored_path(package)
+    except E5Error as error:
+        if is_file(package / _USUAL):
+            error.message += f"; to read the model all the same, name its {_USUAL}"
+        raise
+    if not is_file(package / stored):
+        raise FormatError(f"this package lacks its model: {MANIFEST} names {stored[:200]}", path=str(package))
+    return package / stored
+
+
+def _stored_path(package: Path) -> str:
+    if not is_file(package / MANIFEST):
+        raise FormatError(f"this package lacks its {MANIFEST}", path=str(package))
+    with naming(package / MANIFEST):
+        try:
+            manifest = json.loads(decode_text(read_bytes(package / MANIFEST, _MAX_SIZE, "a package's manifest")))
+        except json.JSONDecodeError as error:
+            raise FormatError(f"expected JSON: {error.msg}", line=error.lineno, column=error.colno) from None
+        except (RecursionError, ValueError):
+            raise FormatError("expected a package's manifest, found JSON that is too deep or too long") from None
+        try:
+            stored = posixpath.normpath(
+                posixpath.join("Data", manifest["itemInfoEntries"][manifest["rootModelIdentifier"]]["path"])
+            )
+        except (LookupError, TypeError):
+            message = "expected a `rootModelIdentifier` that names one of `itemInfoEntries`, with a `path`"
+            raise FormatError(message) from None
+        if not stored.startswith("Data/"):
+            raise FormatError(f"expected the model's path to stay in the package's Data, found {stored[:200]!r}")
+    return stored

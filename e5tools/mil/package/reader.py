@@ -1,0 +1,193 @@
+"""A Core ML model as the `MilProgram` that its compiled text gives.
+
+Protobuf has no lines, so each part gets the line that it has in `listing.program_lines`.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterable
+from typing import Any, TypeVar
+
+from e5tools.errors import E5Error, FormatError
+from e5tools.files import Buffer, check_size, fingerprint
+from e5tools.frozen import EMPTY, FrozenMap
+from e5tools.memory import without_collection
+from e5tools.mil.model import (
+    DESCRIPTION,
+    FLEXIBLE_SHAPES,
+    Argument,
+    Block,
+    Flexibility,
+    Function,
+    MilProgram,
+    Operation,
+    Type,
+    Value,
+    Variable,
+)
+from e5tools.mil.package import description, wire
+from e5tools.mil.package.messages import decode
+from e5tools.mil.package.values import Values
+from e5tools.mil.parser import MAX_SIZE, OPERATION_ITEMS, build_info_of, flexibility_in
+
+T = TypeVar("T")
+
+_OPSET = re.compile(r"CoreML([0-9]{1,3})")
+_FIRST_WITH_PLAIN_SCALARS = 8
+"""Apple's compiler writes `fp16` for `tensor<fp16, []>` from this opset on."""
+_HEAD_LINES = 3
+
+
+@without_collection
+def parse_model(data: Buffer, path: str | None = None) -> MilProgram:
+    """The ML programs of a pipeline become one, with functions named `<member>/<function>`."""
+    if other := wire.without_mil(data):
+        raise E5Error(other)
+    check_size(len(data), MAX_SIZE, "a Core ML model")
+    data = data[:]
+    model, reader = decode(data), _Reader()
+    size = model.ByteSize()
+    model.DiscardUnknownFields()
+    if unknown := size - model.ByteSize():
+        reader.warn(f"{unknown:,} bytes lie in protobuf fields that are not known, and were not read")
+        reader.entries["unknown fields"] = f"{unknown} bytes"
+    reader.model(model, "")
+    if reader.version is None:
+        found = "only its description" if model.HasField("description") else "none"
+        found = "a model of an unknown type" if unknown and model.specificationVersion else found
+        raise FormatError(f"expected a Core ML model with an ML program, found {'; '.join(reader.others) or found}")
+    text = reader.tensor("string")
+    attributes = FrozenMap(
+        reader.attributes | {DESCRIPTION: Value(Type("dict", (text, text)), tuple(reader.entries.items()))}
+    )
+    functions, warnings = tuple(reader.functions), tuple(reader.warnings)
+    return MilProgram(
+        path, reader.version, attributes, build_info_of(attributes), functions, warnings, data, "protobuf"
+    )
+
+
+def _by_key(entries: Iterable[Any]) -> list[tuple[str, Any]]:
+    """A protobuf map has no order, and the text has each by name."""
+    return sorted({entry.key: entry.value for entry in entries}.items())
+
+
+class _Reader(Values):
+    def __init__(self) -> None:
+        super().__init__()
+        self.version: str | None = None
+        self.attributes: dict[str, Value] = {}
+        self.functions: list[Function] = []
+        self.entries: dict[str, str] = {}
+        self.others: list[str] = []
+        self._line = _HEAD_LINES
+
+    def _next_line(self) -> int:
+        self._line += 1
+        return self._line
+
+    def _map(self, entries: Any, read: Callable[[Any], T]) -> FrozenMap[str, T]:
+        return FrozenMap({key: read(value) for key, value in _by_key(entries)}) if entries else EMPTY
+
+    def _describe(self, prefix: str, entries: Iterable[tuple[str, str]]) -> None:
+        for key, value in entries:
+            kind, rest = ("metadata.", key[len("metadata.") :]) if key.startswith("metadata.") else ("", key)
+            self.entries[f"{kind}{prefix}{rest}"] = value
+
+    def model(self, model: Any, prefix: str) -> None:
+        self.spend(OPERATION_ITEMS)
+        self._describe(prefix, description.model_entries(model))
+        kind = model.WhichOneof("choice")
+        if kind == "mlProgram":
+            self._program(model, prefix)
+        elif kind and kind.startswith("pipeline"):
+            pipeline = model.pipeline if kind == "pipeline" else getattr(model, kind).pipeline
+            self._describe(prefix, description.interface_entries(model.description, "pipeline", ()))
+            names = list(pipeline.names)
+            if len({*names} - {""}) != len(pipeline.models) or len(names) != len(pipeline.models):
+                names = [f"model{index}" for index in range(len(pipeline.models))]
+            for name, member in zip(names, pipeline.models, strict=True):
+                self.model(member, f"{prefix}{name}/")
+        elif prefix:
+            what = wire.OTHER_MODELS[model.DESCRIPTOR.fields_by_name[kind].number] if kind else "of an unknown type"
+            self.others.append(f"the pipeline's member {prefix[:-1]} is {what}")
+            self.warn(f"{self.others[-1]}, which has no MIL and was not read")
+            self.entries[prefix[:-1]] = f"{what}, {fingerprint(getattr(model, kind) if kind else b'')}"
+
+    def _program(self, model: Any, prefix: str) -> None:
+        program = model.mlProgram
+        if not program.functions:
+            raise FormatError("expected a function in the ML program, found none", field=prefix[:-1] or None)
+        self.version = self.version or str(program.version)
+        for name, function in _by_key(program.functions):
+            try:
+                interface = description.interface_of(model.description, name)
+                self.functions.append(self._function(prefix + name, function, interface))
+            except E5Error as error:
+                raise error.under(prefix + name) from None
+        for key, value in self._map(program.attributes, self.value).items():
+            is_taken = self.attributes.get(key, value) != value
+            if is_taken and key == "buildInfo":
+                self.entries[f"metadata.{prefix}{key}"] = str(dict(build_info_of({key: value})))
+            else:
+                self.attributes[prefix + key if is_taken else key] = value
+
+    def _function(self, name: str, message: Any, interface: Any) -> Function:
+        bodies = dict(_by_key(message.block_specializations))
+        if message.opset not in bodies:
+            found = ", ".join(repr(key[:40]) for key in list(bodies)[:3]) or "none"
+            raise FormatError(f"expected a body for the function's opset {message.opset[:40]!r}, found {found}")
+        if len(bodies) > 1:
+            self.warn(f"{name} has bodies for other opsets than its own {message.opset}, which were not read")
+        numbered = _OPSET.fullmatch(message.opset)
+        self.plain_scalars = not numbered or int(numbered[1]) >= _FIRST_WITH_PLAIN_SCALARS
+        opset = f"ios{int(numbered[1]) + 10}" if numbered else message.opset
+        line, body = self._next_line(), bodies[message.opset]
+        inputs = self._variables(message.inputs, line)
+        operations = tuple(map(self._operation, body.operations))
+        self._next_line()
+        known = {item.name: item for item in inputs}
+        known.update((item.name, item) for operation in operations for item in operation.outputs)
+        for output in body.outputs:
+            if output not in known:
+                raise FormatError(f"expected an output that the function defines, found {output[:40]!r}")
+        outputs = tuple(known[output] for output in body.outputs)
+        attributes, flexibility = self._map(message.attributes, self.value), Flexibility()
+        if interface is not None:
+            self.entries.update(description.interface_entries(interface, name, (*inputs, *outputs)))
+            flexibility = description.flexibility_of(interface, inputs, self)
+        if flexibility.defaults:
+            attributes = FrozenMap(
+                {**attributes, FLEXIBLE_SHAPES: description.flexibility_attribute(flexibility, self)}
+            )
+        else:
+            flexibility = flexibility_in(attributes, name, self.warn)
+        return Function(name, opset, inputs, outputs, operations, attributes, flexibility, line, 1)
+
+    def _variables(self, messages: Any, line: int) -> tuple[Variable, ...]:
+        self.spend(len(messages))
+        return tuple([Variable(item.name, self.type(item.type), line, 1) for item in messages])
+
+    def _operation(self, message: Any) -> Operation:
+        line = self._next_line()
+        try:
+            self.spend(OPERATION_ITEMS)
+            if not message.type:
+                raise FormatError("expected the kind of an operation, found none")
+            outputs = self._variables(message.outputs, line)
+            arguments, attributes = self._map(message.inputs, self._argument), self._map(message.attributes, self.value)
+        except E5Error as error:
+            raise error.under(message.outputs[0].name[:80]) if message.outputs else error from None
+        blocks = tuple(map(self._block, message.blocks))
+        return Operation(message.type, None, outputs, arguments, attributes, blocks, line, 1)
+
+    def _argument(self, message: Any) -> Argument:
+        self.spend(len(message.arguments))
+        items = [self.value(item.value) if item.HasField("value") else item.name for item in message.arguments]
+        return items[0] if len(items) == 1 else tuple(items)
+
+    def _block(self, message: Any) -> Block:
+        inputs = self._variables(message.inputs, self._next_line())
+        operations = tuple(map(self._operation, message.operations))
+        self._next_line()
+        return Block(inputs, operations, tuple(message.outputs))
