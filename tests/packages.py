@@ -1,0 +1,141 @@
+"""Core ML models made from MIL text without coremltools. A message is a dict until it is serialized."""
+
+import json
+import struct
+
+from e5tools.mil.model import Blob, Value
+from e5tools.mil.package.messages import model_class
+from e5tools.mil.package.values import DTYPES
+from e5tools.mil.parser import parse_mil
+from tests.support import write
+
+MODEL = "Data/com.apple.CoreML/model.mlmodel"
+CODES = {name: code for code, name in DTYPES.items()}
+_FIELDS = {"bool": "bools", "string": "strings", "fp32": "floats", "fp64": "doubles", "int64": "longInts"}
+_PACKED = {"fp16": "e", "int8": "b", "uint8": "B", "uint32": "I"}
+
+RELU = """program(1.3) {
+    func main<ios18>(tensor<fp16, [1, 8]> x) { tensor<fp16, [1, 8]> y = relu(x = x); } -> (y);
+}"""
+RICH = """program(1.3)
+[buildInfo = dict<string, string>({{"coremltools-version", "9.0"}})]
+{
+    func main<ios18>(tensor<fp16, [?, 2]> x, state<tensor<fp16, [1, 2]>> kept, bool flag) {
+        tensor<fp16, [2, 2]> w = const()[name = string("w"), val = tensor<fp16, [2, 2]>([[0x1p-1, -2.0], [inf, 0.0]])];
+        tensor<int32, [2]> axes = const()[val = tensor<int32, [2]>([0, -1])];
+        tensor<fp16, [64]> far = const()[val = tensor<fp16, [64]>(
+            BLOBFILE(path = string("@model_path/weights/weight.bin"), offset = uint64(64)))];
+        tensor<fp16, [1, 2]> old = read_state(input = kept);
+        tensor<fp16, [?, 2]> both = concat(axis = int32(0), interleave = bool(false), values = (x, old));
+        write_state(data = old, input = kept);
+        tensor<fp16, [?, 2]> y = cond(pred = flag)
+            () { tensor<fp16, [?, 2]> a = matmul(x = both, y = w); } -> (a)
+            () { tensor<fp16, [?, 2]> b = relu(x = both); } -> (b);
+        string label, dict<string, fp64> odds = classify(classes = list<string, 2>(["a", "b"]), probabilities = old);
+    } -> (y, label, odds);
+}"""
+
+
+def value_type(of):
+    def axis(extent):
+        return {"unknown": {}} if extent is None else {"constant": {"size": extent}}
+
+    if of.name == "state":
+        return {"stateType": {"wrappedType": value_type(of.arguments[0])}}
+    if of.name == "list":
+        return {"listType": {"type": value_type(of.arguments[0]), "length": axis(of.arguments[1])}}
+    if of.name == "tuple":
+        return {"tupleType": {"types": [*map(value_type, of.arguments)]}}
+    if of.name == "dict":
+        return {"dictionaryType": dict(zip(("keyType", "valueType"), map(value_type, of.arguments), strict=True))}
+    return {"tensorType": {"dataType": CODES[of.dtype], "rank": len(of.shape), "dimensions": [*map(axis, of.shape)]}}
+
+
+def _flat(literal):
+    return [literal] if isinstance(literal, str | int | float) else [item for row in literal for item in _flat(row)]
+
+
+def _value(of, literal):
+    if isinstance(literal, Blob):
+        return {"type": value_type(of), "blobFileValue": {"fileName": literal.path, "offset": literal.offset}}
+    if of.name == "list":
+        content = {"list": {"values": [_value(of.arguments[0], item) for item in literal]}}
+    elif of.name == "tuple":
+        content = {"tuple": {"values": [*map(_value, of.arguments, literal)]}}
+    elif of.name == "dict":
+        pairs = [dict(zip(("key", "value"), map(_value, of.arguments, pair), strict=True)) for pair in literal]
+        content = {"dictionary": {"values": pairs}}
+    elif of.dtype in _PACKED:
+        packed = b"".join(struct.pack(f"<{_PACKED[of.dtype]}", item) for item in _flat(literal))
+        content = {"tensor": {"bytes": {"values": packed}}}
+    else:
+        content = {"tensor": {_FIELDS.get(of.dtype, "ints"): {"values": _flat(literal)}}}
+    return {"type": value_type(of), "immediateValue": content}
+
+
+def _attributes(attributes):
+    return [{"key": key, "value": _value(*value)} for key, value in attributes.items()]
+
+
+def _variables(variables):
+    return [{"name": item.name, "type": value_type(item.type)} for item in variables]
+
+
+def _argument(argument):
+    items = [argument] if isinstance(argument, str | Value) else argument
+    return {"arguments": [{"name": item} if isinstance(item, str) else {"value": _value(*item)} for item in items]}
+
+
+def _block(inputs, operations, outputs):
+    listed = [
+        {
+            "type": operation.kind,
+            "inputs": [{"key": key, "value": _argument(item)} for key, item in operation.arguments.items()],
+            "outputs": _variables(operation.outputs),
+            "blocks": [_block(block.inputs, block.operations, block.outputs) for block in operation.blocks],
+            "attributes": _attributes(operation.attributes),
+        }
+        for operation in operations
+    ]
+    return {"inputs": _variables(inputs), "operations": listed, "outputs": outputs}
+
+
+def model(text=RELU, **description):
+    program, functions = parse_mil(text.encode()), []
+    for function in program.functions:
+        opset = f"CoreML{int(function.opset[3:]) - 10}"
+        body = _block((), function.operations, [output.name for output in function.outputs])
+        fields = {"inputs": _variables(function.inputs), "opset": opset, "attributes": _attributes(function.attributes)}
+        functions.append(
+            {"key": function.name, "value": fields | {"block_specializations": [{"key": opset, "value": body}]}}
+        )
+    content = {"version": 1, "functions": functions, "attributes": _attributes(program.attributes)}
+    return {"specificationVersion": 9, "description": description, "mlProgram": content}
+
+
+def neural_network():
+    return {"specificationVersion": 4, "description": {}, "other500": b"\x0a\x03\x0a\x01a"}
+
+
+def pipeline(*members):
+    return {"specificationVersion": 9, "description": {}, "pipeline": {"models": members}}
+
+
+def serialized(message):
+    return model_class()(**message).SerializeToString()
+
+
+def package(folder, message=None, name="model.mlmodel"):
+    manifest = {"itemInfoEntries": {"1": {"path": f"com.apple.CoreML/{name}"}}, "rootModelIdentifier": "1"}
+    write(folder / "Manifest.json", json.dumps(manifest))
+    write((folder / MODEL).with_name(name), serialized(message or model()))
+    return folder
+
+
+def seeds():
+    """For a fuzzer: every kind of message that is read."""
+    sizes = [{"lowerBound": 1, "upperBound": -1}, {"lowerBound": 2, "upperBound": 2}]
+    ranged = {"name": "x", "type": {"multiArrayType": {"shape": [1, 2], "shapeRange": {"sizeRanges": sizes}}}}
+    image = {"name": "x", "type": {"imageType": {"enumeratedSizes": {"sizes": [{"width": 8, "height": 1}]}}}}
+    members = model(input=[image], metadata={"author": "a"}), neural_network()
+    return [serialized(model(RICH, input=[ranged])), serialized(pipeline(*members))]
