@@ -45,8 +45,11 @@ class CheckResult:
         return not any(finding.severity == ERROR for finding in self.findings)
 
 
-def check(*paths: Paths, require_ane: bool = False, schema: SchemaSource = None) -> CheckResult:
-    """Check each program under `paths`. With `require_ane`, compute off the Neural Engine is an error."""
+def check(*paths: Paths, require_ane: bool = False, values: bool = False, schema: SchemaSource = None) -> CheckResult:
+    """Check each program under `paths`.
+
+    With `require_ane`, compute off the Neural Engine is an error. With `values`, so is NaN or infinity in a weight.
+    """
     with Store(schema) as store:
         run = _Run()
         for path in path_list(*paths):
@@ -56,7 +59,7 @@ def check(*paths: Paths, require_ane: bool = False, schema: SchemaSource = None)
                 run.add(path, [_unreadable(error, path)])
                 continue
             for file in files:
-                run.check(file, is_folder(path))
+                run.check(file, is_folder(path), values)
             run.add(path, [Fault(WARNING, warning) for warning in store.passed_over(path)])
             if require_ane:
                 run.require_ane([file for file in files if file.path in run.checked])
@@ -84,11 +87,15 @@ class _Run:
         for fault in faults:
             self._faults.setdefault(fault.unreadable or path, []).append(fault)
 
-    def check(self, file: File[Any], whole: bool) -> None:
+    def check(self, file: File[Any], whole: bool, values: bool = False) -> None:
         path = file.path or ""
         try:
             warnings = file.program.warnings
             faults = [*analysis_of(file).faults(Checking(whole or file.bundle is not None, self._omitted))]
+            if values:
+                from e5tools.analysis.values import value_faults
+
+                faults += value_faults(file)
         except E5Error as error:
             self.add(path, [_unreadable(error, path)])
             return
@@ -129,7 +136,7 @@ def _findings(path: str, faults: Iterable[Fault]) -> list[Finding]:
     """Errors first. This is the one place that makes a finding, and so keeps a guess from failing a file."""
     found = [
         Finding(path, WARNING if severity == ERROR and not is_certain(standing) else severity, message, standing)
-        for severity, message, standing, _ in dict.fromkeys(faults)
+        for severity, message, standing, _ in dict.fromkeys(fault._replace(unreadable=None) for fault in faults)
     ]
     found.sort(key=lambda finding: (finding.severity != ERROR, finding.severity != WARNING))
     if len(found) > _MAX_FINDINGS:

@@ -17,6 +17,10 @@ RAW = "raw"
 """The encoding of bytes that could not be decoded. They are listed as `uint8`, with a note that says why."""
 
 
+class Unavailable(E5Error):
+    """The file that holds a tensor is missing, cannot be opened, or lies where it is not followed."""
+
+
 @dataclass(frozen=True)
 class StoredTensor:
     """Making one reads no data and imports no numpy."""
@@ -37,7 +41,7 @@ class StoredTensor:
     bits: int | None = None
     """Of one stored index or quantised value."""
     problem: E5Error | None = None
-    """Why it is known, without trying, that `read` will fail."""
+    """Why it is known, without trying, that `read` will fail. A `FormatError` means damage."""
     shared_parts: tuple[tuple[Hashable, int], ...] = ()
     """The place and size of stored data that other tensors may use too, so that totals count it once."""
     paths: tuple[str, ...] = ()
@@ -55,3 +59,4 @@ class StoredTensors:
     """Tensors of a few floats that are written out in the program. They are checked, but not listed."""
     extents: dict[str, list[tuple[int, int]]] = field(default_factory=dict)
     """For each other file that holds them, by its path: the start and the end of what they take in it."""
+    warnings: list[str] = field(default_factory=list)

@@ -16,8 +16,11 @@ class WeightsFile(File["WeightFile"]):
 
     @staticmethod
     def recognises(data: Buffer) -> bool:
-        is_empty = len(data) == 64 and not any(data[:4])
-        return data[4:8] == b"\2\0\0\0" and (data[64:68] == b"\xef\xbe\xad\xde" or is_empty)
+        return data[64:68] == b"\xef\xbe\xad\xde" or (len(data) == 64 and data[:8] == b"\0\0\0\0\2\0\0\0")
+
+    @staticmethod
+    def resembles(head: bytes) -> bool:
+        return head[4:8] == b"\2\0\0\0" and not any(head[8:])
 
     def parse(self) -> WeightFile:
         from e5tools.mil.weights import parse_weights

@@ -1,19 +1,71 @@
-"""Rules for a MIL program's references to its weight files."""
+"""A MIL program's references to its weight files, and the rules for them."""
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterator
+from typing import Any
 
 from e5tools.analysis.faults import ERROR, INFO, WARNING, Fault
 from e5tools.analysis.kinds import Checking
 from e5tools.analysis.kinds.mil.faults import element_count
-from e5tools.errors import E5Error
+from e5tools.analysis.kinds.weights import version_faults
+from e5tools.analysis.stored import Unavailable
+from e5tools.errors import E5Error, FormatError
 from e5tools.files import Buffer
-from e5tools.mil.dtypes import BITS
+from e5tools.mil.dtypes import BITS, packed_size
 from e5tools.mil.model import Blob, Operation, Type
-from e5tools.mil.weights import read_record
+from e5tools.mil.weights import WeightRecord, read_record, read_version, version_message
+from e5tools.standing import TESTED, UNKNOWN
 from e5tools.store.companions import locate
+from e5tools.store.file import File
 from e5tools.store.kinds.mil import MilFile
+
+
+def weight_file(file: MilFile, stored: str) -> File[Any]:
+    """The file at a path that the program holds. Raises `Unavailable`."""
+    if file.path is None:
+        raise Unavailable(f"the weight file {stored} cannot be found from a program's bytes alone")
+    if (place := locate(file.path, stored)) is None:
+        raise Unavailable(_outside(stored), path=file.path)
+    if not os.path.lexists(place):
+        raise Unavailable(f"the weight file {stored} is missing", path=file.path)
+    weights = file.store.file(place)
+    try:
+        read_version(weights.content)
+    except E5Error as error:
+        raise Unavailable(error.detail, path=str(place)) from None
+    return weights
+
+
+def _outside(stored: str) -> str:
+    if os.path.normpath(stored.removeprefix("@model_path/")).startswith(("..", "/")):
+        return f"the weight file {stored} lies outside the model's folder, and is not followed"
+    return (
+        f"the weight file {stored} is a link that leads outside the model's folder, and is not followed; copy the model"
+        " with `cp -RL`, or fetch it from Hugging Face with `hf download --local-dir`"
+    )
+
+
+def record_for(data: Buffer, of: Type, blob: Blob) -> WeightRecord:
+    """The record that a reference names, if it holds what the reference says."""
+    record, elements = read_record(data, blob.offset), element_count(of)
+    if record.dtype not in (None, of.dtype) and (record.dtype, of.dtype) != ("uint8", "bool"):
+        message = f"the record at {blob.offset} holds {record.dtype}, but the MIL says {of}"
+        raise FormatError(message, offset=blob.offset + 4, field="type")
+    if elements is not None and of.dtype in BITS and record.size != (size := packed_size(of.dtype, elements)):
+        message = f"the record at {blob.offset} has {record.size} bytes, but {of} needs {size}"
+        raise FormatError(message, offset=blob.offset + 8, field="size")
+    return record
+
+
+def layout_warnings(weights: File[Any]) -> tuple[str, ...]:
+    """A program names each record by its offset, so it does not depend on how the records follow each other."""
+    try:
+        warnings: tuple[str, ...] = weights.program.warnings
+    except E5Error as error:
+        return (f"its records cannot be listed in order: {error.detail}",)
+    return warnings
 
 
 def blob_faults(file: MilFile, checking: Checking) -> Iterator[Fault]:
@@ -21,31 +73,43 @@ def blob_faults(file: MilFile, checking: Checking) -> Iterator[Fault]:
     for reference in file.program.blobs():
         references.setdefault(reference[2].path, []).append(reference)
     for stored, status, _ in file.companions:
-        place = locate(file.path or "", stored)
-        if place is None:
+        if stored not in references:
+            continue
+        if status == "outside":
             # The members of a pipeline share weights through `@model_path/../`, so this need not be a fault.
-            yield Fault(WARNING, f"the weight file {stored} lies outside the model's folder, and is not followed")
+            yield Fault(WARNING, _outside(stored))
         elif status == "missing" and checking.omitted.has(file.path, stored):
             yield Fault(INFO, f"the weight file {stored} was left out when the bundle was pulled")
         elif status == "missing":
             yield Fault(ERROR, f"the weight file {stored} is missing")
-        elif (weights := file.store.file(place)).problem:
-            yield Fault(ERROR, weights.problem.detail, unreadable=str(place))
         else:
-            for operation, of, blob in references[stored]:
-                yield from _record_faults(weights.data, f"line {operation.line}: {stored}", of, blob)
+            yield from _file_faults(file, stored, references[stored])
 
 
-def _record_faults(data: Buffer, where: str, of: Type, blob: Blob) -> Iterator[Fault]:
+def _file_faults(file: MilFile, stored: str, references: list[tuple[Operation, Type, Blob]]) -> Iterator[Fault]:
     try:
-        record = read_record(data, blob.offset)
-    except E5Error as error:
-        yield Fault(ERROR, f"{where}: {error.detail}")
+        weights = weight_file(file, stored)
+    except Unavailable as error:
+        yield Fault(ERROR, error.detail, unreadable=error.path)
         return
-    elements, bits = element_count(of), BITS.get(of.dtype or "")
-    if record.dtype is None:
-        yield Fault(WARNING, f"{where}: the record at {blob.offset} has the unknown type {record.type_code}")
-    elif record.dtype != of.dtype and (record.dtype, of.dtype) != ("uint8", "bool"):
-        yield Fault(ERROR, f"{where}: the record at {blob.offset} holds {record.dtype}, but the MIL says {of}")
-    elif elements is not None and bits and record.size != (size := (elements * bits + 7) // 8):
-        yield Fault(ERROR, f"{where}: the record at {blob.offset} has {record.size} bytes, but {of} needs {size}")
+    version, sound = read_version(weights.data), True
+    yield from (fault._replace(message=f"{stored}: {fault.message}") for fault in version_faults(version))
+    for operation, of, blob in references:
+        where = f"line {operation.line}: {stored}" if operation.line else stored
+        try:
+            record_for(weights.data, of, blob)
+        except E5Error as error:
+            sound = False
+            # What the size of a record means is known only for the types that are.
+            standing = UNKNOWN if _has_unknown_type(weights.data, blob) else TESTED
+            yield Fault(ERROR, f"{where}: {error.detail}", standing)
+    for warning in layout_warnings(weights) if sound else ():
+        if warning != version_message(version):
+            yield Fault(WARNING, f"{stored}: {warning}")
+
+
+def _has_unknown_type(data: Buffer, blob: Blob) -> bool:
+    try:
+        return read_record(data, blob.offset).dtype is None
+    except E5Error:
+        return False

@@ -1,0 +1,148 @@
+"""The arithmetic of compressed weights, a tile at a time, so that nothing but the result is large."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from e5tools.errors import FormatError
+from e5tools.files import Buffer
+from e5tools.mil.dtypes import BITS, array_type, packed_size
+from e5tools.mil.weights import pieces
+
+Array = NDArray[Any]
+Extents = tuple[int, ...]
+
+TILE = 1 << 16
+"""Elements. Their temporaries stay in the processor's cache."""
+_PIECE = 3 << 18
+"""Bytes, and a whole number of elements of any width."""
+
+
+def runs(array: Array) -> Iterator[Array]:
+    flat = array.reshape(-1)
+    return (flat[at : at + TILE] for at in range(0, flat.size, TILE))
+
+
+def stored_array(data: Buffer, start: int, dtype: str, count: int) -> Array:
+    """`count` elements of a weight file, flat."""
+    result, at = np.empty(count, array_type(dtype)), 0
+    for piece in pieces(data, start, start + packed_size(dtype, count), _PIECE):
+        values = _decode(np.frombuffer(piece, np.uint8), dtype)[: count - at]
+        result[at : at + values.size] = values
+        at += values.size
+    return result
+
+
+def _decode(raw: Array, dtype: str) -> Array:
+    if BITS[dtype] < 8:
+        values = unpack(raw, BITS[dtype])
+        return (values ^ 8).view(np.int8) - np.int8(8) if dtype == "int4" else values
+    if dtype == "bf16":
+        return (raw.view("<u2").astype(np.uint32) << 16).view(np.float32)
+    if dtype == "fp8e5m2":
+        return (raw.astype(np.uint16) << 8).view(np.float16)
+    if dtype == "fp8e4m3fn":  # as fp16 with an exponent that is 8 too small; it has no infinity
+        wide = raw.astype(np.uint16)
+        return np.where(raw & 127 == 127, np.nan, ((wide & 128) << 8 | (wide & 127) << 7).view(np.float16) * 256)
+    return raw != 0 if dtype == "bool" else raw.view(np.dtype(array_type(dtype)).newbyteorder("<"))
+
+
+def unpack(packed: Array, bits: int) -> Array:
+    """Values of `bits` bits each, the lowest bit first. Some at the end may be padding."""
+    if bits in (1, 8):
+        return packed if bits == 8 else np.unpackbits(packed, bitorder="little")
+    width = bits // math.gcd(bits, 8)
+    result = np.empty((-(-packed.size // width), 8 * width // bits), np.uint8)
+    for row in range(0, len(result), TILE):
+        words = packed[row * width : (row + TILE) * width]
+        if width > 1:
+            wide = np.zeros((-(-words.size // width), 4 if width <= 4 else 8), np.uint8)
+            wide[:, :width] = np.pad(words, (0, -words.size % width)).reshape(-1, width)
+            words = wide.view(f"<u{wide.shape[1]}")[:, 0]
+        for column in range(result.shape[1]):
+            result[row : row + TILE, column] = (words >> column * bits) & ((1 << bits) - 1)
+    return result.reshape(-1)
+
+
+def _tiles(shape: Extents) -> Iterator[tuple[Any, ...]]:
+    if 0 in shape:
+        return
+    axis = next(axis for axis in range(len(shape)) if math.prod(shape[axis + 1 :]) <= TILE)
+    step = TILE // math.prod(shape[axis + 1 :])
+    for outer in np.ndindex(*shape[:axis]):
+        for at in range(0, shape[axis], step):
+            yield (*outer, slice(at, at + step))
+
+
+def _split(shape: Extents, grid: Extents) -> Extents:
+    """Each axis as two: its blocks, and the elements of one. An axis of 1 in front keeps a scalar an array."""
+    return (1, *(part for extent, blocks in zip(shape, grid, strict=True) for part in (blocks, extent // blocks)))
+
+
+def _spread(values: Array, split: Extents) -> Array:
+    """A view that has a block's value at each of its elements."""
+    return np.broadcast_to(values.reshape(_split(values.shape, values.shape)), split)
+
+
+def dequantise(data: Array, scale: Array, offset: Array | None, dtype: DTypeLike, exact: bool) -> Array:
+    """`scale * (data - offset)`, by blocks. Unless `exact`, each step is rounded to `dtype`."""
+    offset = np.zeros((1,) * data.ndim, np.int8) if offset is None else offset
+    grid = np.broadcast_shapes(scale.shape, offset.shape)
+    if data.dtype.itemsize == 1 and data.size >= 1024 * math.prod(grid):
+        # Rounding to fp16 is the slow step. With large blocks it is done once for each value that a byte can have.
+        levels = np.broadcast_to(np.arange(256, dtype=np.uint8).view(data.dtype), (*grid, 256))
+        table = dequantise(levels, scale[..., None], offset[..., None], dtype, exact)
+        return look_up(data.view(np.uint8), table[..., None], None)
+    split = _split(data.shape, grid)
+    result = np.empty(split, dtype)
+    rounds = not exact and "f" in (data.dtype.kind, offset.dtype.kind)
+    blocks, scales, offsets = data.reshape(split), *(_spread(part.astype("f4"), split) for part in (scale, offset))
+    for tile in _tiles(split):
+        values = (blocks[tile].astype(dtype) if rounds else blocks[tile]).astype(np.float32)
+        values -= offsets[tile]
+        result[tile] = (values.astype(dtype) if rounds else values) * scales[tile]
+    return result.reshape(data.shape)
+
+
+def look_up(indices: Array, lut: Array, vector_axis: int | None) -> Array:
+    """`lut` has a table for each block of `indices`, and a vector for each entry."""
+    grid, (entries, length) = lut.shape[:-2], lut.shape[-2:]
+    if indices.size and (highest := int(indices.max())) >= entries:
+        raise FormatError(f"expected indices into a table of {entries} entries, found {highest}")
+    split = _split(indices.shape, grid)
+    place = len(split) if vector_axis is None else 2 * vector_axis + 3
+    result = np.empty((*split[:place], length, *split[place:]), lut.dtype)
+    vectors, blocks, table = np.moveaxis(result, place, -1), indices.reshape(split), lut.reshape(-1, length)
+    starts = _spread(np.arange(math.prod(grid)).reshape(grid) * entries, split)
+    for tile in _tiles(split):
+        vectors[tile] = table.take(np.add(blocks[tile], starts[tile], dtype=np.intp, casting="unsafe"), axis=0)
+    return result.reshape(
+        [extent * (length if axis == vector_axis else 1) for axis, extent in enumerate(indices.shape)]
+    )
+
+
+def scatter(mask: Array, values: Array) -> Array:
+    """Zeros, with `values` in order where `mask` is set."""
+    if (marked := np.count_nonzero(mask)) != values.size:
+        raise FormatError(f"expected {marked:,} values, one for each that the mask marks, found {values.size:,}")
+    result, flat, at = np.zeros(mask.shape, values.dtype), values.reshape(-1), 0
+    for marks, into in zip(runs(mask), runs(result), strict=True):
+        places = np.flatnonzero(marks != 0)
+        into[places] = flat[at : at + places.size]
+        at += places.size
+    return result
+
+
+def gather(mask: Array, dense: Array) -> Array:
+    """The reverse of `scatter`."""
+    result, at = np.empty(np.count_nonzero(mask), dense.dtype), 0
+    for marks, values in zip(runs(mask), runs(dense), strict=True):
+        kept = values.compress(marks != 0)
+        result[at : at + kept.size] = kept
+        at += kept.size
+    return result
