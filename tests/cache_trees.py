@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import time
 from pathlib import Path
 
 from e5tools.e5.writer import FunctionSpec, OperationSpec, TensorSpec, companion_path, write_e5
@@ -54,8 +55,11 @@ def add_entry(home, label, data=None, files=None, **place):
     return entry
 
 
-def add_temporary(entry, pid, size=1000):
-    return put(entry / f"{digest('tmp')}.tmp.{pid}_7.bundle/H13G.bundle/weights.bin", size).parent.parent
+def add_temporary(entry, pid, size=1000, age=2 * 86400):
+    """By default it is old enough to count as abandoned in a copied tree."""
+    folder = put(entry / f"{digest('tmp')}.tmp.{pid}_7.bundle/H13G.bundle/weights.bin", size).parent.parent
+    set_time(folder, time.time() - age)
+    return folder
 
 
 def set_time(folder, moment):

@@ -13,17 +13,16 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from e5tools.cache.model import Bundle, Entry
+from e5tools.cache.places import in_container
 from e5tools.cache.reading import READ_FLAGS
+from e5tools.cache.source import read_source
 from e5tools.errors import E5Error
-from e5tools.files import MIB, is_litter, open_regular, os_error, read_bytes
+from e5tools.files import MIB, is_litter, os_error
 from e5tools.frozen import FrozenMap
-from e5tools.store.companions import locate
 from e5tools.store.corpus import Case
-from e5tools.store.kinds import kind_of
-from e5tools.store.loading import Store
+from e5tools.store.kinds.mil import ANALYTICS
 
 MIL_NAME = "model.mil"
-_MIL_HEAD = 1 << 16
 
 Record = dict[str, Any]
 """A file as `corpus.json` lists it: `path`, `size`, and `sha256` if it was copied."""
@@ -38,12 +37,12 @@ class Member(NamedTuple):
     origin: str
 
 
-class Source(NamedTuple):
-    status: str
-    """`copied`, with any doubt, or why not."""
-    text: bytes = b""
-    modified: float = 0
-    weights: tuple[Record, ...] = ()
+class Limits(NamedTuple):
+    """What a pull leaves out."""
+
+    max_companion: int | None
+    containers: bool
+    """Whether a source may be taken from an app's container."""
 
 
 def members_of(bundle: Bundle) -> list[Member]:
@@ -56,11 +55,11 @@ def members_of(bundle: Bundle) -> list[Member]:
 
 
 def fill(
-    case: Case, folder: Path | None, entry: Entry, bundle: Bundle, members: list[Member], stage: Path, most: int | None
+    case: Case, folder: Path | None, entry: Entry, bundle: Bundle, members: list[Member], stage: Path, limits: Limits
 ) -> tuple[Case, list[Record]]:
     """Copy to `stage` what the case's `folder` lacks. Return the case as it will then be, and the copies."""
     files, omitted = records_of(case, "files"), records_of(case, "omitted")
-    kept, copied = [], []
+    kept, copied, most = [], [], limits.max_companion
     for member in members:
         omitted.pop(member.path, None)
         record = files.get(member.path)
@@ -68,7 +67,7 @@ def fill(
             kept.append(
                 record or {"path": member.path, "size": member.size, "sha256": _hash_member(member, entry.path)}
             )
-        elif record or member is members[0] or most is None or member.size <= most:
+        elif record or member is members[0] or most is None or member.size <= most or _is_analytics(member):
             copied.append(_copy_member(member, entry.path, stage / member.path))
             if member is members[0] and bundle.sha256 not in (None, copied[0]["sha256"]):
                 raise _changed(member)
@@ -78,7 +77,7 @@ def fill(
     if folder and os.path.lexists(folder / MIL_NAME):
         kept += [files[MIL_NAME]] if MIL_NAME in files else []
     else:
-        source = _read_source(bundle.source)
+        source = read_source(bundle.source, limits.containers or in_container(entry.path))
         about = {"path": bundle.source, "status": source.status}
         if source.text:
             (stage / MIL_NAME).write_bytes(source.text)
@@ -89,6 +88,11 @@ def fill(
     if irregular := _irregular(members[0]):
         listed["not_followed"] = irregular
     return replace(case, extra=FrozenMap({**case.extra, **listed})), copied
+
+
+def _is_analytics(member: Member) -> bool:
+    """It is the compiler's only account of where each operation runs, and is worth any size."""
+    return member.path.rpartition("/")[2] == ANALYTICS
 
 
 def _irregular(e5: Member) -> list[str]:
@@ -194,36 +198,3 @@ def hash_file(path: Path) -> str | None:
         return None
     with path.open("rb") as stream:
         return hashlib.file_digest(stream, "sha256").hexdigest()
-
-
-def _read_source(recorded: str | None) -> Source:
-    """A file names this path, and could name any: nothing but MIL text is taken from it."""
-    from e5tools.mil.parser import MAX_SIZE
-
-    if not recorded:
-        return Source("none is recorded")
-    if not recorded.startswith("/") or not os.path.lexists(recorded):
-        return Source("not on this machine")
-    try:
-        if not stat.S_ISREG(Path(recorded).stat().st_mode):  # Even opening a device can have an effect.
-            return Source("not a regular file")
-        with open_regular(recorded) as (descriptor, _):
-            modified = os.fstat(descriptor).st_mtime
-            if kind_of(os.read(descriptor, _MIL_HEAD)) != "mil":
-                return Source("not MIL text")
-        text = read_bytes(recorded, MAX_SIZE, "MIL text")
-    except OSError as error:
-        return Source(f"cannot be read: {error.strerror}")
-    except E5Error as error:
-        return Source(f"cannot be read: {error.message}")
-    try:
-        with Store() as store:
-            companions = store.file(recorded).companions
-    except E5Error:  # It may be of a later grammar, and is then worth all the more.
-        return Source("copied, but it does not parse", text, modified)
-    weights = {
-        os.path.normpath(place.relative_to(Path(recorded).parent)): companion.size
-        for companion in companions
-        if companion.status == "present" and (place := locate(recorded, companion.path))
-    }
-    return Source("copied", text, modified, tuple({"path": path, "size": size} for path, size in weights.items()))

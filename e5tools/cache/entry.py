@@ -6,21 +6,24 @@ import os
 import stat
 
 from e5tools.cache.layout import HASH, POINTER, TEMPORARY, Place
-from e5tools.cache.model import Bundle, Entry, Temporary
+from e5tools.cache.leftovers import find_leftovers
+from e5tools.cache.model import Bundle, Entry, Temporary, Waste
 from e5tools.cache.places import ABSENT
-from e5tools.cache.reading import RecordMemo, read_bundle, read_small
+from e5tools.cache.reading import read_bundle, read_small
+from e5tools.cache.summary import Summaries
 from e5tools.files import is_litter, os_error
 from e5tools.store.kinds.mil import ANALYTICS
 
 _ATTEMPTS = 3
 _POINTER_SIZE = 128
 _MOST_FAULTS = 3
+_LONGEST_COMPILE = 86400
 
 
 class _Listing:
     """The files of an entry, by their paths from it."""
 
-    __slots__ = ("bytes", "faults", "files", "newest", "temporaries")
+    __slots__ = ("bytes", "faults", "files", "is_plain", "litter", "newest", "temporaries", "written")
 
     def __init__(self, entry: str) -> None:
         self.bytes = 0
@@ -29,6 +32,11 @@ class _Listing:
         """With their sizes. Litter and what lies in a temporary bundle are left out."""
         self.temporaries: dict[str, int] = {}
         """The size of each temporary bundle, by its full path."""
+        self.written: dict[str, float] = {}
+        """When a file in each was last written."""
+        self.litter: list[tuple[str, int]] = []
+        self.is_plain = True
+        """False if it has a link or an unreadable folder, behind which a file that seems missing may lie."""
         self.faults: list[str] = []
         self._walk(entry)
         self.files.sort()
@@ -47,6 +55,7 @@ class _Listing:
             except OSError as error:
                 if error.errno in ABSENT:
                     raise
+                self.is_plain = False
                 self.faults.append(f"{folder[skip:] or 'its folder'}: {os_error(error, folder).message}")
 
     def _temporary(self, folder: str) -> str | None:
@@ -64,6 +73,7 @@ class _Listing:
             raise
         litter = is_litter(item.name)
         if not stat.S_ISREG(status.st_mode):
+            self.is_plain &= litter or bool(temporary)
             if not litter and not temporary and (name.endswith(".e5") or name == POINTER):
                 found = "a link, which is not followed" if item.is_symlink() else "a pipe, socket or device"
                 self.faults.append(f"{item.name}: expected a regular file, found {found}")
@@ -71,18 +81,20 @@ class _Listing:
         self.bytes += status.st_size
         if temporary:
             self.temporaries[temporary] += status.st_size
-        elif not litter:
-            self.files.append((name, status.st_size))
+            if not litter:
+                self.written[temporary] = max(self.written.get(temporary, 0), status.st_mtime)
+        else:
+            (self.litter if litter else self.files).append((name, status.st_size))
         # Litter dates from a copy or from a look in Finder, not from the compile.
         if not litter and (self.newest is None or status.st_mtime > self.newest):
             self.newest = status.st_mtime
 
 
-def read_entry(path: str, place: Place, now: float, memo: RecordMemo) -> Entry | None:
+def read_entry(path: str, place: Place, now: float, summaries: Summaries) -> Entry | None:
     """None if it has vanished. One that changes while it is read is read again."""
     for _ in range(_ATTEMPTS):
         try:
-            return _read(path, place, now, memo)
+            return _read(path, place, now, summaries)
         except OSError as error:
             if error.errno not in ABSENT:
                 reason = os_error(error, path).message
@@ -94,12 +106,12 @@ def read_entry(path: str, place: Place, now: float, memo: RecordMemo) -> Entry |
     return Entry(path, place.owner, place.os_build, "damaged", 0, now, 0, reason=reason)
 
 
-def _read(path: str, place: Place, now: float, memo: RecordMemo) -> Entry:
+def _read(path: str, place: Place, now: float, summaries: Summaries) -> Entry:
     listing = _Listing(path)
     files, faults = listing.files, listing.faults
-    bundles = tuple([_bundle(path, name, size, files, memo) for name, size in files if name.endswith(".e5")])
+    bundles = tuple([_bundle(path, name, size, files, summaries) for name, size in files if name.endswith(".e5")])
     faults += [f"{bundle.path.rpartition('/')[2]}: {bundle.error}" for bundle in bundles if bundle.error]
-    if not faults:
+    if not faults and files:
         faults += _bundles_without_e5(files)
     pointer = next((size for name, size in files if name == POINTER), None)
     if faults:
@@ -124,6 +136,10 @@ def _read(path: str, place: Place, now: float, memo: RecordMemo) -> Entry:
     for bundle in bundles:
         source, chip, synthetic = source or bundle.source, chip or bundle.chip, synthetic or bundle.synthetic
         backends.update(bundle.backends)
+    temporaries, waste = _temporaries(listing, place, now) if listing.temporaries else ((), [])
+    # A compile that is running may put its result where the leftover is now.
+    if len(waste) == len(temporaries) and listing.is_plain and (faults or any(b.will_recompile for b in bundles)):
+        waste += _leftovers(path, listing, bundles)
     return Entry(
         path,
         place.owner,
@@ -141,14 +157,16 @@ def _read(path: str, place: Place, now: float, memo: RecordMemo) -> Entry:
         _target(f"{path}/{POINTER}", pointer) if state == "pointer" and pointer else None,
         tuple([f"{path}/{name}" for name, _ in files if name.rpartition("/")[2] == ANALYTICS]),
         bundles,
-        tuple([_temporary(folder, size) for folder, size in sorted(listing.temporaries.items())]),
+        temporaries,
+        tuple(waste),
+        any(not bundle.error and not bundle.missing for bundle in bundles),
     )
 
 
-def _bundle(entry: str, e5: str, size: int, files: list[tuple[str, int]], memo: RecordMemo) -> Bundle:
+def _bundle(entry: str, e5: str, size: int, files: list[tuple[str, int]], summaries: Summaries) -> Bundle:
     folder = e5[: e5.rfind("/") + 1]
     companions = [(name[len(folder) :], length) for name, length in files if name.startswith(folder) and name != e5]
-    return read_bundle(f"{entry}/{e5}", size, tuple(companions), memo)
+    return read_bundle(f"{entry}/{e5}", size, tuple(companions), summaries)
 
 
 def _bundles_without_e5(files: list[tuple[str, int]]) -> list[str]:
@@ -172,11 +190,32 @@ def _target(path: str, size: int) -> str | None:
     return text if HASH.fullmatch(text) else None
 
 
-def _temporary(folder: str, size: int) -> Temporary:
-    parts = TEMPORARY.fullmatch(folder)
-    assert parts
-    pid = int(parts[1])
-    return Temporary(folder, pid, _is_running(pid), size)
+def _leftovers(entry: str, listing: _Listing, bundles: tuple[Bundle, ...]) -> list[Waste]:
+    found = find_leftovers(entry, listing.files, bundles)
+    if found and not listing.temporaries and all(name.partition("/")[0] in found for name, _ in listing.files):
+        return [Waste("leftover", entry, listing.bytes, "; ".join(dict.fromkeys(found.values())))]
+    sizes = [*listing.files, *listing.litter]
+    return [
+        Waste("leftover", f"{entry}/{top}", sum(size for name, size in sizes if name.startswith(f"{top}/")), reason)
+        for top, reason in found.items()
+        if not any(folder.startswith(f"{entry}/{top}/") for folder in listing.temporaries)
+    ]
+
+
+def _temporaries(listing: _Listing, place: Place, now: float) -> tuple[tuple[Temporary, ...], list[Waste]]:
+    """With those that are abandoned. A tree that is not ours may be in use all the same: there, only age tells."""
+    temporaries, waste = [], []
+    for folder, size in sorted(listing.temporaries.items()):
+        parts = TEMPORARY.fullmatch(folder)
+        assert parts
+        pid = int(parts[1])
+        running = _is_running(pid) if place.local else None
+        temporaries.append(Temporary(folder, pid, running, size))
+        if running is False:
+            waste.append(Waste("abandoned", folder, size, f"no process has the id {pid}"))
+        elif running is None and now - (listing.written.get(folder) or os.lstat(folder).st_mtime) > _LONGEST_COMPILE:
+            waste.append(Waste("abandoned", folder, size, "nothing was written to it for over a day"))
+    return tuple(temporaries), waste
 
 
 def _is_running(pid: int) -> bool:

@@ -12,50 +12,62 @@ import struct
 from e5tools.e5.records import Decoded
 from e5tools.flatbuffer.decode import Values, i32_at, u32_at
 
-_put_i32 = struct.Struct("<i").pack_into
+_i32 = struct.Struct("<i").pack
 
 
-def without_provenance(decoded: Decoded) -> bytes:
-    """The file as it would be with no chip, an empty build-info section and no padding at its start."""
-    data, root = decoded.data, decoded.root
+class Provenance:
+    """Where a file's chip and build info lie. That holds for every file of the same skeleton."""
+
+    def __init__(self, decoded: Decoded) -> None:
+        data, root = decoded.data, decoded.root
+        self._root = root.at
+        self._chip = _blank(root["header"], "platform")
+        self._section: tuple[int, int] | None = None
+        section = _build_info_section(decoded)
+        if section is None:
+            return
+        start, end = self._section = decoded.extents[section]
+        self._record_end = start + 4 + u32_at(data, start)[0]
+        self._patches = [*self._chip, *_blank(decoded.sections[section], "size"), (start - 4, bytes(4))]
+
+        # A builder writes from the end, and the stored sections last: only these words reach across the cut.
+        cut = end - start
+        pointers = {pointer.key: root.at + pointer.offset for pointer in root.plan.pointers}
+        offsets, vector = [*pointers.values()], pointers["section_data"]
+        first = vector + u32_at(data, vector)[0] + 4
+        offsets += range(first, first + 4 * len(root["section_data"]), 4)
+        for at in offsets:
+            offset = u32_at(data, at)[0]
+            if at < start and at + offset >= end:
+                self._patches.append((at, _i32(offset - cut)))
+        for table in root["section_data"]:
+            back = i32_at(data, table.at)[0]
+            if table.at < start and table.at - back >= end:
+                self._patches.append((table.at, _i32(back + cut)))
+
+    def removed_from(self, data: bytes) -> bytes:
+        """The file as it would be with no chip, an empty build-info section and no padding at its start."""
+        if self._section is None or any(data[self._record_end : self._section[1]]):
+            return b"whole" + _patched(data, self._chip)
+        image, (start, end) = _patched(data, self._patches), self._section
+        # The whole is padded to 8 bytes after its first word, so the padding follows from the cut's length.
+        body = 8 if start >= 8 and not any(data[4:8]) else 4
+        return b"%d %d " % (self._root - body, start - body) + image[body:start] + image[end:]
+
+
+def _blank(table: Values, key: str) -> list[tuple[int, bytes]]:
+    return [(table.at + slot.offset, bytes(slot.width)) for slot in table.plan.slots if slot.key == key]
+
+
+def _patched(data: bytes, patches: list[tuple[int, bytes]]) -> bytearray:
     image = bytearray(data)
-    _blank(image, root["header"], "platform")
-    section = _build_info_section(decoded)
-    if section is None:
-        return b"whole" + image
-    start, end = decoded.extents[section]
-    _blank(image, decoded.sections[section], "size")
-    _put_i32(image, start - 4, 0)
-
-    # A builder writes from the end, and the stored sections last: only these words reach across the cut.
-    cut = end - start
-    pointers = {pointer.key: root.at + pointer.offset for pointer in root.plan.pointers}
-    offsets, vector = [*pointers.values()], pointers["section_data"]
-    first = vector + u32_at(data, vector)[0] + 4
-    offsets += range(first, first + 4 * len(root["section_data"]), 4)
-    for at in offsets:
-        offset = u32_at(data, at)[0]
-        if at < start and at + offset >= end:
-            _put_i32(image, at, offset - cut)
-    for table in root["section_data"]:
-        back = i32_at(data, table.at)[0]
-        if table.at < start and table.at - back >= end:
-            _put_i32(image, table.at, back + cut)
-
-    # The whole is padded to 8 bytes after its first word, so the padding follows from the cut's length.
-    body = 8 if start >= 8 and not any(data[4:8]) else 4
-    return b"%d %d " % (root.at - body, start - body) + image[body:start] + image[end:]
-
-
-def _blank(image: bytearray, table: Values, key: str) -> None:
-    for slot in table.plan.slots:
-        if slot.key == key:
-            at = table.at + slot.offset
-            image[at : at + slot.width] = bytes(slot.width)
+    for at, content in patches:
+        image[at : at + len(content)] = content
+    return image
 
 
 def _build_info_section(decoded: Decoded) -> int | None:
-    """The section of the build info, if it holds nothing but keys and values."""
+    """The section of the build info, if it has no other record, and nothing but keys and values in that."""
     found = [(index, record) for index, record in decoded.records.items() if record.role == "build_info"]
     if len(found) != 1:
         return None
@@ -65,7 +77,6 @@ def _build_info_section(decoded: Decoded) -> int | None:
     assert isinstance(record.root, Values)
     if (
         record.start != start
-        or any(decoded.data[start + 4 + u32_at(decoded.data, start)[0] : end])
         or sum([start <= other.start < end for other in decoded.records.values()]) > 1
         or any(table.plan.new_slots for table in (record.root, *(record.root.get("entries") or ())))
     ):

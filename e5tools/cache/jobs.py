@@ -18,12 +18,12 @@ from threading import Thread
 from e5tools.cache.entry import read_entry
 from e5tools.cache.layout import Place
 from e5tools.cache.model import Entry
-from e5tools.cache.reading import RecordMemo
+from e5tools.cache.summary import Summaries
 
 Share = Sequence[tuple[str, Place]]
 
 SMALLEST_SHARE = 2000
-"""A process takes as long to start as some 500 entries take to read."""
+"""A process takes as long to start as some 1,000 entries take to read."""
 
 
 def read_entries(found: Share, now: float, jobs: int, on_read: Callable[[int], None]) -> list[Entry]:
@@ -38,9 +38,9 @@ def read_entries(found: Share, now: float, jobs: int, on_read: Callable[[int], N
 
 
 def _read(share: Share, now: float, on_read: Callable[[int], None] = lambda done: None) -> list[Entry]:
-    memo, entries = RecordMemo(), []
+    summaries, entries = Summaries(), []
     for done, (path, place) in enumerate(share, 1):
-        if entry := read_entry(path, place, now, memo):
+        if entry := read_entry(path, place, now, summaries):
             entries.append(entry)
         on_read(done)
     return entries

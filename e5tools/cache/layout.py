@@ -12,6 +12,7 @@ from e5tools.store.sources import CACHE_FOLDER
 from e5tools.text import redact
 
 POINTER = "model.milhash"
+DAEMON_CACHE = "com.apple.aned"
 
 HASH = re.compile(r"[0-9A-Fa-f]{64}")
 TEMPORARY = re.compile(r".*\.tmp\.([0-9]+)_[0-9]+\.bundle", re.DOTALL)
@@ -36,6 +37,8 @@ class Place(NamedTuple):
     os_build: str | None
     device: str
     """A folder whose caches were all written under one system: a home folder, a simulator, or else the cache."""
+    local: bool = False
+    """Whether the process ids and the paths in it are this machine's."""
 
 
 def is_build_folder(folder: str) -> bool:

@@ -35,6 +35,11 @@ class Bundle:
     build_info: Mapping[str, str] = field(default=EMPTY, repr=False, metadata=NOT_IN_JSON)
     companions: tuple[tuple[str, int], ...] = field(default=(), repr=False, metadata=NOT_IN_JSON)
     """The path from the E5's folder and the size of each other file there, less macOS's litter."""
+    doubtful: tuple[str, ...] = ()
+    """Those of `missing` that may be no loss: the name is a guess, leads out of the bundle, or is nearly a file's."""
+    functions: tuple[str, ...] = ()
+    will_recompile: tuple[str, ...] = ()
+    """The functions that lack a companion, doubtful ones aside."""
 
 
 @dataclass(frozen=True)
@@ -43,17 +48,17 @@ class Temporary:
 
     path: str
     pid: int
-    running: bool
-    """Whether this machine has such a process. It may be another that got the same number."""
+    running: bool | None
+    """Whether this machine has such a process, which may be another of the same number. None in a copied tree."""
     bytes: int
 
 
 @dataclass(frozen=True)
 class Waste:
     kind: str
-    """`abandoned`, `older-build`, `source-gone` or `duplicate`."""
+    """`abandoned`, `older-build`, `source-gone`, `duplicate` or `leftover`."""
     path: str
-    """An entry, or a temporary bundle in one."""
+    """An entry, or a bundle in one."""
     bytes: int
     """Less what another `Waste` of the entry has counted."""
     reason: str
@@ -81,12 +86,24 @@ class Entry:
     reason: str | None = None
     """What is wrong with a damaged entry."""
     target: str | None = None
-    """The hash that a pointer holds."""
+    """The hash that a pointer holds. In the one public listing, that is the name of its own entry."""
     analytics: tuple[str, ...] = ()
     """Its `analytics.mil` files, which are said to give each operation's backend and the reason for it."""
     bundles: tuple[Bundle, ...] = ()
     temporaries: tuple[Temporary, ...] = ()
     waste: tuple[Waste, ...] = ()
+    usable: bool = False
+    """Whether it has an E5 that loads, with all its companions."""
+
+
+@dataclass(frozen=True)
+class DaemonCache:
+    """A folder `com.apple.aned`, in which the Neural Engine's daemon keeps programs. It is only measured."""
+
+    path: str
+    bytes: int | None
+    """None if it could not be read; too low if a part of it could not."""
+    error: str | None = None
 
 
 @dataclass(frozen=True)
@@ -140,11 +157,13 @@ class Scan:
     recompiles: tuple[Recompile, ...]
     """Those with a chosen entry."""
     outside: tuple[str, ...]
-    """E5 files that lie in no entry, such as those shipped with the system. They are not read."""
+    """E5 files that lie in no entry, such as those shipped with the system. Only a pull reads them."""
     links: tuple[str, ...]
     """Links in the place of a cache, an OS build or an entry. They are not followed."""
     problems: tuple[Problem, ...]
     compared: str = COMPARED
+    daemon_caches: tuple[DaemonCache, ...] = ()
+    """They are in no total."""
 
 
 @dataclass(frozen=True)
@@ -180,5 +199,7 @@ class Pull:
     cases: tuple[PulledCase, ...]
     found: int
     entries: tuple[Entry, ...]
-    """As in `Scan`: all that were chosen, with those that hold no bundle to copy."""
+    """As in `Scan`: all that were chosen, with those that hold no bundle to copy. A shipped bundle counts as one."""
     problems: tuple[Problem, ...]
+    outside: tuple[str, ...] = ()
+    """E5 files that lie neither in an entry nor in a shipped bundle. They are not copied."""

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import errno
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from e5tools.errors import E5Error
-from e5tools.files import StrPath, is_litter, os_error
+from e5tools.files import StrPath, is_folder, is_litter, os_error
 from e5tools.store.sources import CACHE_FOLDER
 
 ABSENT = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP)
@@ -18,6 +18,7 @@ ABSENT = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP)
 APP_CONTAINERS = "Library/Containers"
 """Since macOS 14, opening another app's folder here raises a privacy prompt."""
 
+_CONTAINER_FOLDERS = (f"/{APP_CONTAINERS}/", "/Library/Group Containers/")
 _HOMES = (
     "",
     f"{APP_CONTAINERS}/*/Data",
@@ -35,6 +36,18 @@ class Places(NamedTuple):
 
 def home_folder(home: StrPath | None = None) -> str:
     return os.path.expanduser("~") if home is None else os.fspath(home)  # noqa: PTH111 - Path.home() can raise
+
+
+def in_container(path: str) -> bool:
+    """Whether a path is that of apps' containers, or lies in one."""
+    return any(folder in f"{path}/" for folder in _CONTAINER_FOLDERS)
+
+
+def reaches_containers(roots: Sequence[str], home: StrPath | None = None) -> bool:
+    """Whether a search of `roots`, or with none of the known places, would open the containers of the user's apps."""
+    folder = Path(os.path.realpath(home_folder(home)), APP_CONTAINERS)
+    places = [Path(os.path.realpath(root)) for root in roots if "\0" not in root]
+    return is_folder(folder) and (not roots or any(folder.is_relative_to(p) or folder in p.parents for p in places))
 
 
 def search_places(home: StrPath | None = None, *, containers: bool = True) -> Places:

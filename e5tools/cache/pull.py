@@ -14,11 +14,22 @@ from datetime import UTC, datetime
 from itertools import count
 from pathlib import Path, PurePosixPath
 
-from e5tools.cache.cases import Member, Record, fill, hash_file, holds_only_copies, is_case_of, members_of, records_of
+from e5tools.cache.cases import (
+    Limits,
+    Member,
+    Record,
+    fill,
+    hash_file,
+    holds_only_copies,
+    is_case_of,
+    members_of,
+    records_of,
+)
 from e5tools.cache.layout import public_name
 from e5tools.cache.model import Bundle, Entry, Omitted, Pull, PulledCase
 from e5tools.cache.scan import Progress, scan_caches
 from e5tools.cache.selection import EVERYTHING, Selection
+from e5tools.cache.shipped import is_shipped, model_of, read_shipped
 from e5tools.cache.target import claimed, own_corpus, stage_in
 from e5tools.errors import E5Error
 from e5tools.files import MIB, Paths, StrPath, confined, os_error
@@ -38,24 +49,28 @@ def pull_caches(
     home: StrPath | None = None,
     jobs: int = 1,
     progress: Progress | None = None,
+    containers: bool = True,
 ) -> Pull:
     """Copy the bundles that `scan_caches` chooses into the corpus `into`, which is new, empty or an earlier pull's.
 
-    Companions over `max_companion` bytes are left out, and recorded; None takes all. A bundle that is there
-    already only gains the files that it lacks. One that cannot be read is taken only if `select` names the
-    state `damaged`.
+    Bundles below a root that ship with the system or an app are taken too. Companions over `max_companion` bytes
+    are left out, and recorded, but never an `analytics.mil`; None takes all. A bundle that is there already only
+    gains the files that it lacks. One that cannot be read is taken only if `select` names the state `damaged`.
     """
     if not os.fspath(into):
         raise E5Error("expected a folder for the corpus, found an empty name")
     folder = Path(into)
     try:
         own_corpus(folder)  # before a scan that may be long
-        scan = scan_caches(*roots, select=select, home=home, jobs=jobs, progress=progress)
+        scan = scan_caches(*roots, select=select, home=home, jobs=jobs, progress=progress, containers=containers)
+        outside = [file for file in scan.outside if Path(os.path.realpath(folder)) not in Path(file).resolve().parents]
+        shipped = read_shipped(filter(is_shipped, outside))
+        entries = (*scan.entries, *filter(select.takes, shipped))
         takes_damaged = "damaged" in select.states
-        wanted = [(e, bundle) for e in scan.entries for bundle in e.bundles if takes_damaged or not bundle.error]
+        wanted = [(e, bundle) for e in entries for bundle in e.bundles if takes_damaged or not bundle.error]
         cases = []
         with claimed(folder) as corpus:
-            puller = _Puller(corpus, max_companion)
+            puller = _Puller(corpus, Limits(max_companion, containers))
             try:
                 for done, (entry, bundle) in enumerate(wanted, 1):
                     cases.append(puller.pull(entry, bundle))
@@ -66,14 +81,15 @@ def pull_caches(
                     write_corpus(replace(corpus, cases=tuple(puller.cases)))
     except OSError as error:
         raise os_error(error, error.filename or folder) from None
-    return Pull(str(folder), tuple(cases), scan.found, scan.entries, scan.problems)
+    others = tuple(file for file in outside if not is_shipped(file))
+    return Pull(str(folder), tuple(cases), scan.found + len(shipped), entries, scan.problems, others)
 
 
 class _Puller:
-    def __init__(self, corpus: Corpus, max_companion: int | None) -> None:
+    def __init__(self, corpus: Corpus, limits: Limits) -> None:
         self.cases = list(corpus.cases)
         self._folder = corpus.folder
-        self._most = max_companion
+        self._limits = limits
         self._taken = {name for case in self.cases for name in (case.name, *PurePosixPath(case.path).parts[:1])}
         self._by_origin: dict[str, list[int]] = defaultdict(list)
         for index, case in enumerate(self.cases):
@@ -108,7 +124,7 @@ class _Puller:
         }
         extra = FrozenMap({"origin": about, "synthetic": bundle.synthetic})
         blank = Case("", EMPTY, "", "failed" if bundle.error else "ok", bundle.error or "", extra=extra)
-        case, copied = fill(blank, None, entry, bundle, members, stage, self._most)
+        case, copied = fill(blank, None, entry, bundle, members, stage, self._limits)
         for name in _names(entry, bundle, origin):
             target = self._folder / name
             if name in self._taken:
@@ -129,7 +145,7 @@ class _Puller:
             raise E5Error(f"the path of the case {old.name} is no folder inside the corpus", path=str(self._folder))
         if folder.is_file():  # The user has pointed the case at one file.
             return _outcome(old, bundle, "unchanged", [])
-        case, copied = fill(old, folder, entry, bundle, members, stage, self._most)
+        case, copied = fill(old, folder, entry, bundle, members, stage, self._limits)
         for record in copied:
             target = confined(folder, record["path"])
             if target is None:
@@ -150,6 +166,8 @@ class _Puller:
 def _names(entry: Entry, bundle: Bundle, origin: str) -> Iterator[str]:
     """Names for a case, best first. Text from a file gives them nothing but letters and digits."""
     model = public_name(str(PurePosixPath(bundle.source).parent)) if bundle.source else None
+    if entry.path == bundle.path.rpartition("/")[0] and is_shipped(bundle.path):
+        model = model_of(bundle.path).stem
     words = _UNSAFE.sub("-", (model or entry.owner or "").removesuffix(".mlmodelc"))[:40].strip("-") or "bundle"
     name = f"{words}-{hashlib.sha256(os.fsencode(origin)).hexdigest()[:8]}"
     yield name

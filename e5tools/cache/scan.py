@@ -7,7 +7,9 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterable
 
+from e5tools.cache import daemon
 from e5tools.cache.jobs import read_entries
+from e5tools.cache.layout import is_local
 from e5tools.cache.model import Entry, Problem, Scan, Total
 from e5tools.cache.places import home_folder, search_places
 from e5tools.cache.recompiles import find_recompiles
@@ -29,20 +31,25 @@ def scan_caches(
     home: StrPath | None = None,
     jobs: int = 1,
     progress: Progress | None = None,
+    containers: bool = True,
 ) -> Scan:
     """Scan the trees at `roots`, or with none the known places under `home`. It only reads.
 
-    `home` is by default the user's own. Only its caches count as this machine's, whose sources can be gone.
+    `home` is by default the user's own. Only its caches count as this machine's, whose sources can be gone
+    and whose process ids are looked up. macOS may ask before an app's container is opened: `containers=False`
+    leaves them out.
     Up to `jobs` processes share a large scan.
     A folder that cannot be read is in `Scan.problems`; if no root can be, that is an `E5Error`.
     """
     report = progress or (lambda done, total: None)
     top = home_folder(home)
-    search = Search(lambda found: report(found, None))
-    searched = _search(search, path_list(*roots), top)
-    places = sorted(search.entries.items())
-    found = read_entries(places, time.time(), jobs, lambda done: report(done, len(places)))
-    judge = Judge(found, search.entries, os.path.realpath(top))
+    search = Search(lambda found: report(found, None), containers=containers)
+    searched = _search(search, path_list(*roots), top, containers)
+    real_home = os.path.realpath(top)
+    marked = {place: place._replace(local=is_local(place.device, real_home)) for place in set(search.entries.values())}
+    places = {path: marked[place] for path, place in sorted(search.entries.items())}
+    found = read_entries(list(places.items()), time.time(), jobs, lambda done: report(done, len(places)))
+    judge = Judge(found, places, real_home, containers)
     entries = tuple(filter(select.takes, judge.judged()))
     chosen = {entry.path for entry in entries}
     return Scan(
@@ -60,15 +67,17 @@ def scan_caches(
         outside=tuple(sorted(search.outside)),
         links=tuple(sorted(search.links)),
         problems=tuple(problem for _, problem in sorted(search.problems.items())),
+        daemon_caches=tuple(filter(None, map(daemon.measure_daemon_cache, sorted(search.daemon_caches)))),
     )
 
 
-def _search(search: Search, roots: list[str], home: str) -> tuple[str, ...]:
+def _search(search: Search, roots: list[str], home: str, containers: bool) -> tuple[str, ...]:
     """Fill `search`, and return the roots."""
     if "" in roots:
         raise E5Error("expected a folder, found an empty name")
     if not roots:
-        places = search_places(home)
+        search.daemon_caches.add(daemon.SYSTEM_FOLDER)
+        places = search_places(home, containers=containers)
         roots = [str(cache) for cache in places.caches]
         for error in places.problems:
             search.problems[str(error.path)] = Problem(str(error.path), error.message, not roots)

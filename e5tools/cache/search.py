@@ -7,9 +7,9 @@ import stat
 from collections.abc import Callable
 from pathlib import Path
 
-from e5tools.cache.layout import HASH, POINTER, TEMPORARY, Place, is_build_folder, place_of
+from e5tools.cache.layout import DAEMON_CACHE, HASH, POINTER, TEMPORARY, Place, is_build_folder, place_of
 from e5tools.cache.model import Problem
-from e5tools.cache.places import ABSENT
+from e5tools.cache.places import ABSENT, in_container
 from e5tools.files import is_folder, os_error
 from e5tools.store.folder import list_folder
 from e5tools.store.sources import CACHE_FOLDER
@@ -22,10 +22,15 @@ Listing = Callable[[str], list[os.DirEntry[str]]]
 class Search:
     """What the roots added so far hold. An entry that several of them lead to is there once."""
 
-    def __init__(self, on_folder: Callable[[int], None], listing: Listing = list_folder) -> None:
+    def __init__(
+        self, on_folder: Callable[[int], None], listing: Listing = list_folder, *, containers: bool = True
+    ) -> None:
+        """Without `containers`, apps' containers are searched only where a root lies in them."""
+        self._containers = containers
         self._listing = listing
         self.entries: dict[str, Place] = {}
         self.outside: set[str] = set()
+        self.daemon_caches: set[str] = set()
         self.links: set[str] = set()
         self.problems: dict[str, Problem] = {}
         self._seen: set[tuple[int, int, str]] = set()
@@ -38,6 +43,9 @@ class Search:
             if entry := entry_at(root):
                 os.scandir(entry).close()
                 self._add(str(entry.parent), [entry.name])
+            elif is_tree and root.name == DAEMON_CACHE:
+                os.scandir(root).close()
+                self.daemon_caches.add(str(root))
             elif is_tree:
                 self._walk(str(root))
             else:
@@ -71,7 +79,9 @@ class Search:
             if item.is_dir(follow_symlinks=False):
                 if _is_entry(item.path, item.name, in_build):
                     entries.append(item.name)
-                else:
+                elif item.name == DAEMON_CACHE:
+                    self.daemon_caches.add(item.path)
+                elif self._containers or in_container(folder) or not in_container(item.path):
                     others.append(item.path)
             elif item.is_symlink():
                 if in_cache or item.name == CACHE_FOLDER or (in_build and HASH.fullmatch(item.name)):

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 STATES = ("complete", "pointer", "temporary", "purged", "damaged")
 BACKENDS = ("ane", "cpu", "gpu", "unknown")
-WASTE_KINDS = ("abandoned", "older-build", "source-gone", "duplicate")
+WASTE_KINDS = ("abandoned", "older-build", "source-gone", "duplicate", "leftover")
 
 _DURATION = re.compile(r"([0-9]{1,12}(?:\.[0-9]+)?) *([a-z]+)")
 _UNITS = {

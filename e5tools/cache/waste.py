@@ -1,4 +1,8 @@
-"""Which bytes of a cache serve nothing. Each byte goes to the first kind that claims it."""
+"""Which bytes of a cache their owner cannot need. People delete what is listed, so in doubt it is not waste.
+
+An entry comes with the waste that shows in it alone: abandoned bundles and leftovers. Each byte goes to the
+first kind that claims it.
+"""
 
 from __future__ import annotations
 
@@ -11,8 +15,9 @@ from dataclasses import replace
 from pathlib import Path, PurePath
 from xml.parsers.expat import ExpatError
 
-from e5tools.cache.layout import Place, is_local
-from e5tools.cache.model import Entry, Waste
+from e5tools.cache.layout import Place
+from e5tools.cache.model import Bundle, Entry, Waste
+from e5tools.cache.places import in_container
 from e5tools.cache.selection import WASTE_KINDS
 from e5tools.store.builds import build_order
 
@@ -22,17 +27,17 @@ SYSTEM_VERSION = Path("/System/Library/CoreServices/SystemVersion.plist")
 class Judge:
     """Judges entries against each other, and against this machine where they are its own."""
 
-    def __init__(self, entries: Sequence[Entry], places: Mapping[str, Place], home: str) -> None:
+    def __init__(self, entries: Sequence[Entry], places: Mapping[str, Place], home: str, containers: bool) -> None:
         self._entries = entries
         self._places = places
-        self._source_exists = functools.cache(_source_exists)
-        in_use = {places[entry.path] for entry in entries}
-        self._local = {place.device for place in in_use if is_local(place.device, home)}
-        self._newer = _newer_builds(in_use, home)
+        self._source_exists = functools.cache(
+            lambda source: _source_exists(source) if containers or not in_container(source or "") else None
+        )
+        self._newer = _newer_builds({places[entry.path] for entry in entries}, home)
 
     def source_exists(self, entry: Entry) -> bool | None:
         """Whether any of its sources does; None where that cannot be told."""
-        if self._places[entry.path].device not in self._local or not entry.bundles:
+        if not self._places[entry.path].local or not entry.bundles:
             return None
         answers = {self._source_exists(bundle.source) for bundle in entry.bundles}
         return True if True in answers else None if None in answers else False
@@ -46,23 +51,19 @@ class Judge:
             elif self.source_exists(entry) is False:
                 verdicts[entry.path] = "source-gone", f"{entry.source} is gone"
         # The copy that is kept must be waste of no kind, or the list of paths would hold every copy.
-        rest = [entry for entry in self._entries if entry.path not in verdicts]
+        rest = [e for e in self._entries if e.path not in verdicts and all(w.kind != "leftover" for w in e.waste)]
         verdicts |= {path: ("duplicate", f"the same as {kept}") for path, kept in _duplicates(rest).items()}
-        return [_with_waste(entry, verdicts.get(entry.path)) for entry in self._entries]
+        return [_wasted(entry, *verdicts[entry.path]) if entry.path in verdicts else entry for entry in self._entries]
 
 
-def _with_waste(entry: Entry, verdict: tuple[str, str] | None) -> Entry:
-    if verdict is None and not entry.temporaries:
+def _wasted(entry: Entry, kind: str, reason: str) -> Entry:
+    """The entry as waste in whole, unless a compile may be running in it."""
+    waste = [item for item in entry.waste if item.kind == "abandoned"]
+    if len(waste) < len(entry.temporaries):
         return entry
-    waste = [
-        Waste("abandoned", temporary.path, temporary.bytes, f"no process has the id {temporary.pid}")
-        for temporary in entry.temporaries
-        if not temporary.running
-    ]
-    is_busy = len(waste) < len(entry.temporaries)
     rest = entry.bytes - sum(item.bytes for item in waste)
-    if verdict and not is_busy and (rest or not waste):
-        waste.append(Waste(verdict[0], entry.path, rest, verdict[1]))
+    if rest or not waste:
+        waste.append(Waste(kind, entry.path, rest, reason))
     return replace(entry, waste=tuple(waste))
 
 
@@ -114,26 +115,32 @@ def _source_exists(source: str | None) -> bool | None:
 def _duplicates(entries: Sequence[Entry]) -> dict[str, str]:
     """For each entry whose bundles are another's to the byte, the copy to keep.
 
-    The build info must agree too. An E5 holds no weights, so only the source's path tells two models of
-    the same shape apart.
+    An app reads only its own cache, so both must lie in one folder, of a known owner. An E5 holds no weights, so
+    only the source's path tells two models of the same shape apart: it must be recorded, in full.
     """
     copies = defaultdict(list)
     for entry in entries:
-        if entry.state == "complete":
-            copies[tuple(sorted([(bundle.sha256, bundle.program) for bundle in entry.bundles]))].append(entry)
-    targets = {f"{entry.path.rpartition('/')[0]}/{entry.target}" for entry in entries if entry.target}
-    found = {}
+        if entry.state == "complete" and entry.owner and all(map(_is_comparable, entry.bundles)):
+            bundles = sorted([(bundle.sha256, bundle.program) for bundle in entry.bundles])
+            copies[entry.path.rpartition("/")[0], *bundles].append(entry)
+    # A pointer seems to name its own entry. Should one name another, that one may be in use.
+    named = {f"{entry.path.rpartition('/')[0]}/{entry.target}".lower() for entry in entries if entry.target}
+    found: dict[str, str] = {}
     for group in copies.values():
         if len(group) > 1:
-            kept = max(group, key=lambda entry: (entry.path in targets, entry.modified))
-            found.update({entry.path: kept.path for entry in group if entry is not kept})
+            kept = max(group, key=lambda entry: entry.modified)
+            found |= {other.path: kept.path for other in group if other is not kept and other.path.lower() not in named}
     return found
 
 
-def wasted_paths(entries: Iterable[Entry], kinds: Sequence[str] = WASTE_KINDS) -> list[str]:
-    """The folders that hold waste of these kinds. None lies in another."""
-    paths = []
+def _is_comparable(bundle: Bundle) -> bool:
+    return bool(bundle.source and bundle.source.startswith("/"))
+
+
+def wasted_folders(entries: Iterable[Entry], kinds: Sequence[str] = WASTE_KINDS) -> list[Waste]:
+    """The folders that hold waste of these kinds, each with all its bytes. None lies in another."""
+    folders = []
     for entry in entries:
-        own = [waste.path for waste in entry.waste if waste.kind in kinds]
-        paths += [entry.path] if entry.path in own else own
-    return paths
+        own = [waste for waste in entry.waste if waste.kind in kinds]
+        folders += [replace(waste, bytes=entry.bytes) for waste in own if waste.path == entry.path] or own
+    return folders

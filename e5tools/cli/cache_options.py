@@ -39,7 +39,7 @@ def _moment(context: click.Context, option: click.Parameter, text: str | None) -
 
 
 def with_selection(command: Callable[..., None]) -> Callable[..., None]:
-    """Give a command `roots`, `jobs`, and its filters as `select`."""
+    """Give a command `roots`, `jobs`, `containers`, and its filters as `select`."""
 
     @click.argument("roots", nargs=-1, metavar="[ROOT]...", type=PATH)
     @click.option("--owner", multiple=True, metavar="NAME", help="Only this app or tool: a name or a glob.")
@@ -50,6 +50,9 @@ def with_selection(command: Callable[..., None]) -> Callable[..., None]:
     @click.option("--since", metavar="WHEN", callback=_moment, help="Only entries written since: 10m, 2h, 2026-03-01.")
     @click.option(
         "--jobs", type=click.IntRange(1, 64), default=usual_jobs, metavar="N", help="Processes for a large scan."
+    )
+    @click.option(
+        "--containers/--no-containers", default=True, help="Search apps' containers (the default); macOS may ask first."
     )
     @functools.wraps(command)
     def run(**arguments: Any) -> None:
@@ -65,6 +68,18 @@ def with_selection(command: Callable[..., None]) -> Callable[..., None]:
         command(select=select, **arguments)
 
     return run
+
+
+def announce_containers(output: Output, roots: Sequence[str], containers: bool) -> None:
+    """Before the search, since a privacy prompt stalls it."""
+    from e5tools.cache.places import reaches_containers
+
+    if not reaches_containers(roots):
+        return
+    if containers:
+        output.note("Apps' containers are searched too, so macOS may ask you first; --no-containers leaves them out.")
+    else:
+        output.note("Apps' containers are left out, but for any that a ROOT names.")
 
 
 def report_problems(output: Output, problems: Sequence[Problem]) -> int:

@@ -8,7 +8,7 @@ import sys
 import click
 
 from e5tools.cache.selection import Selection
-from e5tools.cli.cache_options import report_problems, with_selection
+from e5tools.cli.cache_options import announce_containers, report_problems, with_selection
 from e5tools.cli.output import Output, examples, with_output
 
 
@@ -25,7 +25,9 @@ from e5tools.cli.output import Output, examples, with_output
 @click.option("-l", "--list", "in_full", is_flag=True, help="List every entry, and cut no table short.")
 @click.option("-0", "--print0", is_flag=True, help="Print only paths, each ended by a NUL; with --waste, the waste's.")
 @with_output
-def command(output: Output, roots: tuple[str, ...], select: Selection, jobs: int, in_full: bool, print0: bool) -> int:
+def command(
+    output: Output, roots: tuple[str, ...], select: Selection, jobs: int, containers: bool, in_full: bool, print0: bool
+) -> int:
     """Show what fills the caches, what is wasted, and what compiled again.
 
     With no ROOT it searches the places where macOS keeps them. A ROOT is any folder above, at or
@@ -34,15 +36,16 @@ def command(output: Output, roots: tuple[str, ...], select: Selection, jobs: int
     It only reads. Deleting from the cache of a running app has broken that app.
     """
     from e5tools.cache.scan import scan_caches
-    from e5tools.cache.waste import wasted_paths
+    from e5tools.cache.waste import wasted_folders
     from e5tools.render.cache_scan import scan_lines
 
     if print0 and (output.json or output.redact or in_full):
         raise click.UsageError("--print0 prints exact paths and nothing else: leave out --json, --redact and --list.")
+    announce_containers(output, roots, containers)
     with output.progress("Scanning") as progress:
-        scan = scan_caches(*roots, select=select, jobs=jobs, progress=progress)
+        scan = scan_caches(*roots, select=select, jobs=jobs, progress=progress, containers=containers)
     if print0:
-        paths = wasted_paths(scan.entries, select.waste) if select.waste else [entry.path for entry in scan.entries]
+        paths = [item.path for item in (wasted_folders(scan.entries, select.waste) if select.waste else scan.entries)]
         if sys.stdout.isatty():  # A name must not act on a terminal.
             output.result(lambda: None, lambda: paths)
         else:

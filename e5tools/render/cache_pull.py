@@ -30,6 +30,9 @@ def pull_lines(pull: Pull) -> Iterator[Line]:
     if passed:
         states = Counter(entry.state for entry in passed)
         yield "Entries passed over: " + ", ".join(f"{number:,} {state}" for state, number in states.most_common())
+    if pull.outside:
+        which = count(len(pull.outside), "E5 file")
+        yield f"Not copied: {which} in neither a cache nor a shipped bundle, such as {pull.outside[0]}"
     if omitted := [file.size for case in pull.cases for file in case.omitted]:
         left = f"Left out, and recorded in corpus.json: {count(len(omitted), 'file')}, {size_text(sum(omitted))}"
         yield [left, Span("  --all-companions takes a bundle's own, but never a source's weights", "dim")]

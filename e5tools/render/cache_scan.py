@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Container, Iterator, Sequence
 from itertools import islice
 
-from e5tools.cache.model import Entry, Recompile, Scan, Total
+from e5tools.cache.model import Bundle, DaemonCache, Entry, Recompile, Scan, Total
 from e5tools.render.terminal import Cell, Line, Span, columns
 from e5tools.text import count, size_text
 
@@ -13,10 +13,11 @@ SYNTHETIC = Span("synthetic", "magenta")
 _ROWS, _DETAILS, _VALUES = 10, 5, 3
 _STATE_STYLES = {"damaged": "red", "temporary": "yellow", "pointer": "dim", "purged": "dim"}
 _WASTE = {
-    "abandoned": "temporary bundles whose process is gone",
+    "abandoned": "temporary bundles of compiles that never ended",
     "older-build": "compiled under an earlier build of the OS",
     "source-gone": "the model is no longer at its recorded path",
-    "duplicate": "the same E5 as an entry that is kept, with companions of the same names and sizes (not read)",
+    "duplicate": "the same E5 as a newer entry of the same app, with companions of the same names and sizes (not read)",
+    "leftover": "companions without their E5, or an E5 whose every function lacks a companion",
 }
 _ON_ANE = {
     "yes": Span("all compute is on the Neural Engine", "green"),
@@ -40,12 +41,41 @@ def scan_lines(scan: Scan, *, in_full: bool = False) -> Iterator[Line]:
         yield from _engine(scan, details)
         damaged = [f"{entry.path}: {entry.reason}" for entry in scan.entries if entry.reason]
         yield from _section("Damaged", damaged, rows)
-        lacking = [f"{b.path}: {', '.join(b.missing)}" for entry in scan.entries for b in entry.bundles if b.missing]
+        lacking = [f"{b.path}: {missing_text(b)}" for entry in scan.entries for b in entry.bundles if b.missing]
         yield from _section("Missing companions", lacking, details)
         if in_full:
             yield from _entries(scan.entries)
+    yield from _section("The Neural Engine daemon's cache, in no total", [*map(daemon_text, scan.daemon_caches)], None)
     yield from _section("Links, not followed", scan.links, details)
-    yield from _section("E5 files outside any cache, for `e5dump inspect`", scan.outside, details)
+    yield from _section("E5 files outside any cache, for `cache pull` or `inspect`", scan.outside, details)
+
+
+def missing_text(bundle: Bundle) -> str:
+    lost = [name for name in bundle.missing if name not in bundle.doubtful]
+    parts = {
+        "{} will compile again": bundle.will_recompile,
+        "it lacks {}": lost,
+        "it may lack {} (a guess)": bundle.doubtful,
+    }
+    return "; ".join(text.format(", ".join(names)) for text, names in parts.items() if names)
+
+
+def daemon_text(cache: DaemonCache) -> str:
+    if cache.bytes is None:
+        return f"{cache.path} could not be read: {cache.error}"
+    if cache.error:
+        return f"{cache.path}: at least {size_text(cache.bytes)}; a part could not be read: {cache.error}"
+    return f"{cache.path}: {size_text(cache.bytes)}"
+
+
+def unjudged_temporaries(scan: Scan) -> Iterator[str]:
+    """Why some temporary bundles are not waste."""
+    wasted = {waste.path for entry in scan.entries for waste in entry.waste}
+    kept = [item.running for entry in scan.entries for item in entry.temporaries if item.path not in wasted]
+    reasons = {True: "whose process id is in use", None: "under a day old, in a tree that is not this user's home"}
+    for running, reason in reasons.items():
+        if running in kept:
+            yield f"{count(kept.count(running), 'temporary bundle')} {reason}"
 
 
 def _headline(scan: Scan) -> Iterator[Line]:
@@ -56,6 +86,7 @@ def _headline(scan: Scan) -> Iterator[Line]:
     else:
         among = f" of {scan.found:,}" if len(scan.entries) < scan.found else ""
         states = ", ".join(f"{total.entries:,} {total.name}" for total in scan.states)
+        states += f"; {sum(entry.usable for entry in scan.entries):,} usable" if scan.entries else ""
         yield [Span(f"{_entry_count(len(scan.entries))}{among}, {size_text(scan.bytes)}", "bold"), f"  {states}"]
     if marked := sum(entry.synthetic for entry in scan.entries):
         yield [SYNTHETIC, f": {_entry_count(marked)} written by e5tools, not by Apple's compiler"]
@@ -107,8 +138,8 @@ def _waste(scan: Scan) -> Iterator[Line]:
     yield from _title("Wasted", f"{wasted}; `--waste all --print0` gives the paths" if found else "nothing found")
     rows = [[*_amount(total), str(total.name), Span(_WASTE[str(total.name)], "dim")] for total in found]
     yield from columns(rows, right=(0, 1))
-    if running := sum(temporary.running for entry in scan.entries for temporary in entry.temporaries):
-        yield [Span(f"  Not counted: {count(running, 'temporary bundle')} whose process id is in use.", "dim")]
+    for text in unjudged_temporaries(scan):
+        yield [Span(f"  Not counted: {text}.", "dim")]
     if scan.sources_not_checked:
         which = _entry_count(scan.sources_not_checked)
         yield [Span(f"  Whether the source is gone cannot be told for {which}, as in any copied tree.", "dim")]
@@ -161,6 +192,7 @@ def _entries(entries: Sequence[Entry]) -> Iterator[Line]:
             size_text(entry.bytes),
             _age_text(entry.age),
             Span(entry.state, _STATE_STYLES.get(entry.state, "")),
+            "yes" if entry.usable else "no",
             entry.owner or "-",
             entry.os_build or "-",
             ", ".join(dict.fromkeys(bundle.chip for bundle in entry.bundles if bundle.chip)) or "-",
@@ -172,7 +204,7 @@ def _entries(entries: Sequence[Entry]) -> Iterator[Line]:
         ]
         for entry in ordered
     ]
-    head = ("size", "age", "state", "owner", "OS build", "chip", "backends", "waste", "", "source", "path")
+    head = ("size", "age", "state", "usable", "owner", "OS build", "chip", "backends", "waste", "", "source", "path")
     yield from columns(rows, head=head, right=(0, 1))
 
 

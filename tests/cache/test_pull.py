@@ -267,3 +267,16 @@ def test_a_case_is_not_named_after_a_user_or_a_container(tmp_path, out, folder):
     add_entry(tmp_path / "home", "a", e5(f"{folder}/model.mil"))
     (case,) = pull_caches(tmp_path / "home", into=out).cases
     assert case.name.rpartition("-")[0] == "com-example-app"
+
+
+def test_analytics_are_kept_whatever_their_size(home, out):
+    put(next(home.rglob("H13G.e5")).with_name("analytics.mil"), 3 << 20)
+    pull_caches(home, into=out, max_companion=0)
+    assert sorted(file.name for file in out.glob("*/*.bundle/*")) == ["H13G.e5", "analytics.mil"]
+
+
+def test_a_source_is_opened_once(home, out, tmp_path, monkeypatch):
+    opened, real = [], os.open
+    monkeypatch.setattr(os, "open", lambda path, *rest, **named: opened.append(str(path)) or real(path, *rest, **named))
+    pull_caches(home, into=out)
+    assert opened.count(str(tmp_path / "Net.mlmodelc/model.mil")) == 1

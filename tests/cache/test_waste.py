@@ -8,8 +8,9 @@ import struct
 import pytest
 
 from e5tools.cache import waste
-from e5tools.cache.reading import RecordMemo, read_bundle
+from e5tools.cache.reading import read_bundle
 from e5tools.cache.scan import scan_caches
+from e5tools.cache.summary import Summaries
 from e5tools.e5.program import parse_e5
 from e5tools.e5.records import decode
 from e5tools.e5.schema import layout_of
@@ -47,7 +48,7 @@ def test_each_kind_and_no_byte_twice(tmp_path, monkeypatch):
         ("source-gone", str(lost)): size_of(lost),
         ("duplicate", str(copy)): size_of(copy),
     }
-    assert [total.bytes for total in scan.waste] == [1200, size_of(old) - 500, size_of(lost), size_of(copy)]
+    assert [total.bytes for total in scan.waste] == [1200, size_of(old) - 500, size_of(lost), size_of(copy), 0]
     monkeypatch.setenv("HOME", str(tmp_path))
     for kind, paths in {"all": [old, lost, copy, killed], "abandoned": [killed, killed_in_old]}.items():
         listed = run("cache", "scan", "--waste", kind, "-0").stdout
@@ -58,7 +59,31 @@ def test_each_kind_and_no_byte_twice(tmp_path, monkeypatch):
 @pytest.mark.parametrize("pid", [0, 10**30])
 def test_impossible_pids(tmp_path, pid):
     folder = add_temporary(entry_path(tmp_path, "a"), pid)
-    assert wasted(scan_caches(tmp_path)) == {("abandoned", str(folder)): 1000}
+    assert wasted(scan_caches(home=tmp_path)) == {("abandoned", str(folder)): 1000}
+
+
+def test_in_a_copied_tree_age_tells_and_no_pid(tmp_path, monkeypatch):
+    pids = (os.getpid(), DEAD_PID)
+    old = [add_temporary(entry_path(tmp_path, pid), pid) for pid in pids]
+    for pid in pids:
+        add_temporary(add_entry(tmp_path, f"fresh {pid}", build="24G90"), pid, age=3600)
+    monkeypatch.setattr(os, "kill", None)
+    scan = scan_caches(tmp_path)
+    assert wasted(scan) == {("abandoned", str(folder)): 1000 for folder in old}
+    assert {item.running for entry in scan.entries for item in entry.temporaries} == {None}
+    assert "2 temporary bundles under a day old" in run("cache", "scan", tmp_path).stdout
+
+
+def test_a_copy_that_an_owner_may_need_is_no_duplicate(tmp_path):
+    for home in (tmp_path / "one", tmp_path / "two", tmp_path / "one/Library/Containers/a/Data"):
+        for owner in "ab":
+            add_entry(home, "the same", e5(), owner=owner)
+    for label in "ab":
+        add_entry(tmp_path, label, e5(), owner="")  # any tool may write here
+        add_entry(tmp_path, f"no source {label}", e5(""))
+        add_entry(tmp_path, f"relative {label}", e5("model.mil"))
+    scan = scan_caches(tmp_path)
+    assert not wasted(scan) and len(scan.recompiles[0].entries) == scan.found == 12
 
 
 def test_a_source_is_gone_only_where_that_can_be_told(tmp_path):
@@ -92,13 +117,16 @@ def test_the_running_build_counts_at_home(tmp_path, running, older):
 
 
 def test_the_copy_that_is_kept(tmp_path):
-    pointed_at, newer = add_entry(tmp_path, "a", e5()), add_entry(tmp_path, "b", e5())
+    pointed_at, older, _newest = (add_entry(tmp_path, label, e5()) for label in "abc")
     set_time(pointed_at, 1000)
+    set_time(older, 2000)
     put(entry_path(tmp_path, "pointer") / "model.milhash", pointed_at.name.encode())
+    own = entry_path(tmp_path, "a pointer that names itself")
+    put(own / "model.milhash", own.name.encode())
     add_entry(tmp_path, "other weights", e5(), {"main/main_ane/model.anehash": 129, "weights.bin": 5})
     add_entry(tmp_path, "other model of that shape", e5("/models/B.mlmodelc/model.mil"))
     old = add_entry(tmp_path, "newest of all, in an older build", e5(), build="24G90")
-    assert set(wasted(scan_caches(tmp_path))) == {("duplicate", str(newer)), ("older-build", str(old))}
+    assert set(wasted(scan_caches(tmp_path))) == {("duplicate", str(older)), ("older-build", str(old))}
 
 
 def test_recompiles_say_what_differs(tmp_path):
@@ -164,7 +192,7 @@ def with_longer_build_info(data, extra):
 
 @pytest.mark.parametrize("name", shared_names("e5-cases/*.e5"))
 def test_only_provenance_is_set_aside(tmp_path, name):
-    data, memo = shared(name).read_bytes(), RecordMemo()
+    data, memo = shared(name).read_bytes(), Summaries()
     original = read(tmp_path, data, memo)
     for same in (data.replace(b"model.mil", b"other.mil"), with_longer_build_info(data, 24)):
         assert read(tmp_path, same, memo).program == original.program is not None
@@ -190,4 +218,4 @@ def test_independent_layouts_are_different_programs(tmp_path):
     for file in shared("e5-cases").glob("*.e5"):
         add_entry(tmp_path, file.name, file.read_bytes())
     scan = scan_caches(tmp_path)
-    assert scan.found > 1 and not scan.recompiles and not wasted(scan)
+    assert scan.found > 1 and not scan.recompiles and "duplicate" not in dict(wasted(scan).keys())

@@ -7,12 +7,15 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 from e5tools.analysis.report.model import CachePage
-from e5tools.cache.model import Entry, Scan
+from e5tools.cache.model import Entry, Scan, Waste
+from e5tools.cache.waste import wasted_folders
+from e5tools.render.cache_scan import daemon_text, missing_text, unjudged_temporaries
 from e5tools.render.html.wording import WRITTEN_BY_US, figure
 from e5tools.render.marks import BACKEND_NAMES
 from e5tools.text import count, size_text
 
 _BARS = 10
+_WASTE_CHART = 2
 _ON_ANE = {"yes": "wholly", "partly": "partly", "no": "not at all", "unknown": "unknown", None: "(no program)"}
 _Group = Callable[[Entry], str]
 _GROUPS: dict[str, _Group] = {
@@ -31,7 +34,8 @@ def cache_data(page: CachePage) -> dict[str, Any]:
     which = "Every entry was" if marked == len(entries) else f"{marked:,} of {len(entries):,} entries were"
     charts = [_chart(title, _shares(entries, group), scan) for title, group in _GROUPS.items()]
     wasted = [(w.kind, index, w.bytes, w.bytes) for index, entry in enumerate(entries) for w in entry.waste]
-    charts.insert(2, _chart("Wasted", wasted, scan))
+    charts.insert(_WASTE_CHART, _chart("Wasted", wasted, scan))
+    kinds = [bar["name"] for bar in charts[_WASTE_CHART]["bars"]]
     return {
         "label": page.label,
         "badge": "Cache",
@@ -49,6 +53,9 @@ def cache_data(page: CachePage) -> dict[str, Any]:
         "data": {
             "members": [[bar.pop("members") for bar in chart["bars"]] for chart in charts],
             "entries": [_entry(entry) for entry in entries],
+            "waste": _folders(wasted_folders(entries)),
+            "wasteChart": _WASTE_CHART,
+            "wasteOfKind": [_folders(wasted_folders(entries, [kind])) for kind in kinds],
             "recompiles": [
                 {
                     "source": group.source,
@@ -92,12 +99,26 @@ def _chart(title: str, shares: Iterable[tuple[str, int, int, int]], scan: Scan) 
     return {"title": title, "bars": bars}
 
 
+def _folders(folders: Iterable[Waste]) -> list[dict[str, str]]:
+    return [
+        {"size": size_text(waste.bytes), "kind": waste.kind, "path": waste.path, "reason": waste.reason}
+        for waste in sorted(folders, key=lambda waste: -waste.bytes)
+    ]
+
+
+def _waste_note(entry: Entry, waste: Waste) -> str:
+    if waste.path == entry.path:
+        return f"{waste.kind}: {waste.reason}"
+    return f"a part of it is {waste.kind}: {waste.path[len(entry.path) + 1 :]} ({size_text(waste.bytes)})"
+
+
 def _entry(entry: Entry) -> dict[str, Any]:
-    missing = [f"missing {name}" for bundle in entry.bundles for name in bundle.missing]
-    notes = [entry.reason, *(f"{waste.kind}: {waste.reason}" for waste in entry.waste), *missing]
+    missing = [missing_text(bundle) for bundle in entry.bundles]
+    notes = [entry.reason, *(_waste_note(entry, waste) for waste in entry.waste), *missing]
     return {
         "size": size_text(entry.bytes),
         "status": entry.state,
+        "unusable": bool(entry.bundles) and not entry.usable,
         "owner": entry.owner,
         "build": entry.os_build,
         "chip": entry.chip,
@@ -116,6 +137,8 @@ def _notices(scan: Scan) -> Iterator[tuple[str, str]]:
     if scan.sources_not_checked:
         which = count(scan.sources_not_checked, "entry", "entries")
         yield "info", f"whether the source is gone cannot be told for {which}, as in any copied tree"
+    yield from (("info", f"not counted as waste: {text}") for text in unjudged_temporaries(scan))
+    yield from (("info", f"the daemon's cache, in no total: {daemon_text(cache)}") for cache in scan.daemon_caches)
     if scan.links:
         yield "info", f"{count(len(scan.links), 'link')} not followed"
     if scan.outside:

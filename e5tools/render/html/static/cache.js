@@ -1,10 +1,17 @@
 // A cache's page. The bars are in the template; choosing one narrows the entries to its own.
+// A bar of waste lists the wasted folders instead, since the rest of their entries may be in use.
 
 function cachePage(part, data) {
   const bars = part("entries").closest("article").querySelectorAll(".bar");
+  const flag = (shown, name) => shown && el("div", null, chip(name));
+  const wasteColumns = [
+    ["Size", (folder) => folder.size, "number tight"],
+    ["Kind", (folder) => chip(folder.kind), "tight"],
+    ["Folder", (folder) => [code(folder.path), dim(folder.reason)], "field"],
+  ];
   const columns = [
     ["Size", (entry) => entry.size, "number tight"],
-    ["State", (entry) => [chip(entry.status), entry.synthetic && el("div", null, chip("synthetic"))], "tight"],
+    ["State", (entry) => [chip(entry.status), flag(entry.unusable, "unusable"), flag(entry.synthetic, "synthetic")], "tight"],
     ["Owner", (entry) => [entry.owner, dim(entry.build)], "field"],
     ["Runs on", (entry) => [entry.backends, dim(entry.chip)], "tight"],
     [
@@ -18,7 +25,12 @@ function cachePage(part, data) {
     ],
   ];
   let chosen = null;
-  const show = () => {
+  const showFolders = () => {
+    const folders = data.wasteOfKind[chosen.dataset.bar];
+    const wanted = folders.filter((folder) => matches(part("find-entry"), folder.path, folder.reason));
+    table(part("entries"), wasteColumns, wanted, { size: 25 });
+  };
+  const showEntries = () => {
     const members = chosen
       ? data.members[chosen.dataset.chart][chosen.dataset.bar].map((index) => data.entries[index])
       : data.entries;
@@ -35,6 +47,11 @@ function cachePage(part, data) {
       ),
     );
     table(part("entries"), columns, wanted, { size: 25 });
+  };
+  const show = () => {
+    const isWaste = chosen && Number(chosen.dataset.chart) === data.wasteChart;
+    part("listed").textContent = isWaste ? "Wasted folders" : "Entries";
+    (isWaste ? showFolders : showEntries)();
     for (const bar of bars) bar.setAttribute("aria-pressed", bar === chosen);
     part("clear").hidden = !chosen;
     part("clear").textContent = chosen ? `Only ${chosen.querySelector(".name").textContent} ×` : "";
@@ -54,6 +71,7 @@ function cachePage(part, data) {
   part("find-entry").addEventListener("input", show);
   show();
 
+  if (part("waste")) table(part("waste"), wasteColumns, data.waste, { size: 10 });
   if (part("recompiles")) {
     table(
       part("recompiles"),
