@@ -6,11 +6,12 @@ from pathlib import Path
 from typing import Any
 
 import click
+from click.core import ParameterSource
 
 from e5tools.cli.mac_options import compiler_options, pairs, runs_option, show_steps
 from e5tools.cli.options import PATH
 from e5tools.cli.output import DONE, FINDING, Output, examples, with_output
-from e5tools.sweep.options import BACKENDS, OPERATION_NAMES
+from e5tools.sweep.options import BACKENDS, BUDGET, OPERATION_NAMES
 
 
 @click.command(
@@ -31,6 +32,8 @@ from e5tools.sweep.options import BACKENDS, OPERATION_NAMES
 @click.option("--backend", type=click.Choice(BACKENDS), default="e5rt", show_default=True, help="What compiles.")
 @click.option("--run", is_flag=True, help="Also evaluate each case, check its result and time it.")
 @runs_option
+@click.option("--refine", is_flag=True, help="Then add cases that tell rival laws apart, and bisect each edge.")
+@click.option("--budget", default=BUDGET, metavar="N", show_default=True, help="The most cases that --refine adds.")
 @click.option("--one-at-a-time", is_flag=True, help="From the first values, change one parameter at a time.")
 @click.option("--sample", type=int, metavar="N", help="Only N cases of the grid, drawn at random.")
 @click.option("--seed", type=int, default=0, show_default=True, help="For weights, inputs and the sample.")
@@ -63,6 +66,9 @@ def command(
         raise click.UsageError("Give either --op or --template.")
     if target is None and not options["dry_run"]:
         raise click.UsageError("Give the corpus's folder with -o.")
+    for setting, flag in (("budget", "refine"), ("runs", "run")):
+        if not options[flag] and click.get_current_context().get_parameter_source(setting) != ParameterSource.DEFAULT:
+            raise click.UsageError(f"--{setting} needs --{flag}.")
     program, values = op or Path(template or ""), pairs("--dim", "NAME=VALUES, as in M=64,128", dims)
     try:
         with output.progress("compiling") as advance:

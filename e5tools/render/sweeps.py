@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from e5tools.render.terminal import Cell, Line, Span, columns
 from e5tools.store.corpus import Case
-from e5tools.sweep.job import FAILURES_KEY, Sweep
+from e5tools.sweep.results import FAILURES_KEY, STATUS, Edge, Refinement, Sweep
 from e5tools.text import count, size_text
 
 _TIMES = ("load_ms", "run_ms", "tflops")
@@ -31,6 +31,8 @@ def sweep_lines(sweep: Sweep) -> Iterator[Line]:
         yield [Span("This was a dry run: nothing was written.", "dim")]
         return
     yield from _outcome(sweep)
+    if sweep.refinement:
+        yield from _refinement(sweep.refinement)
     if len(sweep.cases) - len(sweep.failed) > 1:
         yield _next("explain", sweep.path or "")
 
@@ -40,6 +42,35 @@ def compile_lines(result: Sweep) -> Iterator[Line]:
     good = [str(Path(result.path or "", case.path)) for case in result.cases if case.status == "ok"]
     if good:
         yield _next("diff" if good[1:] else "placement" if result.backend == "coreml" else "inspect", *good[:2])
+
+
+def _refinement(result: Refinement) -> Iterator[Line]:
+    left = result.rivals_left
+    rivals = f"{count(len(left), 'field')} with a rival left: {_some(left)}" if left else "no rival is left"
+    yield [Span("refined: ", "bold"), f"{count(len(result.added), 'case')} added; {rivals}"]
+    alike: dict[tuple[object, ...], list[Edge]] = {}
+    for edge in result.edges:
+        sides = (edge.before, edge.after) if edge.field == STATUS else None
+        alike.setdefault((edge.parameter, edge.below, edge.at, sides), []).append(edge)
+    yield from columns(map(_edge_row, alike.values()))
+    if result.budget_spent:
+        yield "The budget is spent. The same command goes on from here."
+    elif left:
+        yield "No case that this sweep can compile tells those apart. Untie or vary more parameters."
+
+
+def _edge_row(edges: list[Edge]) -> list[Cell]:
+    first = edges[0]
+    if first.field == STATUS:
+        places = [" ".join(f"{name}={value}" for name, value in edge.params.items()) for edge in edges]
+        what = f"{first.before} -> {first.after}" + (f", at {_some(places, '; ')}" if first.params else "")
+    else:
+        what = _some([f"{edge.field}: {edge.before} -> {edge.after}" for edge in edges], "; ")
+    return [f"{first.parameter} {first.below:,} -> {first.at:,}", "exact" * (first.at - first.below == 1), what]
+
+
+def _some(items: Sequence[str], joint: str = ", ") -> str:
+    return joint.join(items[:3]) + (f" and {len(items) - 3:,} more" if items[3:] else "")
 
 
 def _next(*words: str) -> Line:

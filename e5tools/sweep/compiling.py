@@ -9,9 +9,10 @@ from pathlib import Path
 from e5tools.errors import E5Error
 from e5tools.files import StrPath, is_folder, os_error
 from e5tools.sweep.backends import choose_backend, choose_targets
-from e5tools.sweep.job import Job, Sweep
+from e5tools.sweep.job import Job
 from e5tools.sweep.model import open_model
 from e5tools.sweep.options import COMPILE_BACKENDS, PAUSE, TIMEOUT, Step, check_seconds
+from e5tools.sweep.results import Sweep
 
 
 def compile_model(

@@ -21,37 +21,13 @@ from e5tools.sweep.grid import case_name
 from e5tools.sweep.host import too_old_for_ios18
 from e5tools.sweep.limits import past_limits
 from e5tools.sweep.options import Step
+from e5tools.sweep.results import FAILURES_KEY, Sweep
 from e5tools.sweep.source import TARGET, Family, Params, Source
 from e5tools.text import count, size_text
-
-FAILURES_KEY = "failures"
 
 _BLOCK = 4096
 # A bundle's folders and small files take a block each.
 _BUNDLE_SIZE = 12 * _BLOCK
-
-
-@dataclass(frozen=True)
-class Sweep:
-    path: str | None
-    backend: str
-    synthetic: bool
-    dry_run: bool
-    case_count: int
-    """The cases that the arguments ask for. The corpus may hold more, from earlier runs."""
-    kept: int
-    """How many of them an earlier run had finished."""
-    disk_bytes: int
-    """An estimate of what the others need."""
-    warnings: tuple[str, ...]
-    cases: tuple[Case, ...] = ()
-    """Empty after a dry run."""
-    stand_in: str | None = None
-    """The library that this run loaded in place of Apple's."""
-
-    @property
-    def failed(self) -> tuple[Case, ...]:
-        return tuple(case for case in self.cases if case.status == "failed")
 
 
 @dataclass

@@ -26,7 +26,7 @@ class Step:
     """What a sweep tells `progress`."""
 
     kind: str
-    """`warning`; `start`, also of each round of refining; `pause`, before a wait; or `ok` or `failed`, for a case."""
+    """`warning`; `start`, also of each case that refining adds; `pause`, before a wait; or `ok` or `failed`, for a case."""
     done: int
     total: int
     message: str

@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 
 from e5tools.errors import E5Error
 from e5tools.files import StrPath, os_error
 from e5tools.sweep.backends import choose_backend, choose_targets
 from e5tools.sweep.grid import Grid, Values, choose
-from e5tools.sweep.job import Job, Sweep
+from e5tools.sweep.job import Job
 from e5tools.sweep.operations import OPERATIONS
-from e5tools.sweep.options import BACKENDS, PAUSE, RUN_BACKENDS, RUNS, TIMEOUT, Step, check_count, check_seconds
+from e5tools.sweep.options import BACKENDS, BUDGET, PAUSE, RUN_BACKENDS, RUNS, TIMEOUT, Step, check_count, check_seconds
+from e5tools.sweep.results import Sweep
 from e5tools.sweep.source import Family
 from e5tools.sweep.template import read_template
 
@@ -31,6 +33,8 @@ def run_sweep(
     targets: str | Sequence[str] = (),
     run: bool = False,
     runs: int = RUNS,
+    refine: bool = False,
+    budget: int = BUDGET,
     one_at_a_time: bool = False,
     sample: int | None = None,
     seed: int = 0,
@@ -44,11 +48,13 @@ def run_sweep(
     """Compile `op` for each combination of `dims`, into the corpus at `output`, and keep what is there already.
 
     `op` is the name of a built-in operation, or the `Path` of a MIL template. With `run`, each case is also
-    evaluated and timed. A case that fails is part of the result; `E5Error` means that the sweep could not go on.
-    Only a dry run needs no `output`.
+    evaluated and timed. With `refine`, up to `budget` more cases tell rival laws apart and narrow each edge.
+    A case that fails is part of the result; `E5Error` means that the sweep could not go on. Only a dry run needs
+    no `output`.
     """
     check_seconds(pause, timeout)
     check_count("a number of runs", runs)
+    check_count("a budget of cases", budget, least=0)
     if not dry_run and not (output and os.fspath(output)):
         raise E5Error("expected a folder for the corpus")
     family = _family(op)
@@ -62,7 +68,11 @@ def run_sweep(
     try:
         if dry_run or output is None:
             return job.plan(None if output is None else job.folder(Path(output)), cases)[0]
-        return job.run(Path(output), cases)
+        if not refine:
+            return job.run(Path(output), cases)
+        from e5tools.sweep import refine as refining
+
+        return job.run(Path(output), cases, then=partial(refining.refine, job, grid, budget))
     except OSError as error:
         raise os_error(error, output or ".") from None
 

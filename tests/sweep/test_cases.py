@@ -60,6 +60,12 @@ BAD_VALUES += ["0..8:x2", "2147483648", "9" * 5000, "1..2000000000", "1..200000"
         *(("--dim", dim) for dim in ("M", "=4", "Q=4", "m=4", "depth=0", "depth=99999")),
         ("--dim", "M=1", "--dim", "M=2"),
         ("--dim", "K=2000000000", "--dim", "N=2000000000"),
+        *(("--dim", f"K={tie}") for tie in ("K", "Q", "M-99", "M//0", "M**9", "M*M*M*M*M*M", "exit(M)", "M,N")),
+        ("--dim", "K=N", "--dim", "N=K"),
+        ("--op", "conv", "--dim", "groups=3"),
+        ("--budget", "5"),
+        ("--refine", "--budget", "-1"),
+        ("--runs", "5"),
         ("--sample", "0"),
         ("--sample", "2", "--one-at-a-time"),
         ("--pause", "nan"),
@@ -96,6 +102,20 @@ def test_the_three_ways_to_choose_cases():
     assert len(set(chosen(huge, sample=5))) == 5
     assert set(chosen(huge, sample=5)) < set(chosen(huge, sample=9))
     assert chosen(huge, sample=5) != chosen(huge, sample=5, seed=1)
+
+
+def test_tied_parameters_follow_the_others(tmp_path):
+    cases = run_sweep("matmul", {"M": "(N + 1) // 2", "K": "3,5", "N": "2*K"}, tmp_path, backend="synthetic").cases
+    assert [case.name for case in cases] == ["M3_K3_N6", "M5_K5_N10"]
+
+
+def test_a_convolution_has_the_shapes_of_its_stride_and_groups():
+    source = OPERATIONS["conv"].source(
+        {"C": 4, "O": 6, "H": 9, "W": 8, "kernel": 5, "stride": 2, "groups": 2, "depth": 2}
+    )
+    mil = parse_mil(source.text.encode())
+    assert [of.shape for _, of, _ in mil.blobs()] == [(6, 2, 5, 5), (6, 3, 5, 5)]
+    assert mil.functions[0].outputs[0].shape == (1, 6, 5, 4)
 
 
 def test_a_dry_run_counts_and_warns_and_needs_no_compiler(tmp_path):

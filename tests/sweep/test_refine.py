@@ -1,0 +1,88 @@
+"""`sweep --refine`, on a synthetic compiler with planted limits."""
+
+import pytest
+
+from e5tools.analysis.laws import explain
+from e5tools.mil.parser import parse_mil
+from e5tools.sweep import synthetic
+from e5tools.sweep.backend import Attempt
+from e5tools.sweep.run import run_sweep
+from tests.support import run
+
+
+@pytest.fixture
+def plant(monkeypatch):
+    """Give it a function of the input's shape that says what happens to a case: "fail", "cpu" or nothing."""
+    compile_ = synthetic.Synthetic.compile
+
+    def planted(rule):
+        def compile_by_rule(self, folder, source):
+            outcome = rule(*parse_mil(source.text.encode()).functions[0].inputs[0].shape)
+            monkeypatch.setattr(synthetic, "OFF_ENGINE", {"relu", "matmul"} if outcome == "cpu" else set())
+            return Attempt(False, "too large") if outcome == "fail" else compile_(self, folder, source)
+
+        monkeypatch.setattr(synthetic.Synthetic, "compile", compile_by_rule)
+
+    return planted
+
+
+def refined(op, dims, folder, **options):
+    return run_sweep(op, dims, folder, backend="synthetic", refine=True, **options)
+
+
+def edges(result, of_failures=True):
+    found = [edge for edge in result.refinement.edges if (edge.field == "status") == of_failures]
+    return sorted({(edge.parameter, edge.below, edge.at) for edge in found})
+
+
+def value(formula, **params):
+    return eval(formula, {"align": lambda n, to: n + -n % to, "ceil_div": lambda n, by: -(-n // by), **params})
+
+
+def test_it_compiles_what_explain_proposes_until_the_true_law_is_left(tmp_path):
+    dims = {"C": 2, "S": "32..256:32"}  # at which no row is padded
+    run_sweep("relu", dims, tmp_path, backend="synthetic")
+    assert any(law.alternatives for law in explain(tmp_path).laws)
+    result = refined("relu", dims, tmp_path)
+    assert result.refinement.added and not result.refinement.budget_spent and result.refinement.rivals_left == ()
+    law = next(law for law in explain(tmp_path).laws if law.field == "a.strides[1]")
+    assert [value(law.formula, S=s) for s in range(32, 257)] == [-(-s // 32) * 64 for s in range(32, 257)]
+    assert refined("relu", dims, tmp_path).refinement.added == ()
+
+
+def test_a_failure_is_bisected_on_each_line_and_a_second_run_goes_on(tmp_path, plant):
+    plant(lambda n, c, h, s: s > 777 and "fail")
+    sweep = ("sweep", "--op=relu", "--dim=C=2,3", "--dim=S=64,4096", "--backend=synthetic", "--refine", "-o", tmp_path)
+    said = run(*sweep, "--budget=3", code=1).stdout
+    assert "3 cases added" in said and "The budget is spent" in said and "exact" not in said
+    said = run(*sweep, "--budget=60", code=1).stdout
+    assert "S 777 -> 778  exact  ok -> failed, at C=2; C=3" in said and "budget" not in said
+
+
+def test_a_failure_in_a_sample_is_found_too(tmp_path, plant):
+    plant(lambda m, k: k > 90 and "fail")
+    assert ("K", 90, 91) in edges(refined("matmul", {"M": "1..99", "K": "60..120", "N": 2}, tmp_path, sample=4))
+
+
+def test_bisection_keeps_to_the_ties_and_to_shapes_that_the_program_allows(tmp_path, plant):
+    plant(lambda n, c, h, w: c > 50 and "fail")
+    result = refined("conv", {"C": "8,128", "O": "2*C", "groups": 4, "H": 2, "W": 2}, tmp_path)
+    assert edges(result) == [("C", 48, 52)] and not result.refinement.budget_spent
+    assert all(case.params["O"] == 2 * case.params["C"] for case in result.cases)
+
+
+@pytest.mark.parametrize(
+    ("dims", "rule", "edge"),
+    [
+        ({"M": 2, "K": "16..512:x2"}, lambda m, k: k > 100, ("K", 100, 101)),
+        ({"M": "2..64:x2", "K": "M"}, lambda m, k: m * k > 400, ("M", 20, 21)),
+    ],
+)
+def test_a_threshold_is_bisected(tmp_path, plant, dims, rule, edge):
+    plant(lambda m, k: rule(m, k) and "cpu")
+    assert edge in edges(refined("matmul", {**dims, "N": 2}, tmp_path), of_failures=False)
+
+
+def test_where_nothing_compiles_there_is_nothing_to_refine(tmp_path, plant):
+    plant(lambda *shape: "fail")
+    assert refined("relu", {"S": "1,9"}, tmp_path).refinement.added == ()
