@@ -24,12 +24,16 @@ devices_option = click.option(
     "--devices", default="ane", show_default=True, metavar="LIST", callback=_listed, help="Any of ane,cpu,gpu."
 )
 timeout_option = click.option(
-    "--timeout", default=TIMEOUT, metavar="S", show_default=True, help="Seconds that Apple's code may take a model."
+    "--timeout", default=TIMEOUT, metavar="S", show_default=True, help="Seconds allowed for each job."
 )
 runs_option = click.option("--runs", default=RUNS, metavar="N", show_default=True, help="Warm runs to time.")
 _COMPILER_OPTIONS = (
     click.option(
-        "--target", "targets", metavar="LIST", callback=_listed, help="For hwx: chips, as in h13,h16. Else this Mac's."
+        "--target",
+        "targets",
+        metavar="LIST",
+        callback=_listed,
+        help="For hwx: chips, as in h13,h16; by default this Mac's.",
     ),
     devices_option,
     click.option("--ane-options", metavar="TEXT", help="For e5rt: options for the Neural Engine's compiler."),

@@ -50,8 +50,9 @@ def command(
 ) -> int:
     """Compile one program at many shapes, into a corpus for `diff` and `explain`.
 
-    matmul and linear have the parameters M, K and N; conv1x1 has C, O and S; conv has C, O, H and W;
-    the others have C and S. Each is 64 unless given. conv also has kernel (3), stride and groups (1), and all
+    matmul, linear and gemm have the parameters M, K and N; conv1x1 has C, O and S; conv has C, O, H and W;
+    the others have C and S. Each is 64 unless given. conv also has kernel (3), stride and groups (1). gemm is
+    a matmul, or with conv=1 the same work as a 1x1 convolution. All
     have `depth`, which repeats the operation. VALUES is a list such as 64,128; a range: 1..64, 32..256:32
     in steps, 16..4096:x2 by doubling; or a tie to other parameters, such as 2*M.
 

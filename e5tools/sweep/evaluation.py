@@ -37,7 +37,12 @@ def runnable(program: MilProgram) -> Function:
     if len(named) != 1:
         raise E5Error(f"expected a function called main, found {', '.join(item.name for item in named)[:200]}")
     for port in (*named[0].inputs, *named[0].outputs):
-        if port.type.name not in ("tensor", port.dtype) or port.dtype not in DTYPES or not all(port.shape or ()):
+        if (
+            port.type.name not in ("tensor", port.dtype)
+            or port.dtype not in DTYPES
+            or port.shape is None
+            or not all(port.shape)
+        ):
             message = f"expected {port.name} to be a tensor of a fixed shape, found {port.type}"
             raise E5Error(f"{message}; `e5dump trace` times such a model through Core ML", line=port.line)
     return named[0]

@@ -43,16 +43,9 @@ def compiled_file(folder: Path) -> Path | None:
     return folder / HWX_NAME if is_file(folder / HWX_NAME) else bundle_file(folder / CACHE_FOLDER)
 
 
-def hwx_files(folder: Path) -> list[Path]:
+def _hwx_files(folder: Path) -> list[Path]:
     """The HWX of the case in `folder`, and what the compiler wrote beside it under names that start with its."""
     return sorted(file for file in folder.glob(f"{HWX_NAME}*") if is_file(file))
-
-
-def discard_program(folder: Path) -> None:
-    """Only for a folder that this run has made."""
-    shutil.rmtree(folder / CACHE_FOLDER, ignore_errors=True)
-    for file in hwx_files(folder):
-        file.unlink()
 
 
 def bundle_record(folder: Path) -> dict[str, Any]:
@@ -65,7 +58,7 @@ def bundle_record(folder: Path) -> dict[str, Any]:
 
 def _bundle_sizes(folder: Path) -> dict[str, int]:
     cache = folder / CACHE_FOLDER
-    base, files = (cache, Store().folder(cache).files) if is_folder(cache) else (folder, hwx_files(folder))
+    base, files = (cache, Store().folder(cache).files) if is_folder(cache) else (folder, _hwx_files(folder))
     return {file.relative_to(base).as_posix(): file.stat().st_size for file in files}
 
 
@@ -173,6 +166,8 @@ def _own_corpus(path: Path, settings: Mapping[str, Any]) -> Corpus | None:
         if found.get(key) != settings.get(key) and (
             key in settings or key in ("op", "template_sha256", "model_sha256")
         ):
+            if key == "model_sha256":
+                raise refusal(path, "this corpus is of another model")
             there, here = (str(side.get(key))[:64] for side in (found, settings))
             raise refusal(path, f"this corpus is of another sweep: its {key} is {there}, not {here}")
     return corpus

@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import re
+import shutil
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from e5tools.errors import E5Error
 from e5tools.files import is_file
-from e5tools.store.loading import load
+from e5tools.store.loading import Store, load
 from e5tools.sweep import child, host
 from e5tools.sweep.backend import Attempt, Backend
-from e5tools.sweep.folder import HWX_NAME, discard_program
+from e5tools.sweep.folder import HWX_NAME
 from e5tools.sweep.source import MIL_NAME, Source
 
 DEFAULT_TARGET = "h16"
@@ -48,14 +49,22 @@ class Hwx(Backend):
         return {**host.describe_host(), "library": self._libraries[-1]}
 
     def compile(self, folder: Path, source: Source) -> Attempt:
-        file, target = folder / HWX_NAME, source.target or DEFAULT_TARGET
-        paths = {"model": str(folder / MIL_NAME), "output": str(file)}
-        reply = child.call("hwx_compile", self._timeout, None, libraries=self._libraries, target=target, **paths)
-        details = {key: reply.values.get(key) for key in ("status_code", "compile_seconds")} | {"stderr": reply.output}
-        if reply.problem or not is_file(file) or not file.stat().st_size:
-            discard_program(folder)
-            problem = reply.problem or "the compiler reported success but wrote no HWX"
-            return Attempt(False, problem + (_hint(target) if details["status_code"] else ""), details=details)
+        scratch, file, target = folder / ".cache", folder / HWX_NAME, source.target or DEFAULT_TARGET
+        paths = {"model": str(folder / MIL_NAME), "output": str(scratch / HWX_NAME)}
+        scratch.mkdir()
+        try:
+            reply = child.call("hwx_compile", self._timeout, None, libraries=self._libraries, target=target, **paths)
+            details = {key: reply.values.get(key) for key in ("status_code", "compile_seconds")}
+            details["stderr"] = reply.output
+            if reply.problem or not is_file(scratch / HWX_NAME) or not (scratch / HWX_NAME).stat().st_size:
+                problem = reply.problem or "the compiler reported success but wrote no HWX"
+                return Attempt(False, problem + (_hint(target) if details["status_code"] else ""), details=details)
+            # A case knows the compiler's files by the start of their names.
+            for made in Store().folder(scratch).files:
+                name = ".".join(made.relative_to(scratch).parts)
+                made.rename(folder / (name if name.startswith(HWX_NAME) else f"{HWX_NAME}.{name}"))
+        finally:
+            shutil.rmtree(scratch, ignore_errors=True)
         try:
             load(file)
         except E5Error as error:

@@ -15,8 +15,9 @@ from e5tools.files import locked
 from e5tools.frozen import FrozenMap
 from e5tools.mil.parser import parse_mil
 from e5tools.store.corpus import Case
+from e5tools.store.sources import CACHE_FOLDER
 from e5tools.sweep.backend import Attempt, Backend
-from e5tools.sweep.folder import CorpusFolder, bundle_record, discard_program
+from e5tools.sweep.folder import CorpusFolder, bundle_record
 from e5tools.sweep.grid import case_name
 from e5tools.sweep.host import too_old_for_ios18
 from e5tools.sweep.limits import past_limits
@@ -164,7 +165,7 @@ class Job:
             self._must_pause = self.backend.uses_daemon and not attempt.ok
             if attempt.ok:
                 break
-            discard_program(stage)
+            shutil.rmtree(stage / CACHE_FOLDER, ignore_errors=True)  # of a compile whose run went wrong
             failures.append(attempt.message)
         details = {**attempt.details, **bundle_record(stage)}
         if self.backend.is_apples:

@@ -108,6 +108,13 @@ def _conv(
     return graph.chain("conv", (1, o, -(-h // stride), -(-w // stride)), arguments)
 
 
+def _gemm(graph: _Graph, m: int, k: int, n: int, conv: int) -> Source:
+    """The same work in either form, so that one sweep compares them."""
+    if conv > 1:
+        raise E5Error(f"expected conv to be 0 or 1, found {conv}")
+    return _conv1x1(graph, k, n, m) if conv else _matmul(graph, m, k, n)
+
+
 def _unary(kind: str, graph: _Graph, c: int, s: int) -> Source:
     graph.input("a", (1, c, 1, s))
     return graph.chain(kind, (1, c, 1, s), lambda layer: {})
@@ -143,7 +150,7 @@ class BuiltIn:
         return {**dict.fromkeys(self.extents, DEFAULT_EXTENT), **self.others, "depth": 1}
 
     def source(self, params: Params) -> Source:
-        if empty := [name for name, value in params.items() if value < 1]:
+        if empty := [name for name, value in params.items() if value < min(self.others.get(name, 1), 1)]:
             raise E5Error(f"expected {empty[0]} to be at least 1, found {params[empty[0]]}")
         if params["depth"] > MAX_DEPTH:
             raise E5Error(f"expected a depth of at most {MAX_DEPTH:,}, found {params['depth']:,}")
@@ -160,5 +167,6 @@ OPERATIONS = {
         *(BuiltIn(kind, "CS", partial(_unary, kind)) for kind in ("relu", "sigmoid", "tanh")),
         BuiltIn("softmax", "CS", _softmax),
         BuiltIn("conv", "COHW", _conv, {"kernel": 3, "stride": 1, "groups": 1}),
+        BuiltIn("gemm", "MKN", _gemm, {"conv": 0}),
     )
 }

@@ -6,7 +6,9 @@ from dataclasses import dataclass
 
 from e5tools.errors import E5Error
 
-OPERATION_NAMES = ("matmul", "linear", "conv1x1", "add", "sub", "mul", "relu", "sigmoid", "tanh", "softmax", "conv")
+OPERATION_NAMES = (
+    "matmul", "linear", "conv1x1", "add", "sub", "mul", "relu", "sigmoid", "tanh", "softmax", "conv", "gemm",
+)  # fmt: skip
 BACKENDS = ("e5rt", "inmemory", "hwx", "synthetic")
 COMPILE_BACKENDS = ("e5rt", "coreml", "hwx")
 RUN_BACKENDS = ("e5rt", "inmemory")
@@ -26,7 +28,7 @@ class Step:
     """What a sweep tells `progress`."""
 
     kind: str
-    """`warning`; `start`, also of each case that refining adds; `pause`, before a wait; or `ok` or `failed`, for a case."""
+    """`warning`; `start`, again when refining; `pause`, before a wait; or `ok` or `failed`, for a case."""
     done: int
     total: int
     message: str

@@ -181,9 +181,10 @@ class _State:
                 others = {name: params[name] for name in (*self._grid.axes, TARGET) if name != axis and name in params}
                 lines.setdefault(FrozenMap(others), []).append((params, ok))
             for where, line in lines.items():
+                shown = FrozenMap({name: value for name, value in where.items() if name in (*self._ranges, TARGET)})
                 for (low, ok), (high, then_ok) in pairwise(line):
                     sides = ("ok", "failed") if ok else ("failed", "ok")
-                    edges += [(low, Edge(STATUS, axis, low[axis], high[axis], *sides, where))] * (ok != then_ok)
+                    edges += [(low, Edge(STATUS, axis, low[axis], high[axis], *sides, shown))] * (ok != then_ok)
         exact = {(edge.parameter, n) for _, edge in edges if edge.at - edge.below == 1 for n in (edge.below, edge.at)}
         questions = []
         for base, edge in edges:

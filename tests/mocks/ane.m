@@ -213,6 +213,7 @@ int ANECCompile(NSDictionary *options, NSDictionary *flags, void *callback) {
     NSString *output = [[options objectForKey:@"OutputFilePath"] stringByAppendingString:[options objectForKey:@"OutputFileName"]];
     NEED([mil hasSuffix:@"/model.mil"] && [FILES fileExistsAtPath:mil] && [output hasSuffix:@"/model.hwx"]);
     NEED([[NSData data] writeToFile:[output stringByAppendingString:@".additional_weights.bin"] atomically:NO]);
+    NEED([[NSData data] writeToFile:[[options objectForKey:@"OutputFilePath"] stringByAppendingString:@"unheard of"] atomically:NO]);
     NSString *made = UNDER(TEXT(setting("MOCK_HWX")), [[flags objectForKey:@"TargetArchitecture"] stringByAppendingString:@".hwx"]);
     return ![[NSData dataWithContentsOfFile:made] writeToFile:output atomically:NO];
 }

@@ -2,6 +2,7 @@
 
 import importlib.util
 import math
+import re
 import struct
 import subprocess
 import sys
@@ -17,7 +18,7 @@ from e5tools.sweep.options import OPERATION_NAMES
 from e5tools.sweep.run import run_sweep
 from e5tools.sweep.synthetic import Synthetic
 from e5tools.sweep.template import Template
-from tests.support import require, run, run_json, shared
+from tests.support import ROOT, require, run, run_json, shared
 
 TEMPLATE = """\
 // Costs $5; "quoted
@@ -257,3 +258,12 @@ def test_a_real_program_is_a_template_without_parameters(tmp_path, name):
     operands = {item.id: item for item in program.operands}
     ports = {operands[index].name: operands[index].shape for _, index in program.functions[0].ports}
     assert ports == {item.name: item.shape for item in (*main.inputs, *main.outputs)}
+
+
+def test_the_manuals_template_and_timing_commands(tmp_path):
+    template = re.search(r"```\n(program.*?)```", (ROOT / "docs/sweep.md").read_text(), re.DOTALL)[1]
+    sweep_template(tmp_path, template.encode())
+    assert run_json("check", tmp_path / "c")["findings"] == []
+    commands = re.findall(r"^e5dump (sweep --run .*) -o", (ROOT / "docs/mac.md").read_text(), re.MULTILINE)
+    plans = [run_json(*command.split(), "--dry-run") for command in commands]
+    assert [(plan["case_count"], plan["warnings"]) for plan in plans] == [(10, []), (6, []), (8, []), (8, [])]

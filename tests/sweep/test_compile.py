@@ -58,7 +58,7 @@ def test_a_model_becomes_a_corpus_that_other_commands_read(mocks, model, out):
     assert run_json("compile", model, "-o", out)["kept"] == 1 and contents(model) == before
     with (model / "weights/weight.bin").open("r+b") as stream:
         stream.seek(200), stream.write(b"other")
-    assert "its model_sha256 is" in run("compile", model, "-o", out, code=2).stderr
+    assert "of another model" in run("compile", model, "-o", out, code=2).stderr
     assert "outside the model" in run("compile", model, "-o", model / "out", code=2).stderr
 
 

@@ -129,7 +129,7 @@ SMALL = {"M": 3, "K": 7, "N": 5, "C": 4, "O": 6, "S": 9, "H": 6, "W": 7, "kernel
 
 @pytest.mark.parametrize("op", OPERATIONS)
 def test_each_operation_agrees_with_the_stand_ins_own_arithmetic(mocks, opened, tmp_path, op):
-    dims = {name: SMALL.get(name, 2) for name in OPERATIONS[op].defaults}
+    dims = {name: SMALL.get(name, 1 if name == "conv" else 2) for name in OPERATIONS[op].defaults}
     backend = "inmemory" if op == "conv" else "e5rt"  # the one with channels, height and padded rows
     mocks.ane() if op == "conv" else mocks.espresso([dims], op=op)
     (case,) = run_sweep(op, dims, tmp_path / "c", backend=backend, run=True, runs=1, pause=0).cases
@@ -142,6 +142,7 @@ def test_each_operation_agrees_with_the_stand_ins_own_arithmetic(mocks, opened, 
         ("matmul", {"M": 3, "K": 7, "N": 5, "depth": 2}, 2 * 3 * 7 * 5 + 2 * 3 * 5 * 5),
         ("conv1x1", {"S": 3, "C": 7, "O": 5, "depth": 2}, 2 * 3 * 7 * 5 + 2 * 3 * 5 * 5),
         ("conv", {"C": 8, "O": 4, "H": 9, "W": 6, "stride": 2, "groups": 2}, 2 * (4 * 5 * 3) * (4 * 3 * 3)),
+        ("gemm", {"M": 3, "K": 7, "N": 5, "conv": 1}, 2 * 3 * 7 * 5),
         ("relu", {}, None),
     ],
 )
