@@ -12,8 +12,10 @@ from e5tools.e5.program import build_program
 from e5tools.e5.records import Decoded, decode, has_magic, paths_in_attributes
 from e5tools.e5.schema import layout_of
 from e5tools.errors import FormatError
+from e5tools.files import is_file
 from e5tools.memory import without_collection
 from e5tools.store.file import File, derived
+from e5tools.store.kinds.mil import ANALYTICS, MilFile
 
 if TYPE_CHECKING:
     from e5tools.e5.tree import Tree
@@ -66,6 +68,13 @@ class E5File(File[Program]):
     def named_files(self) -> Iterable[str]:
         for operation in self.program.operations:
             yield from [operation.companion] if operation.companion else paths_in_attributes(self.decoded, operation.id)
+
+    @property
+    def analytics(self) -> MilFile | None:
+        """The compiler's report of where each operation runs, which Core ML leaves beside an E5."""
+        path = Path(self.path or "").with_name(ANALYTICS) if self.path else None
+        file = self.store.file(path) if path and is_file(path) else None
+        return file if isinstance(file, MilFile) else None
 
     @property
     def bundle(self) -> str | None:

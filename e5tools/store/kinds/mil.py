@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from e5tools.e5.names import SYNTHETIC_KEY
@@ -32,8 +33,20 @@ class MilFile(File["MilProgram"]):
 
     @property
     def is_program(self) -> bool:
-        """The compiler's report on a bundle is a companion, and no reason to refuse that bundle."""
-        return super().is_program and not f"/{self.path}".endswith(f"/{ANALYTICS}")
+        """Beside an E5, the compiler's report is a companion, and no reason to refuse that bundle."""
+        return super().is_program and not (self.is_analytics and self._lies_beside_an_e5())
+
+    @property
+    def is_analytics(self) -> bool:
+        return f"/{self.path}".endswith(f"/{ANALYTICS}")
+
+    def _lies_beside_an_e5(self) -> bool:
+        try:
+            entries = self.store.listing(str(Path(self.path or "").parent))
+        except OSError:
+            return False
+        others = (entry.path for entry in entries if entry.name != ANALYTICS and entry.is_file())
+        return any(file.kind == "e5" and file.is_program for file in map(self.store.file, others))
 
     def parse(self) -> MilProgram:
         from e5tools.mil.parser import parse_mil

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
 from e5tools.analysis.facts import Facts
 from e5tools.analysis.faults import Fault
 from e5tools.analysis.kinds import Analysis, Checking, CompiledPort
 from e5tools.analysis.kinds.e5.facts import e5_facts
-from e5tools.analysis.kinds.e5.faults import ane_faults, dtype_standing, e5_faults, layout_standing
+from e5tools.analysis.kinds.e5.faults import analytics_faults, ane_faults, dtype_standing, e5_faults, layout_standing
 from e5tools.e5.model import Operand
 from e5tools.e5.parsers import decode_by
 from e5tools.e5.tree import build_tree
@@ -30,7 +30,11 @@ class E5Analysis(Analysis[E5File]):
         return e5_faults(self.file, checking)
 
     def ane_faults(self) -> Iterator[Fault]:
-        return ane_faults(self.file.program)
+        yield from ane_faults(self.file.program)
+        yield from analytics_faults(self.file)
+
+    def operation_kinds(self) -> Iterable[str]:
+        return (operation.kind for operation in self.file.program.operations)
 
     def ports(self) -> dict[str, list[CompiledPort]]:
         program, decoded = self.file.program, self.file.decoded

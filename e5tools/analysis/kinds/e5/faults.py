@@ -12,6 +12,7 @@ from e5tools.e5.names import BACKENDS, FLEXIBLE, TESTED_DTYPES
 from e5tools.e5.records import Decoded, attributes_symbol, table
 from e5tools.e5.references import stray_references
 from e5tools.e5.schema import is_reliable, layout_of
+from e5tools.errors import E5Error
 from e5tools.files import LFS_MESSAGE
 from e5tools.standing import INFERRED, OBSERVED, TESTED, UNKNOWN, weakest
 from e5tools.store.kinds.e5 import E5File
@@ -133,3 +134,14 @@ def ane_faults(program: Program) -> Iterator[Fault]:
     for function in program.functions:
         if on_ane.isdisjoint(function.operations):
             yield Fault(ERROR, f"no operation of {function.name} runs on the Neural Engine", OBSERVED)
+
+
+def analytics_faults(file: E5File) -> Iterator[Fault]:
+    """An E5 names only whole runs. The compiler's report beside it names each operation, with the reason."""
+    if analytics := file.analytics:
+        from e5tools.analysis.placement.faults import placement_faults
+
+        try:
+            yield from placement_faults(analytics.program)
+        except E5Error as error:
+            yield Fault(WARNING, f"no reasons are given, since the compiler's report cannot be read: {error}")

@@ -7,16 +7,14 @@ from typing import Any
 
 from e5tools.e5.model import Function, Operand
 from e5tools.e5.names import chip_text
-from e5tools.render.document import fields_of as fields_of
+from e5tools.errors import E5Error
 from e5tools.render.kinds import PORT_HEAD, SHOWN_ROWS, KindView, fact_lines, layout_cells, with_padding
-from e5tools.render.marks import BACKEND_NAMES, BACKEND_STYLES, clip, first_rows
+from e5tools.render.marks import BACKEND_NAMES, BACKEND_STYLES, clip, first_rows, warning_lines
 from e5tools.render.terminal import Cell, Line, Span, columns
 from e5tools.store.kinds.e5 import E5File
-from e5tools.text import count as count
-from e5tools.text import shape_text as shape_text
-from e5tools.text import size_text as size_text
 
 _TOOLS = {"espressoc-version": "espressoc", "espressoc-component-ANECompiler": "ANECompiler"}
+_UNREAD = "the compiler's report of the placement cannot be read"
 
 
 class View(KindView[E5File]):
@@ -24,10 +22,19 @@ class View(KindView[E5File]):
 
     def document(self) -> dict[str, Any]:
         companions = [companion._asdict() for companion in self.file.companions]
-        return super().document() | {
+        document = super().document() | {
             "operands": [*map(with_padding, self.file.program.operands)],
             "companions": companions,
+            "placement": [],
         }
+        if analytics := self.file.analytics:
+            from e5tools.render.placement import summary_document
+
+            try:
+                document["placement"] = summary_document(analytics.program)
+            except E5Error as error:
+                document["warnings"] = (*document["warnings"], f"{_UNREAD}: {error}")
+        return document
 
     def body(self) -> Iterator[Line]:
         program = self.file.program
@@ -54,6 +61,13 @@ class View(KindView[E5File]):
                 backend = Span(BACKEND_NAMES[operation.backend], BACKEND_STYLES[operation.backend])
                 rows.append([operation.name.removeprefix(f"{function.name}__"), backend, flow])
             yield from columns(rows, head=("operation", "runs on", "operands"))
+        if analytics := self.file.analytics:
+            from e5tools.render.placement import summary_lines
+
+            try:
+                yield from summary_lines(analytics.program)
+            except E5Error as error:
+                yield from warning_lines([f"{_UNREAD}: {error}"])
         if program.extra:
             yield ""
             yield [Span("other named fields", "bold")]
