@@ -61,15 +61,14 @@ def _refinement(result: Refinement) -> Iterator[Line]:
 
 def _edge_row(edges: list[Edge]) -> list[Cell]:
     first = edges[0]
-    if first.field == STATUS:
-        places = [" ".join(f"{name}={value}" for name, value in edge.params.items()) for edge in edges]
-        what = f"{first.before} -> {first.after}" + (f", at {_some(places, '; ')}" if first.params else "")
-    else:
-        what = _some([f"{edge.field}: {edge.before} -> {edge.after}" for edge in edges], "; ")
+    places = [" ".join(f"{name}={value}" for name, value in edge.params.items()) for edge in edges if edge.params]
+    changes = [("" if edge.field == STATUS else f"{edge.field}: ") + f"{edge.before} -> {edge.after}" for edge in edges]
+    what = _some(changes, "; ") + (f", at {_some(places, '; ')}" if places else "")
     return [f"{first.parameter} {first.below:,} -> {first.at:,}", "exact" * (first.at - first.below == 1), what]
 
 
 def _some(items: Sequence[str], joint: str = ", ") -> str:
+    items = list(dict.fromkeys(items))
     return joint.join(items[:3]) + (f" and {len(items) - 3:,} more" if items[3:] else "")
 
 

@@ -38,26 +38,27 @@ class _Question(NamedTuple):
 def refine(job: Job, grid: Grid, budget: int, folder: CorpusFolder, sweep: Sweep) -> Sweep:
     """Each round gives one case to the rivals, one to a threshold and one to a failure, so that none starves."""
     added: list[Params] = []
-    explanation = _explain(folder)
+    explanation, is_stale = _explain(folder), False
     while True:
         state = _State(job, grid, folder)
         laws, thresholds = (explanation.laws, explanation.thresholds) if explanation else ((), ())
-        steps, failures = [*map(state.threshold, thresholds)], state.failures()
-        wanted = {
-            "to tell rivals apart": state.against_rivals(laws),
-            "to narrow a threshold": _narrowest(steps),
-            "to narrow a failure": _narrowest(failures),
-        }
-        if not any(wanted.values()) or len(added) >= budget:
+        groups = {group.name: {*group.cases} for group in explanation.groups} if explanation else {}
+        steps = [state.threshold(found, groups.get(found.group or "")) for found in thresholds]
+        failures = state.failures()
+        asked = {"to tell rivals apart": state.against_rivals(laws), "to narrow a threshold": _narrowest(steps)}
+        wanted = {**asked, "to narrow a failure": _narrowest(failures)}
+        is_over = not any(wanted.values()) or len(added) >= budget
+        if is_over and not is_stale:
             break
-        before = len(added)
         for reason, point in wanted.items():
             for params in state.cases_at(point) if point else ():
                 if len(added) < budget and not folder.listed(params):
                     check_space(folder.path, job.plan(folder, [params])[0])
                     job.add(folder, [params], f"refining: {case_name(params)}, {reason}")
                     added.append(params)
-        if any((case := folder.listed(params)) and case.status == "ok" for params in added[before:]):
+        # `explain` can take longer than a compile, and bisecting a failure does not need it.
+        is_stale = not is_over and not any(asked.values())
+        if not is_stale:
             explanation = _explain(folder)
     cases = tuple(case for params in added if (case := folder.listed(params)))
     edges = tuple(question.edge for question in (*steps, *failures) if question.edge)
@@ -126,17 +127,20 @@ class _State:
         """The case that the most laws ask for."""
         asking = [law for law in laws if law.next_case and self._grid.axes.keys() <= law.next_case.keys()]
         votes = Counter(FrozenMap(law.next_case or {}) for law in asking)
-        distinct = {(law.formula, law.alternatives, FrozenMap(law.next_case or {})): law for law in asking}
+        distinct = {
+            (law.formula or law.where_present, law.alternatives, FrozenMap(law.next_case or {})): law for law in asking
+        }
         for (_, _, proposal), law in sorted(distinct.items(), key=lambda item: -votes[item[0][2]]):
             if point := self._telling_apart(law, proposal):
                 return point
         return None
 
     def _telling_apart(self, law: Law, proposal: Params) -> Params | None:
-        """The proposal; or, if that has failed or breaks a tie, another point at which the formulas differ."""
+        """The proposal; or, if the program or the compiler refuses that, another point at which the formulas differ."""
         if self._completed(proposal) == proposal and (point := self._first_new([proposal])):
             return point
-        formulas = [parse_expression(text, _FUNCTIONS) for text in (law.formula or "", *law.alternatives)]
+        texts = (law.formula or law.where_present or "", *law.alternatives)
+        formulas = [parse_expression(text, _FUNCTIONS) for text in texts]
         usable = [formula for formula in formulas if formula and set(formula.names) <= proposal.keys()]
         generator = random.Random(f"refine/{self._job.seed}")
         draws = ({name: generator.randint(*ends) for name, ends in self._ranges.items()} for _ in range(_TRIES))
@@ -149,18 +153,27 @@ class _State:
 
         return self._first_new(chain([proposal], ({**proposal, **draw} for draw in draws)), differ)
 
-    def threshold(self, found: Threshold) -> _Question:
+    def threshold(self, found: Threshold, group: set[str] | None) -> _Question:
+        """`group` has the names of the cases that it was found in, unless that is all of them."""
         names, middle = found.parameter.split("*"), (found.below + found.at) // 2
 
         def quantity(point: Params) -> int:
             params = self._completed(point) or {}
             return int(math.prod(params.get(name, 0) for name in names))
 
+        own = [
+            params
+            for params, ok in self._cases
+            if ok and (group is None or ((case := self._folder.listed(params)) and case.name in group))
+        ]
+        targets = {params[TARGET] for params in own} if self._job.targets and group else set()
+        where = FrozenMap({TARGET: targets.pop()} if len(targets) == 1 else {})
+
         def points() -> Iterator[Params]:
             """From each case beside the step, along each axis, to where the quantity is halfway."""
-            beside = (params for params, ok in self._cases if ok and quantity(params) in (found.below, found.at))
+            beside = (params for params in own if quantity(params) in (found.below, found.at))
             for params in islice(beside, 8):
-                base = {name: params[name] for name in self._grid.axes}
+                base = {**{name: params[name] for name in self._grid.axes}, **where}
                 for axis, (low, high) in self._ranges.items():
                     along = range(low, high + 1)
                     at = low + bisect_left(along, middle, key=lambda value: quantity({**base, axis: value}))
@@ -170,7 +183,8 @@ class _State:
         point = None
         if found.at - found.below > 1:
             point = self._first_new(points(), lambda params: found.below < quantity(params) < found.at)
-        return _Question(point, Edge(found.field, found.parameter, found.below, found.at, found.before, found.after))
+        edge = Edge(found.field, found.parameter, found.below, found.at, found.before, found.after, where)
+        return _Question(point, edge)
 
     def failures(self) -> list[_Question]:
         """Wherever a case that compiled and one that failed are neighbours along an axis."""

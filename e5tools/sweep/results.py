@@ -24,7 +24,7 @@ class Edge:
     before: Hashable
     after: Hashable
     params: Mapping[str, object] = EMPTY
-    """For `status`: the other parameters that vary, at which this was found."""
+    """Where it was found: the target, and for `status` the other parameters that vary."""
 
 
 @dataclass(frozen=True)

@@ -6,8 +6,10 @@ from e5tools.analysis.laws import explain
 from e5tools.mil.parser import parse_mil
 from e5tools.sweep import synthetic
 from e5tools.sweep.backend import Attempt
+from e5tools.sweep.hwx import Hwx
 from e5tools.sweep.run import run_sweep
-from tests.support import run
+from tests import builders
+from tests.support import run, write
 
 
 @pytest.fixture
@@ -74,13 +76,37 @@ def test_bisection_keeps_to_the_ties_and_to_shapes_that_the_program_allows(tmp_p
 @pytest.mark.parametrize(
     ("dims", "rule", "edge"),
     [
-        ({"M": 2, "K": "16..512:x2"}, lambda m, k: k > 100, ("K", 100, 101)),
-        ({"M": "2..64:x2", "K": "M"}, lambda m, k: m * k > 400, ("M", 20, 21)),
+        ({"M": 2, "K": "88..112:4"}, lambda m, k: k > 101, ("K", 101, 102)),
+        ({"M": "8..32:4", "K": "M"}, lambda m, k: m * k > 400, ("M", 20, 21)),
     ],
 )
 def test_a_threshold_is_bisected(tmp_path, plant, dims, rule, edge):
     plant(lambda m, k: rule(m, k) and "cpu")
     assert edge in edges(refined("matmul", {**dims, "N": 2}, tmp_path), of_failures=False)
+
+
+def test_each_chip_gets_its_own_edges(tmp_path, monkeypatch):
+    limits, tiles = {"h13": 46, "h14": 47}, {"h13": 42, "h14": 44}
+
+    def compile_(self, folder, source):
+        width = source.shapes[0][-1]
+        if width <= limits[source.target]:
+            write(folder / "model.hwx", builders.hwx(width, tasks=1 + (width > tiles[source.target])))
+        return Attempt(width <= limits[source.target])
+
+    monkeypatch.setattr(Hwx, "open", lambda self, to_run: {})
+    monkeypatch.setattr(Hwx, "compile", compile_)
+    dims = {"C": 3, "S": "40..48:2"}
+    result = run_sweep("relu", dims, tmp_path, backend="hwx", targets="h13,h14", refine=True)
+    found = {
+        (edge.field == "status", edge.params.get("target"), edge.below, edge.at) for edge in result.refinement.edges
+    }
+    assert found >= {(True, "h13", 46, 47), (True, "h14", 47, 48), (False, "h13", 42, 43), (False, "h14", 44, 45)}
+
+
+def test_a_proposal_that_the_program_refuses_gives_way_to_one_that_it_takes(tmp_path):
+    result = refined("conv", {"C": 7, "O": "224..896:224", "groups": 7, "H": 1, "W": "O"}, tmp_path)
+    assert result.refinement.added and all(case.params["O"] % 7 == 0 for case in result.cases)
 
 
 def test_where_nothing_compiles_there_is_nothing_to_refine(tmp_path, plant):
