@@ -32,6 +32,7 @@ def listing_bits(values: Sequence[int]) -> float:
     low, high = distinct[0], distinct[-1]
     step, unit = math.gcd(*(value - low for value in distinct)), math.gcd(*distinct)
     span = (high - low) // step
+    distinct = distinct[:: -(-len(distinct) // 64)]  # these alone outweigh any formula
     between = sum(math.log2((span - index) / index) for index in range(1, len(distinct) - 1))
     by_range = sum(map(simplicity.number_bits, (low, step, span))) + between
     one_by_one = simplicity.number_bits(unit) + sum(simplicity.number_bits(value // unit) + 1 for value in distinct)
@@ -49,6 +50,11 @@ def _settings(formula: Formula, columns: Array) -> list[int]:
 
 def support(formula: Formula, columns: Array) -> int:
     return max(len(_settings(formula, columns)) - formula.fitted(), 0)
+
+
+def longest_supported(listing: float, cases: int) -> float:
+    """About the bits of the longest formula that values with so long a list could support."""
+    return min(listing - _MAX_MARGIN + _PADDED_ROW, _SHORT + _MOST_BITS_PER_CASE * (cases - 3))
 
 
 def is_supported(formula: Formula, columns: Array) -> bool:

@@ -16,7 +16,7 @@ from e5tools.analysis.laws.ties import find_ties, obeying
 
 _MAX_BITS = 130
 # A fit that is too weak to be a law is still named, if it is short, and hardly longer than a list of the values.
-_NAMED_IF_WEAK, _LONGEST_NAMED = 2, 32
+_NAMED_IF_WEAK, _LONGEST_NAMED = 2, 24
 
 
 class Fit(NamedTuple):
@@ -51,8 +51,9 @@ class Fitter:
 
     def fit(self, values: Sequence[int]) -> Fit:
         """`values` has one for each case, and they vary."""
-        room = min(evidence.listing_bits(values) + _NAMED_IF_WEAK, _MAX_BITS)
-        room = max(room, _LONGEST_NAMED) if len(values) <= 3 else room
+        listing = evidence.listing_bits(values)
+        named = min(listing + _NAMED_IF_WEAK, _LONGEST_NAMED) if len(values) > 2 else _LONGEST_NAMED
+        room = max(named, min(evidence.longest_supported(listing, len(values)), _MAX_BITS))
         formulas = self._search.formulas(exact(values)[self._order], room)
         if not formulas:
             return Fit()
@@ -61,7 +62,7 @@ class Fitter:
         if not evidence.is_supported(law, self._columns):
             is_short = simplicity.bits(law) <= _LONGEST_NAMED
             return Fit(note=f"{text} fits, but with so few cases that could be chance" if is_short else None)
-        others = sorted(dict.fromkeys([*others[:16], *neighbours(law, self._columns)]), key=simplicity.bits)
+        others = sorted(dict.fromkeys([*others, *neighbours(law, self._columns)]), key=simplicity.bits)
         rivals = self._trials.rivals(law, others) if others else None
         doubts = list(evidence.doubts(law, self._columns[: self._useful], self._names))
         doubts += [tie.text(self._names) for tie in self._ties if {tie.leader, tie.follower} & law.parameters()]

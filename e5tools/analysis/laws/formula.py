@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+import functools
 import operator
-from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -54,6 +54,8 @@ class Formula(NamedTuple):
         return result
 
     def times(self, coefficient: int, factors: Term = ()) -> Formula:
+        if coefficient and not factors:
+            return Formula(tuple((coefficient * own, term) for own, term in self.parts), coefficient * self.constant)
         return total((coefficient * own, term + factors) for own, term in (*self.parts, (self.constant, ())))
 
     def plus(self, constant: int) -> Formula:
@@ -90,9 +92,10 @@ def of(*factors: int | Call) -> Formula:
 
 def total(parts: Iterable[tuple[int, Term]]) -> Formula:
     """Like terms are gathered and put in one order, so that equal sums compare equal."""
-    sums: Counter[Term] = Counter()
-    for coefficient, term in parts:
-        sums[tuple(sorted(term, key=_factor_order))] += coefficient
+    sums: dict[Term, int] = {}
+    for coefficient, factors in parts:
+        term = tuple(sorted(factors, key=_factor_order)) if len(factors) > 1 else factors
+        sums[term] = sums.get(term, 0) + coefficient
     constant = sums.pop((), 0)
     terms = sorted((term for term in sums if sums[term]), key=_term_order)
     return Formula(tuple((sums[term], term) for term in terms), constant)
@@ -104,5 +107,6 @@ def _factor_order(item: int | Call) -> tuple[Any, ...]:
     return 1, [_term_order(term) for _, term in item.left.parts], item.op, item.right.constant
 
 
+@functools.lru_cache(maxsize=1 << 12)
 def _term_order(term: Term) -> tuple[Any, ...]:
     return len(term), [_factor_order(item) for item in term]

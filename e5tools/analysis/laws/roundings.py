@@ -40,7 +40,8 @@ def rounded_sums(target: Target) -> None:
         pool = len(basis) if size < 4 else min(len(target.columns), 6)
         subsets = np.array(list(combinations(range(pool), size)), dtype=int).reshape(-1, size)
         subsets = subsets[own[subsets].sum(axis=1) - simplicity.FURTHER_TERM + _LEAST_BITS <= target.room]
-        if not len(subsets) or len(target.cases) <= size:
+        # With so few cases, some weights would fit anything.
+        if not len(subsets) or len(target.cases) < 2 * size + 1:
             return
         slopes, errors = _least_squares(basis[:, :96], target.levels[:96], subsets)
         # What a rounding drops is spread over one step.

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 
 import numpy as np
 
@@ -17,6 +18,7 @@ from e5tools.analysis.laws.terms import Terms
 _MAX_LINES = 100
 _MAX_DEPTH = 3
 _MAX_INNER = 4
+_PLENTY, _LONG = 200, 45
 _FACTORS, _FACTORS_SCREENED, _FACTORS_FOLLOWED = 1500, 8, 2
 
 
@@ -39,14 +41,16 @@ class Search:
         key = (cases.tobytes(), *values)
         if key not in self._solved:
             target = Target(self._terms, cases, values, room)
-            for solver in (_lines, _polynomial, rounded_terms, remainders, rounded_sums):
-                solver(target)
+            solvers: list[Callable[[Target], None]] = [_lines, _polynomial, rounded_terms, remainders, rounded_sums]
             if depth < _MAX_DEPTH:
-                self._limits(target, depth)
-                self._multiples(target, depth)
+                solvers += [partial(self._limits, depth=depth), partial(self._multiples, depth=depth)]
             if len(cases) == len(self._all) and depth <= 1:
-                self._sums.pairs(target)
-                self._sums.triples(target)
+                solvers += [self._sums.pairs, self._sums.triples]
+            for solver in solvers:
+                solver(target)
+                # So many cases leave no room for a rival of another form.
+                if target.found and len(cases) >= _PLENTY and not self._terms.is_sparse and target.room < _LONG:
+                    break
             self._solved[key] = target.simplest()
         return self._solved[key]
 
@@ -81,11 +85,13 @@ def _lines(target: Target) -> None:
     """`a*term + b`."""
     low, high = target.sample[:2]
     indexes = target.near_line(target.followed, target.term_values, 0)
-    runs = target.term_values(high, indexes) - target.term_values(low, indexes)
-    slopes = float(target.values[high] - target.values[low]) / runs
-    for index in indexes[np.abs(slopes - np.rint(slopes)) < 1e-6][:_MAX_LINES]:
-        if target.terms.bits[index] > target.room:
-            break
+    starts = target.term_values(low, indexes)
+    slopes = float(target.values[high] - target.values[low]) / (target.term_values(high, indexes) - starts)
+    whole = np.flatnonzero(np.abs(slopes - np.rint(slopes)) < 1e-6)[:_MAX_LINES]
+    for index, offset in zip(indexes[whole], np.rint(slopes[whole]) * starts[whole], strict=True):
+        constant = target.least - int(offset) if abs(offset) < 1 << 52 else 0
+        if target.terms.bits[index] + simplicity.constant_bits(constant) > target.room:
+            continue
         term = of(*target.terms.term(index))
         start, end = term.values(target.columns[:, [low, high]])
         if start != end:
@@ -163,7 +169,7 @@ def _possible_factors(target: Target) -> list[Term]:
 def _constants(factors: Array, values: Array) -> list[int]:
     """What, taken from each value, leaves a multiple of its factor: by the Chinese remainder theorem."""
     residue, modulus = 0, 1
-    for factor, value in zip(map(abs, factors), values, strict=True):
+    for factor, value in zip(map(abs, factors[:64]), values[:64], strict=True):
         if not factor or modulus >> 80:
             residue, modulus = (residue, modulus) if factor else (value, 0)
             break
@@ -177,7 +183,7 @@ def _constants(factors: Array, values: Array) -> list[int]:
     return [
         constant
         for constant in {residue, residue - modulus if residue else 0}
-        if abs(constant) <= abs(values).max()
+        if abs(constant) <= abs(values[:64]).max()
         and (values[zero] == constant).all()
         and not ((values[~zero] - constant) % factors[~zero]).any()
     ]

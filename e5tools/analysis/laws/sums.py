@@ -40,16 +40,15 @@ class Sums:
         rows = [[rng.randrange(_PRIME) for _ in range(self._count - 1)] for _ in range(_ROWS)]
         self._weights = np.array([[*row, -sum(row) % _PRIME] for row in rows])  # a constant comes to zero
         self._size = 0
-        self._is_sparse = self._count < 32 or min(len(set(column)) for column in terms.columns) < 16
 
     def pairs(self, target: Target) -> None:
         self._search(target, None, self._prepare(target.room - _LEAST_TERM))
 
     def triples(self, target: Target) -> None:
-        if target.room < 3 * _LEAST_TERM or self._count < 6:
+        if target.room < 3 * _LEAST_TERM or self._count < 8:
             return
         count = self._prepare(target.room - 2 * _LEAST_TERM)
-        for third in range(min(count, _PLAIN_GUESSES) if self._is_sparse else 0):
+        for third in range(min(count, _PLAIN_GUESSES) if self._terms.is_sparse else 0):
             self._search(target, third, min(count, _TERMS_BESIDE_PLAIN))
         if self._size == len(self._terms.bits) and self._count >= 12 and target.room >= _BITS_FOR_GUESSING:
             for third in self._likely(target):
@@ -136,7 +135,8 @@ class Sums:
             some = slice(start, start + 8192)
             block = np.array([self._terms.at(case, self._first[some]) for case in range(self._count)])
             whole = np.sqrt(np.einsum("nt,nt->t", block, block))
-            block -= plain @ (plain.T @ block)
+            # Not `@`, whose threads would go on spinning after so short a job.
+            block -= np.einsum("nk,kt->nt", plain, np.einsum("nk,nt->kt", plain, block))
             teeth[:, some] = block / (np.sqrt(np.einsum("nt,nt->t", block, block)) + whole * 1e-9 + 1e-9)
         return plain, teeth
 

@@ -13,6 +13,7 @@ from e5tools.analysis.laws.formula import MAX, MIN, Array, Call, Formula, of
 from e5tools.analysis.laws.terms import Terms
 
 _SAMPLE = 32
+_MAX_KEPT = 12
 
 
 class Target:
@@ -20,7 +21,7 @@ class Target:
         """`values` has an exact integer for each of `cases`, and they vary."""
         self.terms, self.cases, self.values = terms, cases, values
         self.room = room
-        """In bits. It shrinks as formulas are found, to what a rival of the simplest may take."""
+        """In bits. Once a formula is found, it is what a rival of the simplest may take."""
         self.columns = terms.columns[:, cases]
         self.least: int = values.min()
         self.step = math.gcd(*(values - self.least))
@@ -36,7 +37,8 @@ class Target:
         bits = simplicity.bits(formula)
         if bits <= self.room and self._fits(formula) and not any(map(self._is_idle, formula.calls())):
             self.found[formula] = bits
-            self.room = min(self.room, bits + simplicity.RIVAL_MARGIN)
+            lengths = sorted(self.found.values())
+            self.room = min([lengths[0] + simplicity.RIVAL_MARGIN, *lengths[_MAX_KEPT - 1 : _MAX_KEPT]])
         else:
             self._refused.add(formula)
 

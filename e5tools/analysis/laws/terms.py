@@ -63,6 +63,7 @@ class Terms:
     def __init__(self, columns: Array) -> None:
         self.columns = columns
         self.floats = columns.astype(float)
+        self.is_sparse = columns.shape[1] < 32 or min(len(set(column)) for column in columns) < 16
         count = len(columns)
         self.monomials = _monomials(count)
         """The products of parameters, the simplest first."""
