@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable, Iterator
-from itertools import combinations, product
+from itertools import combinations, permutations, product
 
 import numpy as np
 
@@ -17,6 +18,8 @@ _LEAST_BITS = simplicity.OPERATIONS[CEIL] + simplicity.divisor_bits(64)
 _SCALES = sorted(range(1, 33), key=simplicity.scale_bits)
 _MAX_SCREENED, _MAX_SOLVED, _MAX_DIVISORS = 150, 8, 3
 _SUMMANDS, _MAX_WEIGHT = 18, 1024
+_TERMS_DIVIDED = 400
+_DIVIDEND_WEIGHTS = (1, 2), (1, 3), (1, 4), (2, 3)
 _SMALL_WEIGHTS = {
     size: np.array([weights for weights in product(choices, repeat=size) if max(weights) > 0])
     for size, choices in {2: (-2, -1, *range(1, 9), 16), 3: (-1, 1, 2, 3, 4), 4: (1, 2)}.items()
@@ -143,20 +146,42 @@ def _roundest(least: int, most: int) -> Iterator[int]:
 
 
 def remainders(target: Target) -> None:
-    """`a*((s*x + t) % d) + b`. Then `d` divides every difference between two cases in `s*x` less the remainder."""
-    arguments = target.terms.argument_values[:, target.cases[:64]]
-    if max(np.abs(arguments).max(), target.levels.max()) >= 1 << 52:
+    """`a*((x + t) % d) + b`. Then `d` divides every difference between two cases in `x` less the remainder."""
+    terms, top = target.terms, int(target.levels.max())
+    if top >= 1 << 52:
         return
-    top, scales = int(target.levels.max()), np.array([1, -1, 2, 3, 4, 5, 7])
-    gaps = scales[:, None, None] * arguments.astype(np.int64) - target.levels[:64].astype(np.int64)
-    multiples = np.gcd.reduce(gaps - gaps[..., :1], axis=2)
-    for which, row in np.argwhere(multiples > top)[: 2 * _MAX_SOLVED]:
-        inner, multiple = target.terms.arguments[row].times(int(scales[which])), int(multiples[which, row])
-        gap = int(gaps[which, row, 0])
-        for divisor in (multiple // part for part in range(1, 9) if multiple % part == 0 and multiple // part > top):
-            # The least remainder among the cases need not be zero.
-            for least in {gap % divisor, target.least // target.step, 0}:
-                if 0 <= least < divisor - top:
-                    for shift in {(least - gap) % divisor, -((gap - least) % divisor)}:
-                        call = Call(MOD, inner.plus(shift), number(divisor))
-                        target.offer(of(call).plus(-least).times(target.step).plus(target.least))
+    basis = terms.argument_values[:, target.cases[target.sample]]
+    weights = _dividends(len(basis), len(target.columns))
+    indexes = np.arange(min(terms.within(target.room - _LEAST_BITS), _TERMS_DIVIDED))
+    others = np.array([target.term_values(position, indexes) for position in target.sample]).T
+    sampled = np.concatenate([np.einsum("wa,an->wn", weights, basis), others]).clip(-(2.0**61), 2.0**61)
+    gaps = sampled.astype(np.int64) - target.levels[target.sample].astype(np.int64)
+    multiples = np.gcd.reduce(gaps - gaps[:, :1], axis=1)
+    for row in np.flatnonzero(multiples > top)[: 3 * _MAX_SOLVED].tolist():
+        if row < len(weights):
+            scaled = (one.times(int(own)) for one, own in zip(terms.arguments, weights[row], strict=True) if own)
+            inner = total(part for one in scaled for part in one.parts)
+        else:
+            inner = of(*terms.term(row - len(weights)))
+        if simplicity.argument_bits(inner) + _LEAST_BITS <= target.room:
+            _offer_remainders(target, inner, int(multiples[row]), int(gaps[row, 0]))
+
+
+@functools.cache
+def _dividends(arguments: int, parameters: int) -> Array:
+    """Weights for `Terms.arguments`: a small multiple of one, or of each of two parameters."""
+    one = np.eye(arguments)[1:]
+    multiples = [scale * one for scale in (1, -1, 2, 3, 4, 5, 7)]
+    sums = [[a * one[i] + b * one[j]] for i, j in permutations(range(parameters), 2) for a, b in _DIVIDEND_WEIGHTS]
+    return np.concatenate([*multiples, *sums])
+
+
+def _offer_remainders(target: Target, inner: Formula, multiple: int, gap: int) -> None:
+    """`gap` is the value of `inner` in the case with the least remainder, which need not be zero."""
+    top = int(target.levels.max())
+    for divisor in (multiple // part for part in range(1, 9) if multiple % part == 0 and multiple // part > top):
+        for least in {gap % divisor, target.least // target.step, 0}:
+            if 0 <= least < divisor - top:
+                for shift in {(least - gap) % divisor, -((gap - least) % divisor)}:
+                    call = Call(MOD, inner.plus(shift), number(divisor))
+                    target.offer(of(call).plus(-least).times(target.step).plus(target.least))

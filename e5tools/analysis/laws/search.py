@@ -128,7 +128,7 @@ def _bounds(target: Target) -> Iterator[tuple[str, Formula]]:
 
 def _is_plateau(target: Target, free: Array, limit: Formula) -> bool:
     """Of many cases with few values, several have the greatest whatever the law. A cap holds more than its share."""
-    return bool(limit.parts) or len(free) < 24 or (~free).sum() * len(set(target.levels[free])) > 1.5 * free.sum()
+    return bool(limit.parts) or len(free) < 100 or (~free).sum() * len(set(target.levels[free])) > 1.2 * free.sum()
 
 
 def _capped(op: str, inner: Formula, limit: Formula) -> Iterator[Formula]:
