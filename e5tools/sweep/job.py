@@ -20,7 +20,7 @@ from e5tools.sweep.backend import Attempt, Backend
 from e5tools.sweep.folder import CorpusFolder, bundle_record
 from e5tools.sweep.grid import case_name
 from e5tools.sweep.host import too_old_for_ios18
-from e5tools.sweep.limits import past_limits
+from e5tools.sweep.limits import LimitWarnings
 from e5tools.sweep.options import Step
 from e5tools.sweep.results import FAILURES_KEY, Sweep
 from e5tools.sweep.source import TARGET, Family, Params, Source
@@ -62,11 +62,10 @@ class Job:
 
     def plan(self, folder: CorpusFolder | None, cases: Sequence[Params]) -> tuple[Sweep, list[Params]]:
         """What would be done. Every case's text is made here, so that bad input stops a sweep before it starts."""
-        pending, needed, past = [], 0, dict[str, list[str]]()
+        pending, needed, past = [], 0, LimitWarnings()
         for params in cases:
             source = self.source(params)
-            for problem in sorted(past_limits(source.shapes)):
-                past.setdefault(problem, []).append(case_name(params))
+            past.add(case_name(params), source)
             if folder and folder.is_done(params, source, self.backend.writes_program, needs_times=self.runs > 0):
                 continue
             if folder:
@@ -77,12 +76,8 @@ class Job:
                 runnable(parse_mil(source.text.encode()))
             pending.append(params)
             needed += _BUNDLE_SIZE + sum(size + -size % _BLOCK for size in source.file_sizes.values())
-        warnings = [
-            f"{names[0]} has {problem}" if len(names) == 1 else f"{len(names):,} cases from {names[0]} have {problem}"
-            for problem, names in past.items()
-        ]
         path, name, total = str(folder.path) if folder else None, self.backend.name, len(cases)
-        plan = Sweep(path, name, name == "synthetic", True, total, total - len(pending), needed, tuple(warnings))
+        plan = Sweep(path, name, name == "synthetic", True, total, total - len(pending), needed, past.lines())
         return plan, pending
 
     def run(

@@ -1,27 +1,55 @@
-"""Warnings for shapes that the Neural Engine is reported not to take. The figures are from public notes."""
+"""Warnings for cases that the Neural Engine is expected to refuse, by the rules that `placement` predicts with."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from contextlib import suppress
 
-from e5tools.mil.model import Shape
+from e5tools.analysis.placement.predict import predict
+from e5tools.analysis.placement.rules import chip_named, limits
+from e5tools.errors import E5Error
+from e5tools.mil.parser import parse_mil
+from e5tools.sweep.host import describe_host, is_mac
+from e5tools.sweep.source import Source
 
-MAX_RANK = 5
-MAX_EXTENT_BEFORE_H16 = 16_384
-MAX_EXTENT = 65_536
+# To `placement` it is a doubt, since Core ML takes it.
+_FLEXIBLE = "flexible"
+_UNKNOWN_EXTENT = "it has an unknown extent, which a direct compile is reported to refuse"
 
 
-def past_limits(shapes: Iterable[Shape]) -> set[str]:
-    """What is wrong with these shapes, each worded to follow "3 cases have"."""
-    found = set()
-    for shape in shapes:
-        extents = [extent or 0 for extent in shape]
-        if None in shape:
-            found.add("an unknown extent, which the e5rt compiler is reported to refuse")
-        if len(shape) > MAX_RANK:
-            found.add(f"a rank over the Neural Engine's limit of {MAX_RANK}")
-        if max(extents, default=0) > MAX_EXTENT:
-            found.add(f"an extent over the Neural Engine's limit of {MAX_EXTENT:,}")
-        elif max(extents[-2:], default=0) > MAX_EXTENT_BEFORE_H16:
-            found.add(f"a height or width over {MAX_EXTENT_BEFORE_H16:,}, the limit before H16 (M4)")
-    return found
+class LimitWarnings:
+    """One for each rule and chip, with the first case that breaks it."""
+
+    def __init__(self) -> None:
+        self._found: dict[tuple[str, str | None], tuple[str, list[str]]] = {}
+        # Where the chip is not known: the best known one, and then the oldest, whose limits are the tightest.
+        self._chips = _known(describe_host()["chip"] if is_mac() else "") or [limits().observed_chip, "M1"]
+
+    def add(self, name: str, source: Source) -> None:
+        functions = parse_mil(source.text.encode()).functions if source.text else ()
+        for chip in _known(source.target) if source.target else self._chips:
+            broken = {
+                item.rule: _UNKNOWN_EXTENT if item.rule == _FLEXIBLE else _with_chip(item.reason or "", chip)
+                for function in functions
+                for item in reversed(predict(function, chip).operations)
+                if item.ane is False or item.rule == _FLEXIBLE
+            }
+            for rule, reason in broken.items():
+                self._found.setdefault((chip, rule), (reason, []))[1].append(name)
+            if broken:
+                return
+
+    def lines(self) -> tuple[str, ...]:
+        return tuple(
+            f"{names[0]}{f' and {len(names) - 1:,} more' if names[1:] else ''} may not compile: {reason}"
+            for reason, names in self._found.values()
+        )
+
+
+def _with_chip(reason: str, chip: str) -> str:
+    return reason if chip in reason else f"on an {chip}, {reason}"
+
+
+def _known(name: str) -> list[str]:
+    with suppress(E5Error):
+        return [chip_named(name)]
+    return []

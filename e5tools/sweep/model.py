@@ -20,12 +20,12 @@ from e5tools.store.sources import CACHE_FOLDER
 from e5tools.sweep import child, host
 from e5tools.sweep.coreml import require
 from e5tools.sweep.folder import HWX_NAME
-from e5tools.sweep.source import MIL_NAME, MODEL_PATH, Params, Source, shapes_of
+from e5tools.sweep.source import MIL_NAME, MODEL_PATH, Params, Source
 from e5tools.sweep.worker.coreml import COMPILE
 
 _EXPECTED = "expected MIL text, an .mlmodelc, an .mlpackage or an .mlmodel"
 _MARK_OF_MLMODELC = "coremldata.bin"
-_RESERVED = (MIL_NAME, CACHE_FOLDER, HWX_NAME, ".cache", ".home")
+_RESERVED = (MIL_NAME, CACHE_FOLDER, ".cache", ".home")
 
 
 class Model:
@@ -62,9 +62,9 @@ class Model:
     @cached_property
     def _source(self) -> Source:
         if self._mil is None:
-            return Source("", {}, (), compiled_model=self._compiled)
+            return Source("", {}, compiled_model=self._compiled)
         files = _weight_files(self._program, self._mil)
-        return Source(self._program.data.decode(), {}, shapes_of(self._program), files, self._compiled)
+        return Source(self._program.data.decode(), {}, files, self._compiled)
 
     def source(self, params: Params) -> Source:
         return self._source
@@ -127,7 +127,7 @@ def _weight_files(program: MilProgram, mil: Path) -> dict[str, Path]:
     for operation, _, blob in program.blobs():
         name = blob.path.removeprefix(MODEL_PATH)
         is_plain = name != blob.path and "\0" not in name and not {"", ".", ".."} & set(name.split("/"))
-        if not is_plain or name.lower().startswith(_RESERVED):
+        if not is_plain or name.lower().split("/")[0] in _RESERVED or name.lower().startswith(HWX_NAME):
             message = f"expected a weight file of its own under {MODEL_PATH}, found {blob.path[:80]!r}"
             raise FormatError(message, path=str(mil), line=operation.line)
         offsets.setdefault(name, set()).add(blob.offset)

@@ -33,11 +33,9 @@ class _Graph:
         self._inputs: list[str] = []
         self._lines: list[str] = []
         self._weights: list[Weight] = []
-        self._shapes: list[_Shape] = []
 
     def input(self, name: str, shape: _Shape) -> None:
         self._inputs.append(f"{_tensor(shape)} {name}")
-        self._shapes.append(shape)
 
     def constant(self, name: str, of: str, literal: str) -> str:
         self._lines.append(f'{of} {name} = const()[name = string("{name}"), val = {of}({literal})];')
@@ -53,7 +51,6 @@ class _Graph:
 
     def chain(self, kind: str, shape: _Shape, arguments: Callable[[int], dict[str, str]]) -> Source:
         """`arguments` gives those of one layer, other than `x`, and may add the constants that they name."""
-        self._shapes.append(shape)
         last = "a"
         for layer in range(self._depth):
             listed = ", ".join(f"{key} = {value}" for key, value in sorted({"x": last, **arguments(layer)}.items()))
@@ -64,7 +61,7 @@ class _Graph:
             f"program(1.3)\n[buildInfo = dict<string, string>({_BUILD_INFO})]\n{{\n"
             f"    func main<ios18>({', '.join(self._inputs)}) {{\n{body}    }} -> (r);\n}}\n"
         )
-        return Source(text, {_WEIGHT_FILE: self._weights} if self._weights else {}, self._shapes)
+        return Source(text, {_WEIGHT_FILE: self._weights} if self._weights else {})
 
 
 def _matmul(graph: _Graph, m: int, k: int, n: int) -> Source:

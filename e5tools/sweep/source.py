@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from e5tools.frozen import EMPTY
-from e5tools.mil.model import MilProgram, Shape
 from e5tools.sweep.weights import Weight, write_weights
 
 MIL_NAME = "model.mil"
@@ -27,8 +26,6 @@ class Source:
     """Empty only for a Core ML model that has no MIL."""
     weights: Mapping[str, Sequence[Weight]]
     """By the file's path from the folder of the MIL."""
-    shapes: Sequence[Shape]
-    """Of its tensors, to hold against the Neural Engine's limits."""
     copied: Mapping[str, Path] = EMPTY
     """The weight files of a user's model, by the same kind of path."""
     compiled_model: Path | None = None
@@ -51,15 +48,6 @@ class Source:
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             with (folder / name).open("wb") as stream:
                 write_weights(stream, weights, f"{seed}/{name}")
-
-
-def shapes_of(program: MilProgram) -> list[Shape]:
-    """Of the inputs, and of all that is computed."""
-    variables = [item for function in program.functions for item in function.inputs]
-    for function in program.functions:
-        computing = (item for item in function.all_operations() if not item.kind.startswith("const"))
-        variables += (output for item in computing for output in item.outputs)
-    return [item.shape for item in variables if item.shape]
 
 
 class Family(Protocol):

@@ -15,7 +15,7 @@ from e5tools.mil.model import Blob, MilProgram, Type
 from e5tools.mil.parser import MAX_SIZE, parse_mil
 from e5tools.store.sources import CACHE_FOLDER
 from e5tools.sweep.expression import Expression, parse_expression
-from e5tools.sweep.source import MIL_NAME, MODEL_PATH, Params, Source, shapes_of
+from e5tools.sweep.source import MIL_NAME, MODEL_PATH, Params, Source
 from e5tools.sweep.weights import TYPE_CODES, Weight, next_offset
 
 _OFFSET = "offset"
@@ -59,7 +59,7 @@ class Template:
             raise error.in_file(self._path) from None
         if not program.functions:
             raise FormatError("expected a function, found none", path=self._path)
-        return Source(text, weights, shapes_of(program))
+        return Source(text, weights)
 
     def _fill(self, params: Params, offsets: Mapping[int, int]) -> str:
         pieces = []

@@ -128,6 +128,28 @@ def test_a_dry_run_counts_and_warns_and_needs_no_compiler(tmp_path):
     assert "K16385" in before_h16 and "16,384" in before_h16 and "K65537" in always and "65,536" in always
 
 
+@pytest.mark.parametrize(
+    ("op", "dims", "target", "said"),
+    [
+        (
+            "matmul",
+            {"K": "32768,32769,40000"},
+            "h16",
+            ["K32769_N64_h16 and 1 more may not compile: on an M4, its inner"],
+        ),
+        (
+            "conv",
+            {"kernel": "13,14"},
+            "h13,h16,h99",
+            ["kernel14_stride1_groups1_h13 may not compile: its kernel is 14 wide, over the M1's"],
+        ),
+    ],
+)
+def test_the_limits_are_placements_for_the_cases_own_chip(op, dims, target, said):
+    warnings = run_sweep(op, dims, None, backend="hwx", targets=target, dry_run=True).warnings
+    assert all(part in warning for part, warning in zip(said, warnings, strict=True))
+
+
 def test_the_command_line_offers_every_operation():
     assert tuple(OPERATIONS) == OPERATION_NAMES
 

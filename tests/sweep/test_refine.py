@@ -89,7 +89,7 @@ def test_each_chip_gets_its_own_edges(tmp_path, monkeypatch):
     limits, tiles = {"h13": 46, "h14": 47}, {"h13": 42, "h14": 44}
 
     def compile_(self, folder, source):
-        width = source.shapes[0][-1]
+        width = parse_mil(source.text.encode()).functions[0].inputs[0].shape[-1]
         if width <= limits[source.target]:
             write(folder / "model.hwx", builders.hwx(width, tasks=1 + (width > tiles[source.target])))
         return Attempt(width <= limits[source.target])
