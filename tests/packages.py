@@ -126,7 +126,8 @@ def serialized(message):
 
 
 def package(folder, message=None, name="model.mlmodel"):
-    manifest = {"itemInfoEntries": {"1": {"path": f"com.apple.CoreML/{name}"}}, "rootModelIdentifier": "1"}
+    item = {"author": "com.apple.CoreML", "description": "", "name": name, "path": f"com.apple.CoreML/{name}"}
+    manifest = {"fileFormatVersion": "1.0.0", "itemInfoEntries": {"1": item}, "rootModelIdentifier": "1"}
     write(folder / "Manifest.json", json.dumps(manifest))
     write((folder / MODEL).with_name(name), serialized(message or model()))
     return folder
