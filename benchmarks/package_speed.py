@@ -8,6 +8,7 @@ is not 5 times as fast.
 
 from __future__ import annotations
 
+import compileall
 import resource
 import subprocess
 import sys
@@ -15,6 +16,7 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
+import e5tools
 from benchmarks.speed.measure import seconds
 from tests import packages
 
@@ -42,6 +44,7 @@ def _process(*arguments: str) -> Callable[[], object]:
 
 
 def main(paths: list[str]) -> int:
+    compileall.compile_dir(Path(e5tools.__file__).parent, quiet=1)  # as an install does
     ratios = []
     with tempfile.TemporaryDirectory() as folder:
         for path in paths or [str(packages.package(Path(folder, "chain.mlpackage"), packages.model(chain(70))))]:

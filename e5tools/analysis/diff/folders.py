@@ -25,6 +25,7 @@ _COMPILER_FILES = ("coremldata.bin", "metadata.json")
 _XCODE_FILES = ("FeatureDescriptions.json", "Metadata.json")
 # A hash can change while the weights and the E5 do not.
 _ONLY_A_HASH = "which only names the Neural Engine's program: that program is not in the bundle, and was not compared"
+_NO_COUNTERPART = "the other folder has several programs, so none was compared with it; name one of them"
 
 
 def files_by_role(folder: Folder) -> dict[str, File[Any]]:
@@ -60,6 +61,7 @@ def opaque_change(role: str, old: File[Any] | None, new: File[Any] | None) -> Ch
     else:
         category = PROVENANCE if name == "net.plist" else BYTES if old and new else STRUCTURE
     if ours is None or theirs is None:
+        note = _NO_COUNTERPART if role == MAIN else note
         return Change(role or "program", _describe(ours), _describe(theirs), category, note=note)
     at = first_difference(ours, theirs)
     return None if at is None else Change(role, _describe(ours), _describe(theirs), category, at, at, note=note)
