@@ -10,6 +10,7 @@ from e5tools.mil.model import Flexibility, Type, Value, Variable
 from e5tools.mil.package.values import Values
 
 _COLOURS = {10: "grayscale", 20: "RGB", 30: "BGR", 40: "grayscale fp16"}
+_MAX_IMAGE_RANK = 5
 _ARRAY_TYPES = {65552: "fp16", 65568: "fp32", 65600: "fp64", 131080: "int8", 131104: "int32"}
 
 
@@ -19,16 +20,17 @@ class _Shapes(NamedTuple):
     enumerated: list[tuple[int, ...]]
 
 
-def interface_of(description: Any, function: str) -> Any:
-    """The message with a function's features, or None. A model with one function has them at the top."""
-    if description.functions:
-        return next((item for item in description.functions if item.name == function), None)
-    return description if function == (description.defaultFunctionName or "main") else None
+def interfaces(description: Any) -> dict[str, Any]:
+    """The message with each function's features. A model with one function has them at the top."""
+    return {item.name: item for item in description.functions} or {
+        description.defaultFunctionName or "main": description
+    }
 
 
 def flexibility_of(interface: Any, inputs: Sequence[Variable], values: Values) -> Flexibility:
     declared = {variable.name: variable.shape for variable in inputs}
     defaults, ranges, listed = {}, {}, {}
+    values.spend(len(interface.input) + len(interface.state))
     for feature in sorted((*interface.input, *interface.state), key=lambda feature: feature.name):
         name = feature.name
         if name not in declared:
@@ -67,7 +69,7 @@ def _shapes(feature: Any) -> _Shapes:
 def _image_shapes(feature: Any, declared: tuple[int | None, ...] | None) -> _Shapes:
     """An image states its height and width, which are the last axes of the program's tensor."""
     image = feature.type.imageType
-    front = tuple(extent or 1 for extent in (declared or ())[:-2])
+    front = tuple(extent or 1 for extent in (declared or ())[-_MAX_IMAGE_RANK:-2])
     ranges: tuple[tuple[int, int], ...] = ()
     if image.HasField("imageSizeRange"):
         sizes = image.imageSizeRange

@@ -21,6 +21,7 @@ from e5tools.mil.package import wire
 
 MAX_DEPTH = 100
 """Messages within messages: the protobuf library's own limit. A nested block takes two."""
+_PACKED_BYTES_A_PART = 16
 
 # Each field is `number name type`. `*` marks a repeated one, and `|` one of the message's alternatives (a oneof).
 _MESSAGES = {
@@ -151,7 +152,9 @@ def _audit(data: Buffer) -> None:
             if found is None:
                 stack.pop()
             elif found.wire_type == wire.LENGTH and (field := _fields(message).get(found.number)):
-                parts += field.type in _MESSAGES or field.mark == "*"
+                if field.type in _MESSAGES or field.mark == "*":
+                    is_packed = field.type not in _MESSAGES and field.type != "string"
+                    parts += 1 + is_packed * (found.end - found.start) // _PACKED_BYTES_A_PART
                 if parts > scanner.MAX_ITEMS:
                     raise LimitError(f"the program has over {scanner.MAX_ITEMS:,} parts", offset=found.offset)
                 if field.type not in _MESSAGES:

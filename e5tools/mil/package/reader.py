@@ -9,7 +9,7 @@ import re
 from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
-from e5tools.errors import E5Error, FormatError
+from e5tools.errors import E5Error, FormatError, LimitError
 from e5tools.files import Buffer, check_size, fingerprint
 from e5tools.frozen import EMPTY, FrozenMap
 from e5tools.memory import without_collection
@@ -37,6 +37,9 @@ _OPSET = re.compile(r"CoreML([0-9]{1,3})")
 _FIRST_WITH_PLAIN_SCALARS = 8
 """Apple's compiler writes `fp16` for `tensor<fp16, []>` from this opset on."""
 _HEAD_LINES = 3
+_MAX_MEMBERS = 10_000
+_NAME_LENGTH = 200
+"""Of a name that is repeated in front of others."""
 
 
 @without_collection
@@ -80,7 +83,7 @@ class _Reader(Values):
         self.functions: list[Function] = []
         self.entries: dict[str, str] = {}
         self.others: list[str] = []
-        self._line = _HEAD_LINES
+        self._line, self._members = _HEAD_LINES, 0
 
     def _next_line(self) -> int:
         self._line += 1
@@ -95,7 +98,6 @@ class _Reader(Values):
             self.entries[f"{kind}{prefix}{rest}"] = value
 
     def model(self, model: Any, prefix: str) -> None:
-        self.spend(OPERATION_ITEMS)
         self._describe(prefix, description.model_entries(model))
         kind = model.WhichOneof("choice")
         if kind == "mlProgram":
@@ -103,7 +105,10 @@ class _Reader(Values):
         elif kind and kind.startswith("pipeline"):
             pipeline = model.pipeline if kind == "pipeline" else getattr(model, kind).pipeline
             self._describe(prefix, description.interface_entries(model.description, "pipeline", ()))
-            names = list(pipeline.names)
+            self._members += len(pipeline.models)
+            if self._members > _MAX_MEMBERS:
+                raise LimitError(f"the pipeline has over {_MAX_MEMBERS:,} members")
+            names = [name[:_NAME_LENGTH] for name in pipeline.names]
             if len({*names} - {""}) != len(pipeline.models) or len(names) != len(pipeline.models):
                 names = [f"model{index}" for index in range(len(pipeline.models))]
             for name, member in zip(names, pipeline.models, strict=True):
@@ -119,12 +124,12 @@ class _Reader(Values):
         if not program.functions:
             raise FormatError("expected a function in the ML program, found none", field=prefix[:-1] or None)
         self.version = self.version or str(program.version)
+        interfaces = description.interfaces(model.description)
         for name, function in _by_key(program.functions):
             try:
-                interface = description.interface_of(model.description, name)
-                self.functions.append(self._function(prefix + name, function, interface))
+                self.functions.append(self._function(prefix + name, function, interfaces.get(name)))
             except E5Error as error:
-                raise error.under(prefix + name) from None
+                raise error.under(prefix + name[:_NAME_LENGTH]) from None
         for key, value in self._map(program.attributes, self.value).items():
             is_taken = self.attributes.get(key, value) != value
             if is_taken and key == "buildInfo":
@@ -154,7 +159,7 @@ class _Reader(Values):
         outputs = tuple(known[output] for output in body.outputs)
         attributes, flexibility = self._map(message.attributes, self.value), Flexibility()
         if interface is not None:
-            self.entries.update(description.interface_entries(interface, name, (*inputs, *outputs)))
+            self.entries.update(description.interface_entries(interface, name[-_NAME_LENGTH:], (*inputs, *outputs)))
             flexibility = description.flexibility_of(interface, inputs, self)
         if flexibility.defaults:
             attributes = FrozenMap(
@@ -177,7 +182,7 @@ class _Reader(Values):
             outputs = self._variables(message.outputs, line)
             arguments, attributes = self._map(message.inputs, self._argument), self._map(message.attributes, self.value)
         except E5Error as error:
-            raise error.under(message.outputs[0].name[:80]) if message.outputs else error from None
+            raise error.under(message.outputs[0].name[:_NAME_LENGTH]) if message.outputs else error from None
         blocks = tuple(map(self._block, message.blocks))
         return Operation(message.type, None, outputs, arguments, attributes, blocks, line, 1)
 
