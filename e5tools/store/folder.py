@@ -13,6 +13,7 @@ from e5tools.files import is_folder, is_litter, os_error
 from e5tools.store.companions import is_lfs_pointer
 from e5tools.store.file import File
 from e5tools.store.kinds import KINDS
+from e5tools.store.kinds.mil import MilFile
 from e5tools.store.kinds.package import PackageFile
 
 if TYPE_CHECKING:
@@ -150,7 +151,10 @@ class Folder:
     @property
     def mains(self) -> list[File[Any]]:
         """The programs that the folder stands for: those of the first kind that it has."""
-        return [file for file in self.programs if type(file) is type(self.programs[0])]
+        # The compiler's report on a model stands for the folder only where the model is not there.
+        programs = [file for file in self.programs if not (isinstance(file, MilFile) and file.is_analytics)]
+        programs = programs or self.programs
+        return [file for file in programs if type(file) is type(programs[0])]
 
     @property
     def compiled(self) -> list[File[Any]]:
@@ -158,7 +162,8 @@ class Folder:
         return [file for file in self.mains if file.source_names]
 
     def main(self) -> File[Any]:
-        first, mains = self.some_programs()[0], self.mains
+        self.some_programs()
+        first, mains = self.mains[0], self.mains
         if len(mains) > 1:
             names = ", ".join(os.path.relpath(file.path or "", self.path) for file in mains[:3])
             names += ", ..." if mains[3:] else ""

@@ -75,3 +75,10 @@ def test_a_pointer_in_place_of_the_weights_is_named(tmp_path):
     assert "Git LFS pointer" in run("check", folder, code=2).stderr
     assert "Git LFS pointer" in run("diff", SAMPLES / "mixed", folder, code=1).stdout
     assert "Git LFS pointer" in run("inspect", folder / "weights", code=2).stderr
+
+
+def test_a_model_goes_before_the_compilers_report_on_it(tmp_path):
+    report = write(tmp_path / "analytics.mil", builders.RICH_MIL)
+    assert e5tools.load(tmp_path).path == str(report)
+    model = write(tmp_path / "model.mil", builders.RICH_MIL)
+    assert e5tools.load(tmp_path).path == str(model)

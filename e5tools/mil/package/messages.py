@@ -8,14 +8,12 @@ a number, and a model that is no ML program as bytes.
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 from google.protobuf.message import DecodeError
 
 from e5tools.errors import FormatError, LimitError
-from e5tools.files import Buffer
 from e5tools.mil import scanner
 from e5tools.mil.package import wire
 
@@ -141,40 +139,51 @@ def decode(data: bytes) -> Any:
         raise FormatError("expected a Core ML model, found damaged protobuf") from None
 
 
-def _audit(data: Buffer) -> None:
+def _audit(data: bytes) -> None:
     """Raise for the first damage or excess, with its place. The library's own error has none."""
-    parts = 0
-    stack: list[tuple[str, Iterator[wire.Field], str]] = [("Model", wire.fields(data, 0, len(data)), "")]
+    tables = {message: _fields(message) for message in _MESSAGES}
+    table, at, end, parts = tables["Model"], 0, len(data), 0
+    outer: list[tuple[dict[int, _Field], int, str]] = []
     try:
-        while stack:
-            message, rest, _ = stack[-1]
-            found = next(rest, None)
-            if found is None:
-                stack.pop()
-            elif found.wire_type == wire.LENGTH and (field := _fields(message).get(found.number)):
-                if field.type in _MESSAGES or field.mark == "*":
-                    is_packed = field.type not in _MESSAGES and field.type != "string"
-                    parts += 1 + is_packed * (found.end - found.start) // _PACKED_BYTES_A_PART
-                if parts > scanner.MAX_ITEMS:
-                    raise LimitError(f"the program has over {scanner.MAX_ITEMS:,} parts", offset=found.offset)
-                if field.type not in _MESSAGES:
-                    _check_content(data, found, field)
-                elif len(stack) > MAX_DEPTH:
-                    raise LimitError(f"the program nests over {MAX_DEPTH} messages deep", offset=found.offset)
-                else:
-                    stack.append((field.type, wire.fields(data, found.start, found.end), field.name))
+        while at < end or outer:
+            if at == end:
+                table, end, _ = outer.pop()
+                continue
+            offset, tag = at, data[at]
+            # Nearly every field has a length, and one byte each for that and its tag.
+            if 8 < tag < 0x80 and tag & 7 == wire.LENGTH and at + 1 < end and data[at + 1] < min(0x80, end - at - 1):
+                start, at = at + 2, at + 2 + data[at + 1]
+                field = table.get(tag >> 3)
+            else:
+                number, wire_type, _, start, at = next(wire.fields(data, at, end))
+                field = table.get(number) if wire_type == wire.LENGTH else None
+            if field is None:
+                continue
+            if field.type in tables:
+                parts += 1
+                if len(outer) == MAX_DEPTH:
+                    raise LimitError(f"the program nests over {MAX_DEPTH} messages deep", offset=offset)
+                if start < at:
+                    outer.append((table, end, field.name))
+                    table, at, end = tables[field.type], start, at
+            elif field.type != "bytes":
+                parts += _content_parts(data[start:at], start, field)
+            if parts > scanner.MAX_ITEMS:
+                raise LimitError(f"the program has over {scanner.MAX_ITEMS:,} parts", offset=offset)
     except FormatError as error:
-        error.field = ".".join(name for _, _, name in stack[1:] if name != "value") or None
+        error.field = ".".join(name for _, _, name in outer if name != "value") or None
         raise
 
 
-def _check_content(data: Buffer, found: wire.Field, field: _Field) -> None:
+def _content_parts(content: bytes, offset: int, field: _Field) -> int:
+    """Check a string or a run of numbers, and say how many parts it counts as."""
     if field.type == "string":
         try:
-            data[found.start : found.end].decode()
+            content.decode()
         except UnicodeDecodeError as error:
-            raise FormatError(f"expected UTF-8 text in `{field.name}`", offset=found.start + error.start) from None
-    elif field.mark == "*" and found.end > found.start:
-        size = {"float": 4, "double": 8}.get(field.type)
-        if (found.end - found.start) % size if size else data[found.end - 1] >= 0x80:
-            raise FormatError(f"expected whole numbers of the type {field.type}", offset=found.offset)
+            raise FormatError(f"expected UTF-8 text in `{field.name}`", offset=offset + error.start) from None
+        return field.mark == "*"
+    size = {"float": 4, "double": 8}.get(field.type)
+    if field.mark == "*" and content and (len(content) % size if size else content[-1] >= 0x80):
+        raise FormatError(f"expected whole numbers of the type {field.type}", offset=offset)
+    return len(content) // _PACKED_BYTES_A_PART
