@@ -11,6 +11,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -59,7 +60,7 @@ def placement_of(
             else prediction.predict(function, target, file.path)
             for function in program.functions
         ]
-        functions += found
+        functions += found if program.form == "text" else map(_without_lines, found)
         synthetic |= file.synthetic
         said += program.warnings
         if any(function.source == PREDICTED for function in found):
@@ -68,6 +69,10 @@ def placement_of(
     if chip and COMPILER in sources:
         said.append(f"the compiler's answer is for the Mac that wrote it; add --predict for a prediction for {target}")
     return Placement(tuple(functions), target if PREDICTED in sources else None, synthetic, tuple(said))
+
+
+def _without_lines(function: FunctionPlacement) -> FunctionPlacement:
+    return replace(function, operations=tuple(replace(operation, line=None) for operation in function.operations))
 
 
 def _mil_of(file: File[Any], warnings: list[str]) -> MilFile:

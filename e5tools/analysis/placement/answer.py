@@ -77,7 +77,7 @@ def placed(operation: Operation) -> PlacedOperation:
         selected,
         _BACKENDS.get(selected or "", "unknown"),
         status,
-        operation.line or None,
+        operation.line,
         supported,
         FrozenMap(estimates),
         standing=OBSERVED if selected or status == REFUSED else UNKNOWN,

@@ -39,6 +39,7 @@ class PlacedOperation:
     A prediction has `supported` in place of the first two.
     """
     line: int | None
+    """None in a package, which has no text."""
     supported: tuple[str, ...] = ()
     """The backends that the compiler could have selected."""
     estimates: Mapping[str, float] = EMPTY

@@ -67,7 +67,7 @@ def _folds(operation: Operation, scope: ChainMap[str, Operand]) -> bool:
 
 
 def _judge(operation: Operation, measures: Measures, chip: str) -> PlacedOperation:
-    kind, name, line = operation.kind, first_output(operation), operation.line or None
+    kind, name, line = operation.kind, first_output(operation), operation.line
     if kind in CONVERSIONS:
         return PlacedOperation(name, kind, None, None, None, "unknown", CONVERSION, line, standing=UNKNOWN)
     is_observed = chip == limits().observed_chip

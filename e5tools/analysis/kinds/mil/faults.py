@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from e5tools.analysis.faults import ERROR, WARNING, Fault
-from e5tools.analysis.kinds.mil.operations import kind_faults, place, shape_faults
+from e5tools.analysis.kinds.mil.operations import kind_faults, shape_faults
 from e5tools.mil.model import Blob, MilProgram, Operation, Type, Value, Variable
 from e5tools.mil.scanner import Numbers
 
@@ -20,7 +20,7 @@ def mil_faults(program: MilProgram) -> Iterator[Fault]:
         if uses > 1:
             yield Fault(ERROR, f"{uses} functions are named {name}")
     for function in program.functions:
-        yield from _scope_faults(function.inputs, function.operations, (), ChainMap(), "")
+        yield from _scope_faults(function.inputs, function.operations, (), ChainMap(), function.line)
     yield from kind_faults(program)
 
 
@@ -29,7 +29,7 @@ def _scope_faults(
     operations: Sequence[Operation],
     outputs: Sequence[str],
     outer: ChainMap[str, Variable],
-    start: str,
+    line: int,
 ) -> Iterator[Fault]:
     scope = outer.new_child()
 
@@ -37,8 +37,7 @@ def _scope_faults(
         for variable in variables:
             first = scope.maps[0].setdefault(variable.name, variable)
             if first is not variable:
-                where = f" on line {first.line}" if first.line else ""
-                yield Fault(ERROR, f"{place(variable)}{variable.name} is defined{where} already")
+                yield Fault(ERROR, f"line {variable.line}: {variable.name} is defined on line {first.line} already")
 
     yield from define(inputs)
     for operation in operations:
@@ -46,14 +45,16 @@ def _scope_faults(
             if isinstance(operand, Value):
                 yield from _literal_faults(operation, operand)
             elif operand not in scope:
-                yield Fault(ERROR, f"{place(operation)}{operation.kind} uses {operand}, which is not defined before it")
+                yield Fault(
+                    ERROR, f"line {operation.line}: {operation.kind} uses {operand}, which is not defined before it"
+                )
         yield from shape_faults(operation, scope)
         for block in operation.blocks:
-            yield from _scope_faults(block.inputs, block.operations, block.outputs, scope, place(operation))
+            yield from _scope_faults(block.inputs, block.operations, block.outputs, scope, operation.line)
         yield from define(operation.outputs)
     for name in outputs:
         if name not in scope:
-            yield Fault(ERROR, f"{start}a block returns {name}, which is not defined")
+            yield Fault(ERROR, f"line {line}: a block returns {name}, which is not defined")
 
 
 def element_count(of: Type) -> int | None:
@@ -73,4 +74,6 @@ def _literal_faults(operation: Operation, value: Value) -> Iterator[Fault]:
     if value.type.name == "tensor" and not isinstance(value.literal, Blob):
         wanted, found = element_count(value.type), _count(value.literal)
         if wanted is not None and wanted != found:
-            yield Fault(WARNING, f"{place(operation)}{value.type} has {wanted} elements, but its literal has {found}")
+            yield Fault(
+                WARNING, f"line {operation.line}: {value.type} has {wanted} elements, but its literal has {found}"
+            )

@@ -28,11 +28,6 @@ def known_operations() -> Mapping[str, Sequence[str]]:
     return dict.fromkeys(data["other"], ()) | elementwise
 
 
-def place(item: Operation | Variable) -> str:
-    """The start of a message. A package has no lines."""
-    return f"line {item.line}: " if item.line else ""
-
-
 def kind_faults(program: MilProgram) -> Iterator[Fault]:
     known = known_operations()
     unknown = [item for function in program.functions for item in function.all_operations() if item.kind not in known]
@@ -41,8 +36,9 @@ def kind_faults(program: MilProgram) -> Iterator[Fault]:
         from difflib import get_close_matches
 
         close = get_close_matches(kind[:64].lower(), known, n=1) if index < _MAX_SUGGESTIONS else []
-        message = f"{place(first[kind])}MIL has no operation {kind} that we know of"
-        message += f" (used {uses:,} times)" * (uses > 1) + "".join(f"; did you mean {name}?" for name in close)
+        users = [output.name for output in first[kind].outputs[:1]] + [f"{uses - 1:,} more"] * (uses > 1)
+        message = f"line {first[kind].line}: MIL has no operation {kind} that we know of"
+        message += f" (for {' and '.join(users)})" * bool(users) + "".join(f"; did you mean {name}?" for name in close)
         yield Fault(WARNING, message, READ)
 
 
@@ -58,7 +54,7 @@ def shape_faults(operation: Operation, scope: Mapping[str, Variable]) -> Iterato
         return
     result, output = _broadcast(shapes), operation.outputs[0].name
     if result is None or not _fits(result, declared):
-        start = f"{place(operation)}{operation.kind} of {' and '.join(map(_text, shapes))}"
+        start = f"line {operation.line}: {operation.kind} of {' and '.join(map(_text, shapes))}"
         if result is None:
             yield Fault(WARNING, f"{start} cannot give {output}: the shapes do not broadcast", READ)
         else:
