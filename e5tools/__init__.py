@@ -26,7 +26,9 @@ if TYPE_CHECKING:
     from e5tools.analysis.diff import diff
     from e5tools.analysis.inspect import inspect
     from e5tools.analysis.laws import explain
+    from e5tools.analysis.placement import placement
     from e5tools.analysis.raw import byte_map, raw_tree
+    from e5tools.analysis.weights import export_weights, weights
     from e5tools.cache.pull import pull_caches
     from e5tools.cache.scan import scan_caches
     from e5tools.cache.selection import Selection
@@ -41,20 +43,61 @@ if TYPE_CHECKING:
     from e5tools.schema.infer import infer_schema
     from e5tools.schema.recover import disassemble, recover_schema
     from e5tools.store.loading import load
+    from e5tools.sweep.compiling import compile_model
     from e5tools.sweep.doctor import run_doctor
     from e5tools.sweep.run import run_sweep
+    from e5tools.sweep.running import run_model
+    from e5tools.sweep.tracing import trace_model
 
 __version__ = "0.1.0"
 
 __all__ = [
-    "E5Error", "FormatError", "HwxProgram", "LimitError", "MilProgram", "Program", "Selection", "WeightFile",
-    "byte_map", "check", "correlate", "diff", "disassemble", "explain", "export_schema", "infer_schema", "inspect",
-    "load", "load_schema", "pull_caches", "raw_tree", "recover_schema", "run_doctor", "run_sweep", "scan_caches",
-    "schema_docs", "schema_drift", "write_report",
+    "E5Error",
+    "FormatError",
+    "HwxProgram",
+    "LimitError",
+    "MilProgram",
+    "Program",
+    "Selection",
+    "WeightFile",
+    "byte_map",
+    "check",
+    "compile_model",
+    "correlate",
+    "diff",
+    "disassemble",
+    "explain",
+    "export_schema",
+    "export_weights",
+    "infer_schema",
+    "inspect",
+    "load",
+    "load_schema",
+    "placement",
+    "pull_caches",
+    "raw_tree",
+    "recover_schema",
+    "run_doctor",
+    "run_model",
+    "run_sweep",
+    "scan_caches",
+    "schema_docs",
+    "schema_drift",
+    "trace_model",
+    "weights",
+    "write_report",
 ]  # fmt: skip
 
 # Importing Construct, Capstone or jinja2 costs more than reading a bundle, so each name is loaded when it is used.
 _HOMES = {
+    "sweep.tracing": ("trace_model",),
+    "sweep.running": ("run_model",),
+    "sweep.compiling": ("compile_model",),
+    "analysis.weights": (
+        "export_weights",
+        "weights",
+    ),
+    "analysis.placement": ("placement",),
     "analysis.check": ("check",),
     "analysis.correlate": ("correlate",),
     "analysis.diff": ("diff",),

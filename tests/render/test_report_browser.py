@@ -289,3 +289,22 @@ def test_a_diff_is_filtered_by_cause(show):
     part(page, "find-change").fill("from a axis 1")
     caused = [change.field for change in e5tools.diff(*PAIR).changes if change.cause]
     assert caused and part(page, "changes").locator("td.field code").all_inner_texts() == caused
+
+
+def test_the_compilers_answer_colours_the_graph(show, tmp_path):
+    folder = builders.case(tmp_path / "case", builders.matmul())
+    write(folder / "H13G.bundle/analytics.mil", shared("real/analytics/ctx_band_part/analytics.mil").read_bytes())
+    page = show(folder)
+    page.locator(".tabs a", has_text="analytics.mil").click()
+    page.locator("#p1 .node.refused").wait_for()
+    assert 'Unsupported MIL operation "band_part"' in part(page, "inspector").inner_text()
+    assert "Neural Engine" in page.locator("#p1-graph header").inner_text()
+
+
+def test_the_weights_are_listed_by_size_for_a_package(show):
+    path = shared("real/models/unified_int8.mlpackage")
+    page, listing = show(path), e5tools.weights(path)
+    assert part(page, "encodings").locator("h3").all_inner_texts() == [item.encoding for item in listing.encodings]
+    assert part(page, "weights").locator("code").all_inner_texts() == [item.name for item in listing.tensors[:10]]
+    enter(page, "find-line", "lstm")
+    assert "lstm" in part(page, "source").locator(".chosen").inner_text()

@@ -10,6 +10,7 @@ from e5tools.analysis.correlate import Correlation
 from e5tools.analysis.diff import Diff
 from e5tools.analysis.laws import Explanation
 from e5tools.analysis.raw import ByteMap
+from e5tools.analysis.weights import Weights
 from e5tools.cache.model import Scan
 from e5tools.mil.model import MilProgram
 from e5tools.store.companions import Companion
@@ -33,6 +34,8 @@ class ProgramPage:
     """The source, or the program itself if that is MIL."""
     no_source: str | None = None
     """Why there is no `correlation`."""
+    weights: Weights | None = None
+    """Its own, or else its source's."""
 
     @property
     def path(self) -> str:

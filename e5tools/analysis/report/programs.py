@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -11,9 +12,11 @@ from e5tools.analysis.check import Finding, check_file
 from e5tools.analysis.correlate import correlate_with
 from e5tools.analysis.raw import byte_map_of
 from e5tools.analysis.report.model import ProgramPage
+from e5tools.analysis.weights import Weights, weights_of
 from e5tools.errors import E5Error, FormatError
 from e5tools.files import is_folder
 from e5tools.store.file import File
+from e5tools.store.kinds.e5 import E5File
 from e5tools.store.kinds.mil import MilFile
 from e5tools.store.loading import Store
 from e5tools.store.sources import find_source
@@ -24,12 +27,20 @@ def label_of(path: str) -> str:
 
 
 def program_files(store: Store, path: str, *, companions: bool) -> list[File[Any]]:
-    """The main programs under `path`; with `companions`, the other compiled ones too."""
-    if not is_folder(path):
-        return [store.file(path)]
-    folder = store.folder(path)
-    compiled = [file for file in folder.some_programs() if file.source_names]
-    return compiled if companions and compiled else folder.mains
+    """The main programs under `path`; with `companions`, their HWX files and their `analytics.mil` too."""
+    files = store.programs(path) if is_folder(path) else [store.file(path)]
+    compiled = [file for file in files if file.source_names]
+    if not companions or not compiled:
+        return store.folder(path).mains if is_folder(path) else files
+    return [shown for file in compiled for shown in (file, *_analytics(file))]
+
+
+def _analytics(file: File[Any]) -> list[File[Any]]:
+    """One that cannot be read is no reason to refuse its bundle, whose page warns of it."""
+    with suppress(E5Error):
+        if isinstance(file, E5File) and file.analytics and file.analytics.program:
+            return [file.analytics]
+    return []
 
 
 def program_page(file: File[Any], given: str, label: str) -> ProgramPage:
@@ -39,10 +50,12 @@ def program_page(file: File[Any], given: str, label: str) -> ProgramPage:
     except FormatError as error:
         return _damaged(file, label, error)
     if isinstance(file, MilFile):
-        return ProgramPage(file, label, True, None, check_file(file), file.companions, mil=program)
+        return ProgramPage(
+            file, label, True, None, check_file(file), file.companions, mil=program, weights=_weights(file)
+        )
     if not file.source_names:
-        raise file.not_one_of("an E5, an HWX or MIL text", "; `e5dump inspect` reads it")
-    page = ProgramPage(file, label, True, byte_map_of(file), check_file(file), file.companions)
+        raise file.not_one_of("an E5, an HWX or MIL", "; `e5dump inspect` reads it")
+    page = ProgramPage(file, label, True, byte_map_of(file), check_file(file), file.companions, weights=_weights(file))
     found = find_source(file, given)
     if found is None:
         return replace(page, no_source="No source was found beside the program or at its recorded path.")
@@ -51,7 +64,17 @@ def program_page(file: File[Any], given: str, label: str) -> ProgramPage:
     except E5Error as error:
         return replace(page, no_source=f"The source cannot be read: {error}")
     source = file.store.file(found.path)
-    return replace(page, correlation=correlation, mil=source.program if isinstance(source, MilFile) else None)
+    page = replace(page, correlation=correlation)
+    return (
+        replace(page, mil=source.program, weights=page.weights or _weights(source))
+        if isinstance(source, MilFile)
+        else page
+    )
+
+
+def _weights(file: File[Any]) -> Weights | None:
+    found = weights_of(file)
+    return found if found and found.tensors else None
 
 
 def _damaged(file: File[Any], label: str, error: FormatError) -> ProgramPage:

@@ -2,7 +2,7 @@
 
 page.py       fills templates/, and inlines static/ and the data
 privacy.py    what `redact` hides, and the one gate that all text passes
-program.py    a program's data, with kind.py, graph.py, memory.py, excerpt.py (its bytes) and fields.py (their tree)
+program.py    a program's data, with kind.py, graph.py, memory.py, weights.py, excerpt.py and fields.py
 changes.py    a diff's data      plots.py   a corpus's      space.py   a cache's
 target.py     what the file may replace      wording.py   what several pages say
 """

@@ -13,12 +13,11 @@ from markupsafe import Markup
 
 from e5tools import __version__
 from e5tools.analysis.report.model import Page, ProgramPage, Report
-from e5tools.files import decode_text
 from e5tools.render.html.changes import diff_data
 from e5tools.render.html.excerpt import Excerpt
 from e5tools.render.html.plots import corpus_data
 from e5tools.render.html.privacy import Gate
-from e5tools.render.html.program import program_data
+from e5tools.render.html.program import program_data, source_text
 from e5tools.render.html.space import cache_data
 
 _HERE = Path(__file__).parent
@@ -26,7 +25,7 @@ _STYLES = ("base.css", "views.css")
 # One script, in this order: main.js starts the rest.
 _SCRIPTS = (
     "dom.js", "find.js", "rows.js", "file.js", "hex.js", "tree.js", "bytes.js", "layout.js", "graph.js",
-    "memory.js", "program.js", "diff.js", "plot.js", "corpus.js", "cache.js", "main.js",
+    "memory.js", "weights.js", "program.js", "diff.js", "plot.js", "corpus.js", "cache.js", "main.js",
 )  # fmt: skip
 
 
@@ -39,7 +38,7 @@ def page_html(report: Report, *, redact: bool) -> str:
         for excerpt in excerpts.values():
             gate.learn_bytes(b"\0".join(window for _, window in excerpt.windows()))
         for source in (page.mil for page in programs.values() if page.mil):
-            gate.learn_bytes(decode_text(source.data).encode())
+            gate.learn_bytes(source_text(source).encode("utf-8", "replace"))
     for excerpt in excerpts.values():
         excerpt.take(gate)
 

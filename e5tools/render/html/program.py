@@ -9,12 +9,14 @@ from typing import Any
 
 from e5tools.analysis.report.model import ProgramPage
 from e5tools.files import decode_text
+from e5tools.mil.listing import program_lines
 from e5tools.mil.model import MilProgram
 from e5tools.render.html.excerpt import Excerpt
 from e5tools.render.html.fields import fields_data
 from e5tools.render.html.graph import Graphs
 from e5tools.render.html.kind import KindPage, Named
 from e5tools.render.html.privacy import Gate
+from e5tools.render.html.weights import weights_data
 from e5tools.render.html.wording import WRITTEN_BY_US
 from e5tools.render.kinds import COMPANION_PROBLEMS, page_of
 from e5tools.render.marks import BACKEND_NAMES
@@ -47,6 +49,7 @@ def program_data(page: ProgramPage, excerpt: Excerpt | None, gate: Gate) -> dict
             "tensors": graphs.tensors,
             "pictures": graphs.pictures,
             "ports": list(own.ports()),
+            "weights": page.weights and weights_data(page.weights),
             "source": _source_lines(page.mil, gate) if page.mil else None,
             "bytes": fields_data(excerpt, own.records(), own.diff_facts(), gate) if excerpt else None,
         },
@@ -89,7 +92,11 @@ def _notices(page: ProgramPage, excerpt: Excerpt | None) -> Iterator[tuple[str, 
         yield from (("warning", warning) for warning in page.correlation.warnings if warning not in said)
 
 
+def source_text(source: MilProgram) -> str:
+    return decode_text(source.data) if source.form == "text" else "\n".join(program_lines(source))
+
+
 def _source_lines(source: MilProgram, gate: Gate) -> list[str]:
-    lines = decode_text(source.data).rstrip("\n").split("\n")
+    lines = source_text(source).rstrip("\n").split("\n")
     shown = [gate.text(line.replace("\t", "    "), _LINE_LENGTH) for line in lines[:_MAX_LINES]]
     return shown + [f"… and {count(len(lines) - _MAX_LINES, 'more line')}"] * (len(lines) > _MAX_LINES)

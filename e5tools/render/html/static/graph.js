@@ -38,9 +38,9 @@ class GraphView {
     this.sheet.style.width = `${graph.width}px`;
     this.sheet.style.height = `${graph.height}px`;
     this.pane.scrollTo(0, 0);
-    // Padding is what most readers come for, so a padded tensor near the top is chosen first.
+    // Most readers come for a refusal, or else for padding.
     const isPadded = (node) => node.layer < 6 && node.column < 2 && this.pictures[node.tensor?.picture]?.padded;
-    this.choose(graph.nodes.find(isPadded) ?? graph.nodes[0]);
+    this.choose(graph.nodes.find((node) => node.operation?.refused) ?? graph.nodes.find(isPadded) ?? graph.nodes[0]);
   }
 
   choose(node) {
@@ -124,7 +124,7 @@ class GraphView {
   drawNode(node) {
     const { operation, tensor } = node;
     const attributes = {
-      class: operation ? `node op ${operation.backend}` : `node tensor${tensor.direction ? " port" : ""}`,
+      class: operation ? `node op ${operation.backend}${operation.refused ? " refused" : ""}` : `node tensor${tensor.direction ? " port" : ""}`,
       role: "option",
       id: this.prefix + node.index,
       "data-node": node.index,
@@ -134,7 +134,7 @@ class GraphView {
     };
     const isPadded = this.pictures[tensor?.picture]?.padded;
     const detail = operation
-      ? [operation.label, BACKENDS[operation.backend]].filter(Boolean).join(" · ")
+      ? [BACKENDS[operation.backend], operation.refused && "refused", operation.label].filter(Boolean).join(" · ")
       : [tensor.direction, tensor.type].filter(Boolean).join(" · ");
     return el(
       "div",

@@ -9,6 +9,7 @@ function programPage(part, data) {
   const open = (item) => (item.field === undefined ? showLine(item.line) : jump(() => toField(item.field)));
   if (part("graph")) graphSection(part, data, open);
   if (part("ports")) portsSection(part("ports"), data, showLine);
+  if (data.weights) weightsSection(part, data.weights);
   if (part("memory")) memorySection(part, data, open);
 }
 

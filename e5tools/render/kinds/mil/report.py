@@ -6,6 +6,8 @@ import math
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from e5tools.analysis.placement.answer import has_answer, placed
+from e5tools.analysis.placement.model import CHEAPER, CONVERSION, REFUSED
 from e5tools.e5.names import SYNTHETIC_KEY
 from e5tools.mil.listing import literal_text
 from e5tools.mil.model import Blob, Function, Operation, Value, Variable
@@ -14,6 +16,11 @@ from e5tools.render.html.kind import KindPage, Named
 from e5tools.store.kinds.mil import MilFile
 from e5tools.text import shape_text, size_text
 
+_WHY = {
+    REFUSED: "it cannot run on the Neural Engine",
+    CHEAPER: "it could run on the Neural Engine, but was cheaper here",
+    CONVERSION: "it converts a port's buffer, which is no refusal",
+}
 _SHOWN_ELEMENTS, _MAX_NAMES = 12, 200
 
 
@@ -51,6 +58,7 @@ def _draw(function: Function, graphs: Graphs) -> None:
 
     ports = [(add(variable), "inout" if variable.is_state else "input") for variable in function.inputs]
     results = {variable.name for variable in function.outputs}
+    is_placed = has_answer(function)
     constants: dict[str, Operation] = {}
     operations = []
     for operation in function.all_operations():
@@ -60,12 +68,27 @@ def _draw(function: Function, graphs: Graphs) -> None:
             continue
         reads = [places[name] for name in operation.operands() if isinstance(name, str) and name in places]
         writes = [add(variable) for variable in operation.outputs]
-        item = {"name": operation.kind, "label": _label(operation), "backend": "none", "line": operation.line}
+        item: dict[str, Any] = {
+            "name": operation.kind,
+            "label": _label(operation),
+            "backend": "none",
+            "line": operation.line,
+        }
+        item |= _placement(operation) if is_placed else {}
         operations.append(item | {"reads": reads, "writes": writes} | _constants(operation, constants))
     ports += [(places[variable.name], "output") for variable in function.outputs if variable.name in places]
     for index, direction in ports:
         graphs.tensors[index] |= {"direction": direction, "function": function.name}
     graphs.functions.append({"name": function.name, "ports": [index for index, _ in ports], "operations": operations})
+
+
+def _placement(operation: Operation) -> dict[str, Any]:
+    """Only the compiler's own answer colours the graph: a prediction in the same colours would pass for one."""
+    found = placed(operation)
+    estimates = ", ".join(f"{backend} {ms:.3g} ms" for backend, ms in found.estimates.items())
+    facts = [("selected", found.selected), ("why", _WHY.get(found.status)), ("Apple says", found.reason)]
+    backend = "glue" if found.status == CONVERSION else found.backend
+    return {"backend": backend, "refused": found.status == REFUSED, "facts": [*facts, ("estimates", estimates)]}
 
 
 def _label(operation: Operation) -> str | None:
