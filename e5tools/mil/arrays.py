@@ -146,3 +146,23 @@ def gather(mask: Array, dense: Array) -> Array:
         result[at : at + kept.size] = kept
         at += kept.size
     return result
+
+
+def difference(old: Array, new: Array) -> tuple[int, float, float]:
+    """How many values differ, the largest difference, and the norm of the difference over that of `old`.
+
+    NaN equals NaN, and is infinitely far from anything else.
+    """
+    differing, largest, squares, norm = 0, 0.0, 0.0, 0.0
+    with np.errstate(all="ignore"):
+        for ours, theirs in zip(runs(old), runs(new), strict=True):
+            before, after = ours.astype(np.float64), theirs.astype(np.float64)
+            gaps = np.abs(after - before)
+            if not np.isfinite(gaps).all():
+                same = (before == after) | (np.isnan(before) & np.isnan(after))
+                gaps = np.where(same, 0, np.where(np.isnan(gaps), np.inf, gaps))
+                before[~np.isfinite(before)] = 0
+            differing += int(np.count_nonzero(gaps))
+            largest = max(largest, float(gaps.max()))
+            squares, norm = squares + float(np.square(gaps).sum()), norm + float(np.square(before).sum())
+    return differing, largest, math.sqrt(squares / norm) if 0 < norm < math.inf else math.inf if differing else 0.0

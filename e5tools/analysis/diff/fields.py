@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 from e5tools.analysis.diff.model import Change
 from e5tools.analysis.facts import COUNT, LAYOUT, NUMBERING, OFFSET, PROVENANCE, Entity, Fact, Facts, Members
@@ -29,7 +29,7 @@ class _Found(NamedTuple):
 
 
 def compare(old: Facts, new: Facts) -> Compared:
-    partners = _pair(old.entities, new.entities)
+    partners = pair(old.entities, new.entities)
     to_old = {theirs: ours for ours, theirs in partners.items()}
     found: list[_Found] = []
     spans: list[tuple[int, int]] = []
@@ -70,7 +70,12 @@ def _length(fact: Fact) -> int:
     return 0 if fact.size else len(str(fact.value))
 
 
-def _pair(old: dict[str, Entity], new: dict[str, Entity]) -> dict[str, str]:
+class Matchable(Protocol):
+    @property
+    def match_keys(self) -> tuple[Hashable, ...]: ...
+
+
+def pair(old: Mapping[str, Matchable], new: Mapping[str, Matchable]) -> dict[str, str]:
     """The path on the new side of each entity that is on both: by name, then by each of its `match_keys` in turn."""
     partners = {path: path for path in old if path in new}
     ours = [path for path, entity in old.items() if path not in new and entity.match_keys]
@@ -107,7 +112,7 @@ def _common_order(
     first = [path for path in ours.value if path in partners or path not in old.entities]
     second = [to_old.get(path, path) for path in theirs.value if path in to_old or path not in new.entities]
     if first != second and len(first) + len(second) > 2 * _SHOWN_ORDER:
-        start = next((i for i, pair in enumerate(zip(first, second, strict=False)) if pair[0] != pair[1]), None)
+        start = next((i for i, (a, b) in enumerate(zip(first, second, strict=False)) if a != b), None)
         start = min(len(first), len(second)) if start is None else start
         first, second = first[start : start + _SHOWN_ORDER], second[start : start + _SHOWN_ORDER]
     return ours._replace(value=Members(first), size=0), theirs._replace(value=Members(second), size=0)
@@ -123,10 +128,10 @@ def _changes(path: str, ours: Fact | None, theirs: Fact | None, port: tuple[str,
         offsets = (side.offset if side else None for side in (ours, theirs))
         yield Change(path, old, new, category, next(offsets), next(offsets), port=port, note=note)
         return
-    for index, pair in enumerate(zip(old, new, strict=True)):
-        if not _same(*pair):
+    for index, (before, after) in enumerate(zip(old, new, strict=True)):
+        if not _same(before, after):
             here, there = (s.offset and s.offset + index * (s.size // len(old)) for s in (ours, theirs))
-            yield Change(f"{path}[{index}]", pair[0], pair[1], category, here, there, port=port)
+            yield Change(f"{path}[{index}]", before, after, category, here, there, port=port)
 
 
 def _sort_out(found: list[_Found]) -> tuple[list[Change], list[Change]]:

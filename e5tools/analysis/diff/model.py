@@ -28,6 +28,48 @@ class Change:
 
 
 @dataclass(frozen=True)
+class InterfaceChange:
+    field: str
+    """A function, its opset or a port."""
+    old: str | None
+    new: str | None
+    category: str
+    breaks: bool
+    """Whether a caller of the old program can fail on the new one."""
+
+
+@dataclass(frozen=True)
+class OperationCount:
+    file: str
+    """Empty for the main program."""
+    kind: str
+    old: int
+    new: int
+
+
+@dataclass(frozen=True)
+class TensorChange:
+    name: str
+    """That of the old tensor, if there is one. With `.values`, it is the `field` of one of the `changes`."""
+    old: str | None
+    new: str | None
+    largest: float | None = None
+    """The largest absolute difference. None where values cannot be compared one by one."""
+    relative: float | None = None
+    """The Euclidean norm of the difference, over that of the old tensor."""
+    note: str | None = None
+
+
+@dataclass(frozen=True)
+class WeightChanges:
+    changed: tuple[TensorChange, ...]
+    """With those that were added or removed; the largest relative difference first."""
+    unchanged: int
+    not_compared: int
+    """The warnings say why."""
+
+
+@dataclass(frozen=True)
 class Diff:
     old: str | None
     new: str | None
@@ -39,3 +81,8 @@ class Diff:
     ignored: int
     """How many changes were left out on request."""
     warnings: tuple[str, ...]
+    interface: tuple[InterfaceChange, ...] = ()
+    operations: tuple[OperationCount, ...] = ()
+    """The kinds of operation whose number differs."""
+    weights: WeightChanges | None = None
+    """None where neither side has a tensor, or weights are left out."""

@@ -12,6 +12,7 @@ from e5tools.analysis.diff.fields import Compared
 from e5tools.analysis.diff.model import Change
 from e5tools.analysis.facts import BYTES, Facts
 from e5tools.files import Buffer
+from e5tools.mil.weights import pieces
 from e5tools.regions import Region
 
 _CHUNK = 1 << 16
@@ -27,8 +28,8 @@ def first_difference(old: Buffer, new: Buffer) -> int | None:
 
 
 def _runs(old: Buffer, new: Buffer, start: int, end: int) -> Iterator[tuple[int, int]]:
-    for at in range(start, end, _CHUNK):
-        ours, theirs = old[at : min(at + _CHUNK, end)], new[at : min(at + _CHUNK, end)]
+    sides = (pieces(data, start, end, _CHUNK) for data in (old, new))
+    for at, ours, theirs in zip(range(start, end, _CHUNK), *sides, strict=True):
         if ours != theirs:
             mask = (int.from_bytes(ours) ^ int.from_bytes(theirs)).to_bytes(len(ours))
             yield from ((at + run.start(), at + run.end()) for run in _DIFFERING.finditer(mask))

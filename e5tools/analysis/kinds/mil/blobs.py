@@ -9,6 +9,7 @@ from typing import Any
 from e5tools.analysis.faults import ERROR, INFO, WARNING, Fault
 from e5tools.analysis.kinds import Checking
 from e5tools.analysis.kinds.mil.faults import element_count
+from e5tools.analysis.kinds.mil.operations import place
 from e5tools.analysis.kinds.weights import version_faults
 from e5tools.analysis.stored import Unavailable
 from e5tools.errors import E5Error, FormatError
@@ -26,15 +27,15 @@ def weight_file(file: MilFile, stored: str) -> File[Any]:
     """The file at a path that the program holds. Raises `Unavailable`."""
     if file.path is None:
         raise Unavailable(f"the weight file {stored} cannot be found from a program's bytes alone")
-    if (place := locate(file.path, stored)) is None:
+    if (path := locate(file.path, stored)) is None:
         raise Unavailable(_outside(stored), path=file.path)
-    if not os.path.lexists(place):
+    if not os.path.lexists(path):
         raise Unavailable(f"the weight file {stored} is missing", path=file.path)
-    weights = file.store.file(place)
+    weights = file.store.file(path)
     try:
         read_version(weights.content)
     except E5Error as error:
-        raise Unavailable(error.detail, path=str(place)) from None
+        raise Unavailable(error.detail, path=str(path)) from None
     return weights
 
 
@@ -95,14 +96,13 @@ def _file_faults(file: MilFile, stored: str, references: list[tuple[Operation, T
     version, sound = read_version(weights.data), True
     yield from (fault._replace(message=f"{stored}: {fault.message}") for fault in version_faults(version))
     for operation, of, blob in references:
-        where = f"line {operation.line}: {stored}" if operation.line else stored
         try:
             record_for(weights.data, of, blob)
         except E5Error as error:
             sound = False
             # What the size of a record means is known only for the types that are.
             standing = UNKNOWN if _has_unknown_type(weights.data, blob) else TESTED
-            yield Fault(ERROR, f"{where}: {error.detail}", standing)
+            yield Fault(ERROR, f"{place(operation)}{stored}: {error.detail}", standing)
     for warning in layout_warnings(weights) if sound else ():
         if warning != version_message(version):
             yield Fault(WARNING, f"{stored}: {warning}")
