@@ -9,7 +9,6 @@ from typing import Any
 from e5tools.analysis.faults import ERROR, INFO, WARNING, Fault
 from e5tools.analysis.kinds import Checking
 from e5tools.analysis.kinds.mil.faults import element_count
-from e5tools.analysis.kinds.mil.operations import place
 from e5tools.analysis.kinds.weights import version_faults
 from e5tools.analysis.stored import Unavailable
 from e5tools.errors import E5Error, FormatError
@@ -102,7 +101,7 @@ def _file_faults(file: MilFile, stored: str, references: list[tuple[Operation, T
             sound = False
             # What the size of a record means is known only for the types that are.
             standing = UNKNOWN if _has_unknown_type(weights.data, blob) else TESTED
-            yield Fault(ERROR, f"{place(operation)}{stored}: {error.detail}", standing)
+            yield Fault(ERROR, f"line {operation.line}: {stored}: {error.detail}", standing)
     for warning in layout_warnings(weights) if sound else ():
         if warning != version_message(version):
             yield Fault(WARNING, f"{stored}: {warning}")
