@@ -129,7 +129,7 @@ class File(Generic[P]):
 
     def not_one_of(self, expected: str, advice: str = "") -> E5Error:
         """The error for a command that takes other kinds. If this file's kind is in doubt, its reader says more."""
-        if self.told_by != "content":
+        if self.told_by != "content" or self.older_model:
             try:
                 _ = self.program
             except E5Error as error:
