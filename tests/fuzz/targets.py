@@ -1,13 +1,18 @@
 """One function for each parser that we wrote. Each takes any bytes, and may raise nothing but `E5Error`."""
 
 import contextlib
+import functools
 import plistlib
+import struct
+import tempfile
 from pathlib import Path
 
-from e5tools.analysis.check import check_file
+from e5tools.analysis.check import check, check_file
 from e5tools.analysis.diff import diff
 from e5tools.analysis.kinds import analysis_of
+from e5tools.analysis.placement import placement
 from e5tools.analysis.raw import byte_map, raw_tree
+from e5tools.analysis.weights import export_weights, weights_of
 from e5tools.e5.ksy import e5_ksy
 from e5tools.e5.schema import Layout, schema_path
 from e5tools.errors import E5Error
@@ -15,16 +20,19 @@ from e5tools.flatbuffer import views
 from e5tools.flatbuffer.fbs import parse_schema
 from e5tools.flatbuffer.walk import walk
 from e5tools.hwx.netplist import parse_net_plist
+from e5tools.mil.listing import program_lines
+from e5tools.mil.package.reader import parse_model
 from e5tools.mil.weights import parse_weights
 from e5tools.regions import tile
 from e5tools.render.document import to_json
 from e5tools.render.hexdump import hex_document, hex_lines
 from e5tools.render.kinds import view_of
+from e5tools.render.placement import placement_lines
 from e5tools.render.terminal import paint
 from e5tools.store.corpus import parse_corpus
 from e5tools.store.loading import Store
-from tests import builders
-from tests.support import SAMPLES
+from tests import builders, packages, placements
+from tests.support import SAMPLES, write
 
 
 def assert_tiles(regions, size):
@@ -79,9 +87,74 @@ def mil(data):
     assert bool(diff(builders.RICH_MIL.encode(), data).changes) == (data != builders.RICH_MIL.encode())
 
 
+def analytics(data):
+    """The compiler's answer, and a prediction for the same operations."""
+    show(data)
+    for predict in (False, True):
+        result = placement(data, chip="M1" if predict else None, predict=predict)
+        to_json(result)
+        assert all(paint(line).isprintable() for line in placement_lines(result))
+    assert bool(diff(placements.MIXED.encode(), data).changes) == (data != placements.MIXED.encode())
+
+
+def package(data):
+    list(program_lines(parse_model(data)))
+    show(data)
+    to_json(raw_tree(data))
+    to_json(placement(data))
+    arrays(data)
+    assert bool(diff(_first_package(), data).changes) == (data != _first_package())
+
+
+@functools.cache
+def _first_package():
+    return packages.seeds()[0]
+
+
+def arrays(data):
+    with Store() as store:
+        found = weights_of(store.file(data))
+        to_json(found or {})
+        for tensor in found.tensors if found else ():
+            with contextlib.suppress(E5Error):
+                assert tensor.array().shape == tensor.shape
+
+
+def compressed(data):
+    """MIL, a NUL, and its weight file."""
+    text, _, blobs = data.partition(b"\0")
+    parse_mil(text)
+    with tempfile.TemporaryDirectory() as folder:
+        model = write(Path(folder, "model.mil"), text)
+        write(Path(folder, "w.bin"), blobs)
+        to_json(check(model, values=True))
+        arrays(model)
+        export_weights(model, Path(folder, "out.safetensors"))
+
+
+def _compressed_seed():
+    """Each way to compress, with its operands inline, and a palette in the weight file."""
+    table, row, bits = "tensor<fp16, [4]>([1, 2, 3, 4])", "tensor<int8, [1, 4]>([[1, 2, 3, 4]])", "[[1, 0, 1, 1]]"
+    blob = 'tensor<uint8, [1]>(BLOBFILE(path = string("@model_path/w.bin"), offset = uint64(64)))'
+    shape, mask = "shape = tensor<uint32, [2]>([1, 4])", f"tensor<uint1, [1, 4]>({bits})"
+    three = "tensor<fp16, [3]>([1, 2, 3])"
+    forms = (
+        f"lut_to_dense()[indices = {blob}, lut = {table}, {shape}]",
+        f"affine_dequantize()[axis = int32(1), quantized_data = {row}, scale = {table}, zero_point = int8(1)]",
+        f"sparse_to_dense()[mask = tensor<uint8, [1]>([13]), nonzero_data = {three}, {shape}]",
+        f"blockwise_shift_scale(data = {row}, scale = tensor<fp16, [1, 2]>([[1, 2]]))",
+        f"lut_to_dense(indices = {mask}, lut = tensor<fp16, [1, 1, 2, 1]>([[[[1], [2]]]]))",
+        f"sparse_to_dense(mask = {mask}, nonzero_data = {three})",
+    )
+    body = "".join(f"tensor<fp16, [1, 4]> w{n} = constexpr_{form};\n" for n, form in enumerate(forms))
+    text = builders.program(f"func main<ios18>() {{\n{body}}} -> (w0);")
+    return text.encode() + b"\0" + struct.pack("<II56xIIQQ40xB", 1, 2, 0xDEADBEEF, 3, 1, 128, 0xE4)
+
+
 def weights(data):
     parse_weights(data)
     show(data)
+    arrays(data)
 
 
 def fbs(data):
@@ -117,6 +190,9 @@ SEEDS = {
     flatbuffer: lambda: [builders.matmul(), *_samples("*.e5")],
     hwx: lambda: [builders.hwx(), builders.hwx(subtype=5)],
     mil: lambda: [builders.RICH_MIL.encode(), *_samples("*.mil")],
+    analytics: lambda: [placements.MIXED.encode(), placements.ON_ANE.encode()],
+    package: packages.seeds,
+    compressed: lambda: [_compressed_seed()],
     weights: lambda: [data[:4096] for data in _samples("*.bin")],
     fbs: lambda: [_bare_schema(), builders.RICH_FBS.encode()],
     corpus: lambda: _samples("corpus.json"),
