@@ -11,6 +11,15 @@ from e5tools.files import Buffer
 _NON_ZERO = re.compile(rb"[^\0]")
 
 
+class Bits(NamedTuple):
+    """The bit fields of a word."""
+
+    fields: tuple[tuple[str, int, str | None], ...]
+    """Each one's name, its value, and what that stands for. Empty where the region's own value says it all."""
+    unnamed: int
+    """How many of its bits are in no field."""
+
+
 class Region(NamedTuple):
     """A run of bytes and the field that it belongs to.
 
@@ -28,6 +37,7 @@ class Region(NamedTuple):
     guess: bool = False
     """The kind or the width comes from the bytes alone, not from a known layout."""
     damage: str | None = None
+    bits: Bits | None = None
 
 
 def is_zero(data: Buffer, start: int, end: int) -> bool:

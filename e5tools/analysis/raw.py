@@ -25,6 +25,7 @@ from e5tools.memory import without_collection
 from e5tools.regions import Region, tile
 from e5tools.store.file import File
 from e5tools.store.kinds.e5 import E5File
+from e5tools.store.kinds.hwx import UNUSED_REGISTERS, UNUSED_SCHEMA, HwxFile
 from e5tools.store.loading import SchemaSource, Source, Store
 
 _UNEXPLAINED = ("unknown", "damage")
@@ -50,11 +51,22 @@ class ByteMap:
     regions: tuple[Region, ...]
     """They tile the file in order."""
     data: Buffer = field(repr=False, metadata=NOT_IN_JSON)
+    warnings: tuple[str, ...] = ()
 
     @property
     def explained(self) -> float:
-        """The share of the bytes that are a field's or padding, from 0 to 1."""
-        return 1 - sum(region.size for region in self.regions if region.kind in _UNEXPLAINED) / len(self.data)
+        """The share of the bits that are a named field's or padding, from 0 to 1."""
+        return 1 - self._unexplained() / len(self.data)
+
+    @property
+    def explained_without_padding(self) -> float:
+        """The share of what is not padding."""
+        padding = sum(region.size for region in self.regions if region.kind == "padding")
+        return 1 - self._unexplained() / max(len(self.data) - padding, 1)
+
+    def _unexplained(self) -> float:
+        whole = sum(region.size for region in self.regions if region.kind in _UNEXPLAINED)
+        return whole + sum(region.bits.unnamed for region in self.regions if region.bits) / 8
 
     @property
     def damage(self) -> list[Region]:
@@ -104,9 +116,14 @@ def byte_map_of(file: File[Any], *, no_schema: bool = False) -> ByteMap:
         elif plain := _as_plain_buffer(file):
             kind, regions = plain.kind, views.tolerant_regions(data, lambda: plain.read(True))
         else:
-            regions = file.regions
-            return ByteMap(file.path, file.kind, file.synthetic, tuple(regions), data)
-        return ByteMap(file.path, kind, has_synthetic_mark(data), tuple(regions), data)
+            return ByteMap(file.path, file.kind, file.synthetic, tuple(file.regions), data, _unused_schema(file))
+        return ByteMap(file.path, kind, has_synthetic_mark(data), tuple(regions), data, _unused_schema(file))
+
+
+def _unused_schema(file: File[Any]) -> tuple[str, ...]:
+    if isinstance(file, HwxFile):
+        return (UNUSED_SCHEMA,) if file.store.schema else ()
+    return (UNUSED_REGISTERS,) if file.store.registers else ()
 
 
 class _PlainBuffer(NamedTuple):

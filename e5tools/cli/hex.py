@@ -38,6 +38,8 @@ def command(output: Output, file: str, at: int | None, no_schema: bool, full: bo
     if at is not None:
         found.at(at)
     output.result(lambda: hex_document(found, at), lambda: hex_lines(found, at, full=full, private=output.redact))
+    for warning in found.warnings:
+        output.warn(warning)
     for region in found.damage[:_LISTED_DAMAGE]:
         output.error(FormatError(str(region.damage), path=found.path, offset=region.offset, field=region.field))
     return FAILED if found.damage else DONE

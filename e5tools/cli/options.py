@@ -8,5 +8,5 @@ import click
 PATH = click.Path(readable=False)
 
 schema_option = click.option(
-    "--schema", type=PATH, metavar="FILE.fbs", help="Read by this schema in place of the built-in one."
+    "--schema", type=PATH, metavar="FILE", help="Read an E5 by this .fbs, or an HWX by the registers in this .toml."
 )

@@ -11,6 +11,8 @@ from typing import Any, NamedTuple
 from e5tools.errors import FormatError, LimitError
 from e5tools.files import MIB, Buffer
 from e5tools.hwx import specs
+from e5tools.hwx.generations import generation_of
+from e5tools.standing import is_certain
 
 MAX_COMMANDS = 100_000
 MAX_ENTRIES = 1_000_000
@@ -71,6 +73,9 @@ class Container:
         self._text_left = MAX_TEXT
         self.header = self.read(specs.HEADER, 0, len(data), "header")
         self.subtype: int = self.header.values.cpusubtype
+        self.generation = generation_of(self.subtype)
+        self.verified = is_certain(self.generation.container)
+        """Whether real files of its generation are checked, so that what departs from them is damage."""
         with self.attempt():
             if data[:4] != specs.MAGIC:
                 raise FormatError(f"not an HWX: expected {specs.MAGIC.hex()}, found {data[:4].hex()}", offset=0)
@@ -184,6 +189,8 @@ class Container:
             specs.PROGRAM_FLAVOR: ("program", specs.PROGRAM_STATE),
             specs.PORT_FLAVOR: ("port", specs.PORT_STATE),
         }
+        if not self.generation.chained:
+            layouts[specs.H14_PROGRAM_FLAVOR] = "program", specs.H14_PROGRAM_STATE
         if thread.values.flavor not in layouts:
             return
         kind, spec = layouts[thread.values.flavor]
@@ -198,9 +205,9 @@ class Container:
                 for name in (("procedure", "port_name", "name") if kind == "port" else ("procedure",))
             }
         except FormatError as error:
-            if self.subtype == specs.H13:
+            if self.verified:
                 raise
-            self.doubts.append(f"a {kind} thread does not have H13's layout, and is left unread ({error.detail})")
+            self.doubts.append(f"a {kind} thread does not have the known layout, and is left unread ({error.detail})")
             return
         command.kind, command.texts = kind, texts
         command.parts.append(state)

@@ -8,7 +8,10 @@ from typing import ClassVar, Literal, NamedTuple
 
 from e5tools.files import Buffer
 from e5tools.frozen import NOT_IN_JSON
-from e5tools.hwx import registers
+from e5tools.hwx.registers import Values, unnamed_register
+from e5tools.hwx.scope import Scope
+
+Shape = tuple[int | None, ...]
 
 
 @dataclass(frozen=True, slots=True)
@@ -103,12 +106,41 @@ class Packet(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
+class Operation:
+    """What one task computes. A pair is the height, then the width."""
+
+    kind: str
+    """A MIL name, `copy` or `unknown`. A lone activation is a `copy`."""
+    activation: str | None
+    """`relu`, the name of a known table, or `table`."""
+    input_shape: Shape
+    """N, C, H, W; with a depth, N, C, D, H, W."""
+    output_shape: Shape
+    standing: str
+    kernel: tuple[int, int] | None = None
+    stride: tuple[int, int] | None = None
+    padding: tuple[int, int] | None = None
+    """At the top and on the left."""
+    groups: int | None = None
+    bias: bool | None = None
+    axes: tuple[int, ...] | None = None
+    """Those that a reduction takes away."""
+    scale: float | None = None
+    """A constant factor, as `offset` is a constant term."""
+    offset: float | None = None
+    transposed: bool = False
+    """Whether C and W trade places in the result. `output_shape` has them traded."""
+    unexplained: tuple[str, ...] = ()
+    """Other fields that it sets, which may change the result."""
+
+
+@dataclass(frozen=True, slots=True)
 class Task:
     index: int
     offset: int
     size: int
     verified: bool
-    """False for every generation but H13: their layouts have not been checked on a real file."""
+    """False for every generation but H13: no whole file of theirs has been checked."""
     header: tuple[int, ...]
     slots: Mapping[str, int]
     """The enabled ones of `source`, `second_source`, `destination` and `scratch`."""
@@ -116,17 +148,33 @@ class Task:
     """Why its packets stop short, if they do."""
     packets: tuple[Packet, ...] = field(repr=False, metadata=NOT_IN_JSON)
     subtype: int = field(repr=False, metadata=NOT_IN_JSON)
+    _scope: Scope = field(repr=False, compare=False, metadata=NOT_IN_JSON)
 
     @property
     def registers(self) -> dict[str, int]:
-        """The last value written to each register, by its name or else as `reg_0x<address>`."""
-        names = registers.names_for(self.subtype)
-        return {
-            name: part
-            for packet in self.packets
-            for address, value in zip(packet.addresses, packet.values, strict=True)
-            for name, _, _, part in registers.fields(names, address, value)
-        }
+        """The last word written to each register: a few by name, and the rest as `reg_0x<address>`."""
+        found: dict[str, int] = {}
+        for address, word in self._written().items():
+            key = self._scope.generation.keys.get(address) or unnamed_register(address)
+            found |= {key: word} if isinstance(key, str) else {key[0]: word & 0xFFFF, key[1]: word >> 16}
+        return found
+
+    @property
+    def fields(self) -> dict[str, int]:
+        """Each named bit field. Those of a register that the task leaves out have its default, if that is known."""
+        return self._values().named()
+
+    @property
+    def operation(self) -> Operation:
+        from e5tools.hwx.operations import operation_of
+
+        return operation_of(self, self._values())
+
+    def _written(self) -> dict[int, int]:
+        return {at: word for packet in self.packets for at, word in zip(packet.addresses, packet.values, strict=True)}
+
+    def _values(self) -> Values:
+        return Values(self._scope.registers, self._written())
 
 
 @dataclass(frozen=True, slots=True)

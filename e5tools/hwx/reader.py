@@ -5,13 +5,18 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Mapping
 from itertools import pairwise
+from typing import TYPE_CHECKING
 
 from e5tools.errors import FormatError
-from e5tools.files import Buffer
 from e5tools.hwx import specs
 from e5tools.hwx.container import Container, LoadCommand, text_of
 from e5tools.hwx.model import Command, HwxProgram, Kernel, Port, Relocation, Section, Segment, Stab, Symbol
+from e5tools.hwx.scope import CONSTANTS_SLOT, FIRST_PORT_SLOT, Scope
 from e5tools.hwx.tasks import read_tasks
+from e5tools.standing import is_certain
+
+if TYPE_CHECKING:
+    from e5tools.hwx.register_file import RegisterFile
 
 KERNEL_NAME = re.compile(r"K[0-9A-F]{64}(?:_ne_([0-9]{1,9}))?")
 _TYPE_STAB = re.compile(r"(\w+):t([0-9]{1,9})=")
@@ -23,14 +28,9 @@ _STAB_TYPES = {
     15: "uint16", 16: "e4m3", 17: "int32", 18: "uint32", 19: "int64", 20: "uint64", 23: "int4",
 }  # fmt: skip
 _MIL_NAMES = {"float16": "fp16", "float": "fp32", "e4m3": "fp8e4m3fn"}
-_FIRST_PORT_SLOT = 4
 
 
-def parse_hwx(data: Buffer, path: str | None = None) -> HwxProgram:
-    return build_hwx(Container(data), path)
-
-
-def build_hwx(container: Container, path: str | None = None) -> HwxProgram:
+def build_hwx(container: Container, path: str | None = None, registers: RegisterFile | None = None) -> HwxProgram:
     banner = "\n".join(command.texts["text"].text for command in container.of_kind("banner"))
     segments = tuple(_segment(command) for command in container.of_kind("segment"))
     symbols = tuple(Symbol(name.text, p.values.type, p.values.sect, p.values.value) for p, name in container.symbols)
@@ -39,7 +39,7 @@ def build_hwx(container: Container, path: str | None = None) -> HwxProgram:
     sections = [section for segment in segments for section in segment.sections]
     windows = {item.texts["name"].text: item.parts[0].values.address for item in container.of_kind("window")}
     ports = tuple(_ports(container, windows, dtypes)) or tuple(_ports_from_stabs(container, windows, stabs, sections))
-    tasks = read_tasks(container)
+    tasks = read_tasks(container, _scopes(container, ports, sections, registers))
     unknown = tuple(
         Command(item.head.values.cmd, item.head.offset, container.data[item.head.offset + 8 : item.end])
         for item in container.commands
@@ -47,10 +47,10 @@ def build_hwx(container: Container, path: str | None = None) -> HwxProgram:
     )
 
     warnings = []
-    target = _option(banner, "-t") or specs.TARGETS.get(container.subtype)
-    if container.subtype not in specs.TARGETS:
+    target = _option(banner, "-t") or container.generation.name
+    if container.generation.name is None:
         warnings.append(f"CPU subtype {container.subtype} is unknown: its tasks may be left unread")
-    elif container.subtype != specs.H13:
+    elif not is_certain(container.generation.tasks):
         warnings.append(f"the layout of {target} is from others' notes, and is not checked on a real file")
     warnings += container.doubts
     warnings += [f"load command {command.cmd:#x} at {command.offset:#x} is not understood" for command in unknown[:20]]
@@ -78,6 +78,34 @@ def build_hwx(container: Container, path: str | None = None) -> HwxProgram:
         tuple(warnings),
         container.data,
     )
+
+
+def _scopes(
+    container: Container, ports: tuple[Port, ...], sections: list[Section], registers: RegisterFile | None
+) -> dict[str, Scope]:
+    stored = {s.address: range(s.offset, s.offset + s.size) for s in sections if s.offset and s.name != "__text"}
+    first = next((stored[s.address] for s in sections if s.offset and s.name == "__const"), range(0))
+    bases = {"": [], **_slots(container)}
+    slotted: dict[str, dict[int, Port]] = {procedure: {} for procedure in bases}
+    for port in ports:
+        if port.slot is not None:
+            slotted[port.procedure][port.slot] = port
+    scopes = {}
+    for procedure, slots in bases.items():
+        own = {CONSTANTS_SLOT: first} | {
+            slot: stored[base] for slot, base in enumerate(slots) if base and base in stored
+        }
+        # A procedure's constants may start inside the section.
+        for address, place in stored.items() if slots and len(stored) < 64 else ():
+            if 0 < slots[CONSTANTS_SLOT] - address < place.stop - place.start:
+                own[CONSTANTS_SLOT] = place[slots[CONSTANTS_SLOT] - address :]
+        scopes[procedure] = Scope(container.data, container.generation, registers, procedure, slotted[procedure], own)
+    return scopes
+
+
+def _slots(container: Container) -> dict[str, list[int]]:
+    """The base addresses of each procedure."""
+    return {item.texts["procedure"].text: list(item.parts[1].values.slots) for item in container.of_kind("program")}
 
 
 def _option(banner: str, flag: str) -> str | None:
@@ -108,14 +136,14 @@ def _stabs(symbols: tuple[Symbol, ...], dtypes: Mapping[int, str]) -> Iterator[S
 
 
 def _ports(container: Container, windows: Mapping[str, int], dtypes: Mapping[int, str]) -> Iterator[Port]:
-    slots = {item.texts["procedure"].text: list(item.parts[1].values.slots) for item in container.of_kind("program")}
+    slots = _slots(container)
     for command in container.of_kind("port"):
         state = command.parts[1].values
         name, port_name, procedure = (command.texts[key].text for key in ("name", "port_name", "procedure"))
         address = windows.get(name)
         # Slots are not in the order of the ports, which differs between compilers too.
-        bases = slots.get(procedure, [])[_FIRST_PORT_SLOT:]
-        slot = bases.index(address) + _FIRST_PORT_SLOT if address and address in bases else None
+        bases = slots.get(procedure, [])[FIRST_PORT_SLOT:]
+        slot = bases.index(address) + FIRST_PORT_SLOT if address and address in bases else None
         direction, dtype = specs.DIRECTIONS.get(state.direction, "unknown"), dtypes.get(state.dtype)
         if direction == "unknown":
             container.doubts.append(f"port {name} has the unknown direction {state.direction}")

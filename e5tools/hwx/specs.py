@@ -1,22 +1,19 @@
-"""HWX layouts. All are little-endian, and checked on real H13 files from compilers 4, 5, 7 and 9.
+"""HWX layouts, all little-endian. Those not named for H14 are checked on real H13 files from compilers 4, 5, 7 and 9.
 
 A field whose name starts with `unknown` is one whose meaning is not established.
 """
 
 from __future__ import annotations
 
-from construct import Array, Bytes, Int8ul, Int16ul, Int32ul, Int64ul, Struct
+from construct import Array, Bytes, Int8ul, Int16ul, Int32ul, Int64ul, Padded, Struct
 
 MAGIC = (0xBEEFFACE).to_bytes(4, "little")
 PAGE = 0x4000
 
 SYMTAB, THREAD, WINDOW_32, BANNER, SEGMENT, NOTE, WINDOW_64 = 0x02, 0x04, 0x06, 0x08, 0x19, 0x31, 0x40
-PROGRAM_FLAVOR, PORT_FLAVOR = 1, 3
+PROGRAM_FLAVOR, PORT_FLAVOR, H14_PROGRAM_FLAVOR = 1, 3, 4
 DIRECTIONS = {1: "input", 2: "output"}
 DEFINED, SHAPE_STAB, TYPE_STAB = 0x0F, 0x20, 0x80
-H13 = 4
-# By CPU subtype. Only H13 is checked on files; the rest is from freedomtan's parser and 751K's notes.
-TARGETS = {1: "h11", 3: "h12", 4: "h13", 5: "h14", 6: "h15", 7: "h16", 9: "h17", 10: "h18", 11: "h18g"}
 
 HEADER = Struct(
     "magic" / Int32ul,
@@ -72,6 +69,17 @@ PROGRAM_STATE = Struct(
     "unknown" / Bytes(28),
     "procedure_offset" / Int32ul,
 )
+# From the values that mil-hwx-compiler decoded out of Apple's output. H15 to H18 are read by it too.
+H14_PROGRAM_STATE = Struct(
+    "slots" / Array(128, Padded(16, Int64ul)),
+    "first_task" / Int64ul,  # the start of `__text`, whose first 16 bytes hold no task
+    "unknown" / Bytes(12),
+    "text_words" / Int32ul,
+    "unknown_2" / Bytes(8),
+    "task_count" / Int32ul,
+    "unknown_3" / Bytes(20),
+    "procedure_offset" / Int32ul,
+)
 PORT_STATE = Struct(
     "unknown" / Bytes(4),
     "direction" / Int32ul,
@@ -99,5 +107,11 @@ H13_TASK_HEADER = Struct(
     "unknown" / Bytes(20),
     "next_offset" / Int32ul,
     "slots" / Int32ul,  # six bits each, a slot and its enable: source, second source, destination, scratch
-    "kernel_slots" / Int32ul,
+    "kernel_slots" / Int32ul,  # bits 0-5: the slot of the weights, and its enable
 )
+# The start of the header. Its length differs between chips.
+H14_TASK_HEADER = Struct(
+    "length" / Int32ul,  # bits 0-15: the task's number; 16-26: its length in words
+    "cycles" / Int32ul,
+)
+UNNAMED_HEADER_BITS = {"flags": 15, "next_words": 7, "slots": 8, "kernel_slots": 26, "length": 5}

@@ -3,58 +3,72 @@ a task is at a fixed offset."""
 
 from __future__ import annotations
 
+import bisect
 import struct
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from e5tools.errors import FormatError, LimitError
-from e5tools.files import MIB
-from e5tools.frozen import EMPTY, FrozenMap
+from e5tools.files import MIB, Buffer
+from e5tools.frozen import FrozenMap
 from e5tools.hwx import specs
 from e5tools.hwx.container import MAX_ENTRIES, Container, Part, size_of, text_of
 from e5tools.hwx.model import Packet, Task
+from e5tools.hwx.scope import Scope
 
 MAX_SIZE = 256 * MIB
 _SLOT_ROLES = ("source", "second_source", "destination", "scratch")
-_HEADER_WORDS = {5: 8, 6: 8, 7: 9, 9: 9, 10: 9, 11: 12}
 _ALIGNMENT = 16
 
 
-def read_tasks(container: Container) -> list[Task]:
-    """The tasks that can be read. Only on H13, whose layout is known, is a broken chain an error."""
+def read_tasks(container: Container, scopes: Mapping[str, Scope]) -> list[Task]:
+    """The tasks that can be read. Only where the layout is checked on real files is a broken chain an error.
+
+    `scopes` has one for each procedure, and under "" one for tasks that belong to none.
+    """
     tasks: list[Task] = []
     named = (s for s in container.sections() if text_of(s.values.sectname) == "__text" and s.values.offset)
     text = next(named, None)
     with container.attempt():
         try:
-            for task in _tasks(container, text):
+            for task in _tasks(container, text, scopes):
                 tasks.append(task)
                 if len(tasks) > MAX_ENTRIES:
                     raise LimitError(f"it has over {MAX_ENTRIES:,} tasks", offset=task.offset)
         except FormatError as error:
-            if container.subtype == specs.H13:
+            if container.verified:
                 raise
             container.doubts.append(f"the tasks stop making sense ({error.detail})")
     return tasks
 
 
-def _tasks(container: Container, text: Part | None) -> Iterator[Task]:
+def slot_of_packet(data: Buffer, packet: Packet) -> int | None:
+    """From H14 on, a packet may name a slot. Its values are then offsets into that."""
+    head: int = struct.unpack_from("<I", data, packet.offset)[0]
+    return head >> 23 & 0x3F if head >> 29 & 0b101 == 1 else None
+
+
+def slot_of_register(packets: Sequence[Packet], scope: Scope, name: str) -> int | None:
+    field = scope.registers.fields.get(name)
+    found = (slot_of_packet(scope.data, p) for p in reversed(packets) if field and field.address in p.addresses)
+    return next(found, None)
+
+
+def _tasks(container: Container, text: Part | None, scopes: Mapping[str, Scope]) -> Iterator[Task]:
     if text is None:
         if any(program.parts[1].values.task_count for program in container.of_kind("program")):
             raise FormatError("expected a __text section for the program's tasks", offset=size_of(specs.HEADER))
     elif text.values.size > MAX_SIZE:
         raise LimitError(f"its tasks take over {MAX_SIZE // MIB} MiB", offset=text.offset)
-    elif container.subtype <= specs.H13:
-        yield from _chains(container, text)
-    elif container.subtype in _HEADER_WORDS:
-        yield from _stream(container, text)
+    elif container.generation.header_words:
+        yield from (_chains if container.generation.chained else _stream)(container, text, scopes)
 
 
-def _chains(container: Container, text: Part) -> Iterator[Task]:
+def _chains(container: Container, text: Part, scopes: Mapping[str, Scope]) -> Iterator[Task]:
     start, size = text.values.offset, text.values.size
     seen: set[int] = set()
     left = size
     for program in container.of_kind("program"):
-        state = program.parts[1]
+        state, scope = program.parts[1], scopes[program.texts["procedure"].text]
         at, words = state.values.first_task - text.values.addr, state.values.first_task_words + 1
         source = state.offset + 0x800
         if at in seen or not state.values.task_count:
@@ -71,46 +85,47 @@ def _chains(container: Container, text: Part) -> Iterator[Task]:
                 for index, role in enumerate(_SLOT_ROLES)
                 if header.slots >> 6 * index & 0x20
             }
-            yield _task(container, len(seen), start + at, words, size_of(specs.H13_TASK_HEADER) // 4, FrozenMap(slots))
+            yield _task(container, scope, len(seen), start + at, words, slots)
             seen.add(at)
             if not header.next_offset:
                 break
             source, at, words = start + at + 28, header.next_offset, (header.next_words & 0x1FF) + 1
 
 
-def _stream(container: Container, text: Part) -> Iterator[Task]:
+def _stream(container: Container, text: Part, scopes: Mapping[str, Scope]) -> Iterator[Task]:
     start = at = text.values.offset
     end, index = min(start + text.values.size, len(container.data)), 0
+    procedures = sorted(
+        (start + program.parts[1].values.first_task - text.values.addr, program.texts["procedure"].text)
+        for program in container.of_kind("program")
+    )
     while at + 4 <= end:
         words = struct.unpack_from("<I", container.data, at)[0] >> 16 & 0x7FF
         if words:
-            if at + 4 * words > end or words < _HEADER_WORDS[container.subtype]:
+            if at + 4 * words > end or words < container.generation.header_words:
                 raise FormatError(f"expected a task, found a length of {words} words", offset=at)
-            yield _task(container, index, at, words, _HEADER_WORDS[container.subtype], EMPTY)
+            place = bisect.bisect_right(procedures, at, key=lambda procedure: procedure[0])
+            yield _task(container, scopes[procedures[place - 1][1] if place else ""], index, at, words, None)
             index += 1
         at += 4 * max(words, 1)
         at += (start - at) % _ALIGNMENT
 
 
-def _h13_addresses(head: int) -> Sequence[int]:
+def _run(head: int) -> Sequence[int]:
     first = head & 0x3FFFFFF
     return range(first, first + 4 * ((head >> 26) + 1), 4)
 
 
-def _h14_addresses(head: int) -> Sequence[int]:
+def _run_or_mask(head: int) -> Sequence[int]:
     first = 4 * (head & 0x7FFF)
     if head >> 31:
         return (first, *(first + 4 + 4 * bit for bit in range(16) if head >> 15 + bit & 1))
     return range(first, first + 4 * ((head >> 15 & 0x3F) + 1), 4)
 
 
-def _task(container: Container, index: int, at: int, count: int, header: int, slots: FrozenMap[str, int]) -> Task:
-    if at + 4 * count > len(container.data):
-        raise FormatError(f"expected {4 * count} bytes before the file's end", offset=at, field=f"tasks[{index}]")
-    words = struct.unpack_from(f"<{count}I", container.data, at)
-    expand: Callable[[int], Sequence[int]] = _h13_addresses if container.subtype <= specs.H13 else _h14_addresses
-    packets, position, problem = [], header, None
-    while position < count:
+def _packets(words: tuple[int, ...], position: int, at: int, chained: bool) -> tuple[tuple[Packet, ...], str | None]:
+    packets, problem, expand = [], None, _run if chained else _run_or_mask
+    while position < len(words):
         addresses = expand(words[position])
         values = words[position + 1 : position + 1 + len(addresses)]
         if len(values) < len(addresses):
@@ -118,5 +133,23 @@ def _task(container: Container, index: int, at: int, count: int, header: int, sl
             break
         packets.append(Packet(at + 4 * position, addresses, values))
         position += 1 + len(values)
-    verified = container.subtype == specs.H13
-    return Task(index, at, 4 * count, verified, words[:header], slots, problem, tuple(packets), container.subtype)
+    return tuple(packets), problem
+
+
+def _task(container: Container, scope: Scope, index: int, at: int, count: int, slots: dict[str, int] | None) -> Task:
+    """Without `slots` from the header, they are those that the packets name."""
+    if at + 4 * count > len(container.data):
+        raise FormatError(f"expected {4 * count} bytes before the file's end", offset=at, field=f"tasks[{index}]")
+    words, generation = struct.unpack_from(f"<{count}I", container.data, at), container.generation
+    header = generation.header_words
+    packets, problem = _packets(words, header, at, generation.chained)
+    # No sample has the extra word, so it is not taken where only the shorter header makes sense.
+    if generation.extra_header_word and words[header - 1] & 3 == 3 and header < count:
+        longer = _packets(words, header + 1, at, generation.chained)
+        if problem or not longer[1]:
+            header, (packets, problem) = header + 1, longer
+    if slots is None:
+        named = ((role, slot_of_register(packets, scope, f"{role}_offset")) for role in _SLOT_ROLES[:3])
+        slots = {role: slot for role, slot in named if slot is not None}
+    layout = words[:header], FrozenMap(slots), problem, packets
+    return Task(index, at, 4 * count, container.verified, *layout, container.subtype, scope)

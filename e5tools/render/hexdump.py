@@ -27,6 +27,8 @@ def hex_document(found: ByteMap, at: int | None) -> dict[str, Any]:
         "size": len(found.data),
         "synthetic": found.synthetic,
         "explained": found.explained,
+        "explained_without_padding": found.explained_without_padding,
+        "warnings": found.warnings,
         "regions": [_region_document(region) for region in regions],
     }
 
@@ -35,6 +37,8 @@ def _region_document(region: Region) -> dict[str, Any]:
     document = {key: value for key, value in region._asdict().items() if value is not None}
     if isinstance(region.value, bytes):
         del document["value"]
+    if bits := document.pop("bits", None):
+        document |= {"fields": {name: value for name, value, _ in bits.fields}, "unnamed_bits": bits.unnamed}
     return document
 
 
@@ -58,8 +62,11 @@ def summary(found: ByteMap) -> str:
         rest = "guessed" if region.guess else "in named fields"
         sizes[{"padding": "padding", "unknown": "unknown", "damage": "damaged"}.get(region.kind, rest)] += region.size
     parts = ", ".join(f"{size:,} {kind}" for kind, size in sizes.most_common())
-    # Rounded down, so that 100% means every byte.
-    return f"{int(found.explained * 1000) / 10:.1f}% of {len(found.data):,} bytes explained: {parts}"
+    if unnamed := sum(region.bits.unnamed for region in found.regions if region.bits):
+        parts += f"; {unnamed:,} bits between the fields have no name"
+    # Rounded down, so that 100% means every bit.
+    whole, content = (f"{int(share * 1000) / 10:.1f}%" for share in (found.explained, found.explained_without_padding))
+    return f"{whole} of {len(found.data):,} bytes explained, {content} without padding: {parts}"
 
 
 def meaning(region: Region) -> str:
@@ -78,7 +85,10 @@ def meaning(region: Region) -> str:
         )
     unknown = " (unknown)" if region.kind == "unknown" else ""
     big = isinstance(region.value, int) and 0x1000 <= region.value < 1 << 32
-    return f"= {value_text(region.value)}{f' ({region.value:#x})' if big else ''}{unknown}"
+    text = f"= {value_text(region.value)}{f' ({region.value:#x})' if big else ''}{unknown}"
+    if region.bits and region.bits.fields:
+        return f"{text}: " + ", ".join(f"{name}={label or value}" for name, value, label in region.bits.fields)
+    return text
 
 
 def _region_lines(region: Region, data: Buffer, full: bool) -> Iterator[Line]:

@@ -3,21 +3,24 @@
 from __future__ import annotations
 
 import os
+import re
 from collections import deque
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
 from e5tools.errors import E5Error
-from e5tools.files import MIB, Buffer, StrPath, is_folder, read_or_map
+from e5tools.files import MIB, Buffer, StrPath, is_folder, read_or_map, text_encoding
 from e5tools.flatbuffer.fbs import load_schema
 from e5tools.flatbuffer.schema import Schema
 from e5tools.store.file import File
 from e5tools.store.folder import Folder, list_folder
 from e5tools.store.kinds import classify
+from e5tools.store.kinds.hwx import UNUSED_REGISTERS, HwxFile
 
 if TYPE_CHECKING:
     from e5tools.e5.model import Program
     from e5tools.hwx.model import HwxProgram
+    from e5tools.hwx.register_file import RegisterFile
     from e5tools.mil.model import MilProgram
     from e5tools.mil.weights import WeightFile
 
@@ -34,10 +37,24 @@ def as_schema(schema: SchemaSource) -> Schema | None:
     return schema if schema is None or isinstance(schema, Schema) else load_schema(schema)
 
 
+def as_registers(schema: SchemaSource) -> RegisterFile | None:
+    """None unless `schema` is a copy of `hwx.toml`, by its name or else by its content."""
+    if schema is None or isinstance(schema, Schema) or (suffix := Path(schema).suffix.lower()) == ".fbs":
+        return None
+    if suffix != ".toml":
+        head = read_or_map(schema)[:MIB]
+        if not re.search(r"[\r\n][ \t]*\[registers\.", head.decode(text_encoding(head), "replace")):
+            return None
+    from e5tools.hwx.register_file import load_registers
+
+    return load_registers(schema)
+
+
 def load(source: Source, *, schema: SchemaSource = None) -> Loaded:
     """The typed object for an E5, an HWX, MIL text or a weight file, told apart by content.
 
-    `source` is a file, its bytes, or a folder above one program. `schema` replaces `schemas/e5.fbs`.
+    `source` is a file, its bytes, or a folder above one program. `schema` replaces `schemas/e5.fbs`, or
+    for an HWX `schemas/hwx.toml`.
     """
     with Store(schema) as store:
         program: Loaded = store.main(source).program
@@ -48,7 +65,8 @@ class Store:
     """Analyses share what is opened through one store. Leaving its `with` block lets go of it all."""
 
     def __init__(self, schema: SchemaSource = None) -> None:
-        self.schema = as_schema(schema)
+        self.registers = as_registers(schema)
+        self.schema = None if self.registers else as_schema(schema)
         self._files: dict[str, File[Any]] = {}
         self._folders: dict[str, Folder] = {}
         self._listings: dict[str, list[os.DirEntry[str]]] = {}
@@ -97,8 +115,14 @@ class Store:
         return self.folder(path).some_programs() if is_folder(path) else [self.file(Path(path))]
 
     def passed_over(self, source: Source) -> list[str]:
-        """Warnings about what was not read below `source`, if that is a folder."""
-        return self.folder(source).warnings if _is_folder(source) else []  # type: ignore[arg-type]
+        """Warnings about what was not read below `source`, if that is a folder, and about unused registers."""
+        folder = self.folder(source) if _is_folder(source) else None  # type: ignore[arg-type]
+        warnings = folder.warnings if folder else []
+        if self.registers and not any(
+            isinstance(f, HwxFile) for f in (folder.programs if folder else [self.file(source)])
+        ):
+            return [*warnings, UNUSED_REGISTERS]
+        return warnings
 
     def listing(self, path: str) -> list[os.DirEntry[str]]:
         if (key := _key(path)) not in self._listings:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from e5tools.errors import FormatError
@@ -10,8 +11,15 @@ from e5tools.store.file import File, derived
 
 if TYPE_CHECKING:
     from e5tools.hwx.container import Container
+    from e5tools.hwx.dataflow import Step
     from e5tools.hwx.model import HwxProgram
     from e5tools.regions import Region
+
+UNUSED_REGISTERS = "the schema given describes the registers of an HWX, and is not used for other files"
+UNUSED_SCHEMA = (
+    "the schema given describes a FlatBuffer, and is not used for an HWX; "
+    "`e5dump schema export -o my.toml` writes the registers to edit"
+)
 
 
 class HwxFile(File["HwxProgram"]):
@@ -30,18 +38,26 @@ class HwxFile(File["HwxProgram"]):
     def parse(self) -> HwxProgram:
         from e5tools.hwx.reader import build_hwx
 
-        return build_hwx(self.container, self.path)
+        program = build_hwx(self.container, self.path, self.store.registers)
+        return replace(program, warnings=(*program.warnings, UNUSED_SCHEMA)) if self.store.schema else program
+
+    @derived
+    def steps(self) -> list[Step]:
+        """For each task: what it computes, reads and writes."""
+        from e5tools.hwx.dataflow import steps_of
+
+        return steps_of(self.program.tasks)
 
     def find_regions(self) -> list[Region]:
         from e5tools.hwx.container import Container
         from e5tools.hwx.reader import build_hwx
-        from e5tools.hwx.regions import hwx_regions
+        from e5tools.hwx.task_regions import hwx_regions
 
         try:
             return hwx_regions(self.container, self.program)
         except FormatError:
             container = Container(self.content, tolerant=True)
-            return hwx_regions(container, build_hwx(container))
+            return hwx_regions(container, build_hwx(container, None, self.store.registers))
 
     @property
     def recorded_source(self) -> str | None:

@@ -9,7 +9,7 @@ from e5tools.analysis.facts import Facts
 from e5tools.analysis.faults import Fault
 from e5tools.analysis.kinds import Analysis, Checking, CompiledPort
 from e5tools.analysis.kinds.hwx.facts import hwx_facts
-from e5tools.analysis.kinds.hwx.faults import hwx_faults
+from e5tools.analysis.kinds.hwx.faults import hwx_faults, with_whole_batch
 from e5tools.flatbuffer.nodes import SlotId
 from e5tools.store.kinds.hwx import HwxFile
 
@@ -18,7 +18,7 @@ class HwxAnalysis(Analysis[HwxFile]):
     holds_one_function = True
 
     def facts(self, numbers: Collection[SlotId] = ()) -> Facts:
-        return hwx_facts(self.file.program, self.file.regions)
+        return hwx_facts(self.file)
 
     def faults(self, checking: Checking) -> Iterator[Fault]:
         return hwx_faults(self.file.program)
@@ -30,8 +30,14 @@ class HwxAnalysis(Analysis[HwxFile]):
     def ports(self) -> dict[str, list[CompiledPort]]:
         procedures: dict[str, list[CompiledPort]] = {}
         for port in self.file.program.ports:
-            procedures.setdefault(port.procedure, []).append(CompiledPort(port.name, port.direction, port))
+            procedures.setdefault(port.procedure, []).append(
+                CompiledPort(port.name, port.direction, with_whole_batch(port))
+            )
         return procedures
 
     def raw_tree(self, parser: str) -> tuple[Any, None]:
-        return {region.field: region.value for region in self.file.regions if region.value is not None}, None
+        tree = {region.field: region.value for region in self.file.regions if region.value is not None}
+        for task in self.file.program.tasks:
+            for name, value in (task.registers | task.fields).items():
+                tree.setdefault(f"tasks[{task.index}].{name}", value)
+        return tree, None

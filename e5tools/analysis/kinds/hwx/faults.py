@@ -3,35 +3,45 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from e5tools.analysis.faults import ERROR, Fault, tensor_faults
-from e5tools.hwx.model import HwxProgram
-from e5tools.hwx.specs import H13
-from e5tools.standing import READ, TESTED
+from e5tools.hwx.generations import generation_of
+from e5tools.hwx.model import HwxProgram, Port
+from e5tools.standing import READ, weakest
 from e5tools.text import shape_text
+
+
+def with_whole_batch(port: Port) -> Port:
+    """The size that a port states covers one item of its batch."""
+    is_one_item = len(port.shape) == 4 and port.shape[0] > 1 and port.size == port.strides[0]
+    return replace(port, size=port.size * port.shape[0]) if is_one_item else port
 
 
 def hwx_faults(program: HwxProgram) -> Iterator[Fault]:
     # The rules were found on H13. Of any other generation they are only expected.
-    standing = TESTED if program.subtype == H13 else READ
+    generation = generation_of(program.subtype)
+    standing = generation.container
     sections = [section for segment in program.segments for section in segment.sections]
     windows = {section.address: section.size for section in sections}
     stabs = {stab.name: stab for stab in program.stabs}
     for port in program.ports:
-        yield from tensor_faults(port.name, port, standing)
+        whole = with_whole_batch(port)
+        yield from tensor_faults(port.name, whole, standing)
         stab = stabs.get(port.name)
         if stab and len(stab.shape) == len(port.shape) and (stab.shape, stab.strides) != (port.shape, port.strides):
             ours, theirs = (f"shape {shape_text(i.shape)}, strides {shape_text(i.strides)}" for i in (port, stab))
             yield Fault(ERROR, f"{port.name} has {ours}, but its symbol says {theirs}", standing)
         if port.address not in windows:
             yield Fault(ERROR, f"{port.name} has no window", standing)
-        elif windows[port.address] != port.size:
+        elif windows[port.address] not in (port.size, whole.size):
             yield Fault(
                 ERROR, f"{port.name} has a size of {port.size}, but its window has {windows[port.address]}", standing
             )
     for task in program.tasks:
         if task.problem:
-            yield Fault(ERROR, f"task {task.index}: {task.problem}", standing)
+            framing = standing if len(task.header) == generation.header_words else weakest(standing, READ)
+            yield Fault(ERROR, f"task {task.index}: {task.problem}", framing)
     for warning in program.warnings:
         if warning.startswith("the program declares"):
             yield Fault(ERROR, warning, standing)
