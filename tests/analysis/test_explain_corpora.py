@@ -8,6 +8,8 @@ import pytest
 
 import e5tools
 from e5tools.render.html.plots import formula_tree
+from e5tools.render.laws import explanation_lines
+from e5tools.render.terminal import paint
 from tests import builders
 from tests.builders import fp16, tensor
 from tests.planted_laws import value
@@ -23,12 +25,6 @@ def measured(folder, rows):
     return folder
 
 
-def copied(folder, sources):
-    for source in sources:
-        shutil.copytree(source, folder / source.name)
-    return folder
-
-
 def test_a_program_of_another_structure_does_not_hide_the_laws_of_the_rest(tmp_path):
     for width in WIDTHS:
         builders.case(tmp_path / f"w{width}", builders.matmul(1, width))
@@ -39,14 +35,6 @@ def test_a_program_of_another_structure_does_not_hide_the_laws_of_the_rest(tmp_p
     assert (law.formula, law.group, law.values[0]) == ("align(2*x_1, 64)", result.groups[0].name, None)
     text = run("explain", tmp_path).stdout
     assert "group 2: E5 with ports p, q, y: 1 case (odd)" in text and "no parameter varies" not in text
-
-
-def test_a_real_concat_among_other_programs(tmp_path):
-    names = "conv_ebc7f83", "first_73536a7", "gemm_73ae6d7", "gemm_aae2e35", "relu_f37fecd", "sigmoid_451e944"
-    copied(tmp_path, [shared(f"real/hwx/{name}") for name in (*names, "concat_e03759f")])
-    result = e5tools.explain(tmp_path)
-    assert {law.field: law.formula for law in result.laws}["ports[image].size"] == "image_1*align(2*image_3, 64)"
-    assert [len(group.cases) for group in result.groups] == [6, 1]
 
 
 def test_each_chip_gets_its_own_law_and_a_shared_one_is_given_once(tmp_path):
@@ -82,14 +70,17 @@ def test_a_source_that_does_not_match_gives_no_parameters(tmp_path):
     assert ["w077" in note for note in result.notes if "does not match" in note] == [True]
 
 
-def test_the_real_h14_series(tmp_path):
-    copied(tmp_path, shared("hwx-records").glob("h14_binary_add_1x*"))
-    text = run("explain", tmp_path).stdout
-    assert "note: x_2 and x_3 always moved together and cannot be told apart" in text
+def test_the_real_h14_series_beside_a_concat(tmp_path):
+    for source in (*shared("hwx-records").glob("h14_binary_add_1x*"), shared("real/hwx/concat_e03759f")):
+        shutil.copytree(source, tmp_path / source.name)
+    result = e5tools.explain(tmp_path)
+    assert [len(group.cases) for group in result.groups] == [8, 1]
+    text = "\n".join(map(paint, explanation_lines(result)))
+    assert "x_2 and x_3 always moved together and cannot be told apart" in text
     assert text.count("  x_1*x_2*align(2*x_2, 64)  (") == 1
     assert "vmaddr" not in text
     assert text.index("ports[y].size") < text.index("segments[y]")
-    assert "segments[y].vmaddr" in run("explain", "--all", tmp_path).stdout
+    assert "segments[y].vmaddr" in "\n".join(map(paint, explanation_lines(result, everything=True)))
 
 
 def test_times_are_plotted_and_get_no_law(tmp_path):

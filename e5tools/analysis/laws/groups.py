@@ -68,13 +68,15 @@ class Grouping:
     def _split(self, cases: Sequence[int], traits_of: Callable[[Read], Traits]) -> dict[str, list[int]]:
         """The largest group first, each named by how it differs from the others. Nothing if they are all alike."""
         traits = [traits_of(self._reads[case]) for case in cases]
-        # A word that is different in every case is a label, such as a comment.
-        telling = [
-            key
-            for key in dict.fromkeys(key for own in traits for key in own)
-            if len(words := {own.get(key) for own in traits} - {None}) > 1
-            and (key == "ports" or len(words) < len(cases))
-        ]
+        dividing: dict[tuple[int, ...], str] = {}
+        for key in dict.fromkeys(key for own in traits for key in own):
+            words = [own.get(key) for own in traits]
+            distinct = len(set(words) - {None})
+            # A word that is different in every case is a label, such as a comment.
+            if distinct > 1 and (key == "ports" or distinct < len(cases)):
+                numbers: dict[str | None, int] = {}
+                dividing.setdefault(tuple(numbers.setdefault(word, len(numbers)) for word in words), key)
+        telling = dividing.values()
         groups: dict[str, list[int]] = {}
         for case, own in zip(cases, traits, strict=True):
             groups.setdefault("; ".join(own[key] for key in telling if key in own) or "the rest", []).append(case)

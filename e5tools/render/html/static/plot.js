@@ -115,7 +115,13 @@ function plot(law, parameters, along, isLog, choose) {
     chosenDot,
   );
 
-  const held = usedParameters(law.tree, parameters).filter((which) => which !== along);
+  // A parameter that was tied to this one cannot be held while this one moves.
+  const kinds = (...lists) => new Set(numbers.map((_, index) => lists.map((list) => list[index]).join())).size;
+  const isTied = (other) => kinds(numbers, other) === kinds(numbers) && kinds(other) === kinds(numbers);
+  const held = usedParameters(law.tree, parameters).filter(
+    (which) => which !== along && (law.tree || !isTied(parameters[which].numbers)),
+  );
+  if (law.timed) line.setAttribute("stroke-dasharray", "2 4");
   let chosen = 0;
   picture.addEventListener("click", (event) => {
     const at = new DOMPoint(event.clientX, event.clientY).matrixTransform(picture.getScreenCTM().inverse());
