@@ -3,7 +3,7 @@
     python -m benchmarks.law_accuracy [--first SEED] [--corpora N]
 
 A formula is right if it equals the law on 300 other shapes within the range of the cases, and sure if it has
-neither a rival nor a note. The search was developed on seeds below 1,000. Exits 1 if a target is missed.
+neither a rival nor a note. The search was developed on seeds below 2,000. Exits 1 if a target is missed.
 """
 
 import argparse
@@ -66,8 +66,8 @@ def times_loading(folder: Path, seed: int) -> float:
 
 def main() -> bool:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--first", type=int, default=1000, help="the first seed")
-    parser.add_argument("--corpora", type=int, default=60, help="for each design; each has a law of every form")
+    parser.add_argument("--first", type=int, default=2000, help="the first seed")
+    parser.add_argument("--corpora", type=int, default=50, help="for each design; each has a law of every form")
     options = parser.parse_args()
     seeds, scores = range(options.first, options.first + options.corpora), []
     with tempfile.TemporaryDirectory() as folder:

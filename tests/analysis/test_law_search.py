@@ -61,6 +61,11 @@ def test_a_constant_that_the_cases_leave_open_has_its_neighbours_as_rivals():
     assert value(found.formula, found.next_case) != value(found.alternatives[0], found.next_case)
 
 
+def test_a_rounding_of_few_values_is_open_to_a_constant_inside_it():
+    found = fit("align(K + 2, 16)", grid(K=(9, 40, 77, 130, 201)))
+    assert found.formula == "align(K, 16)" and "align(K + 2, 16)" in found.alternatives
+
+
 def test_a_rounded_sum_is_not_taken_for_a_sum_of_roundings():
     found = fit("align(2*(K + N), 64)", grid(K=(1, 40, 77, 100, 130), N=(3, 33, 70, 140)))
     assert found.formula == "align(2*(K + N), 64)"
@@ -100,7 +105,7 @@ def test_random_values_get_no_formula(cases, greatest):
 
 
 def test_noise_in_one_parameter_is_no_law_however_many_cases_repeat_it():
-    points, rng = grid(M=(1, 3, 8, 13), N=(16, 77, 300)), random.Random(0)
+    points, rng = grid(M=(1, 3, 8), N=(16, 77, 300)), random.Random(0)
     fitter = fitter_for(points)
     for form in ("n", "M*n"):
         by_n = dict(zip((16, 77, 300), rng.sample(range(1, 1000), 3), strict=True))

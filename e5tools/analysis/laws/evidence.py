@@ -59,7 +59,9 @@ def longest_supported(listing: float, cases: int) -> float:
 
 def is_supported(formula: Formula, columns: Array) -> bool:
     bits = _bits(formula)
-    if _saving(formula, columns) < min(2 + bits / 2, _MAX_MARGIN):
+    # Many roundings split a few cases in two, so one of them may well match a column of two values.
+    is_split = any(formula.calls()) and len(set(formula.values(columns))) == 2
+    if _saving(formula, columns) < min(2 + bits / 2 + 2 * is_split, _MAX_MARGIN):
         return False
     if support(formula, columns) * _MOST_BITS_PER_CASE < bits - _SHORT:
         return False

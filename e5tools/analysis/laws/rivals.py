@@ -12,8 +12,8 @@ import numpy as np
 
 from e5tools.analysis.laws.formula import CEIL, FLOOR, MOD, Array, Call, Formula, exact, number, of, total
 
-MAX_SHOWN = 4
-_MAX_COMPARED = 24
+_MAX_SHOWN = 4
+_MAX_COMPARED, _FEW_VALUES = 24, 8
 _ALONG, _SCATTERED = 200, 600
 
 Point = tuple[int, ...]
@@ -41,7 +41,7 @@ def neighbours(formula: Formula, columns: Array) -> Iterator[Formula]:
         if (common := math.gcd(*columns[index])) > 1:
             yield _replaced(formula, index, of(Call(CEIL, of(index), number(common))).times(common))
     for call in formula.calls():
-        for move in _moves(call):
+        for move in _moves(call, len(set(call.left.values(columns)))):
             # The nearest may differ on too few shapes to be noticed, so the farthest is offered too.
             last = None
             for power in range(24):
@@ -53,7 +53,9 @@ def neighbours(formula: Formula, columns: Array) -> Iterator[Formula]:
             yield from [last] if last else ()
 
 
-def _moves(call: Call) -> Iterator[Callable[[int], Call | None]]:
+def _moves(call: Call, values: int) -> Iterator[Callable[[int], Call | None]]:
+    """`values` counts those that are rounded. If they are few, even a constant of zero is in doubt."""
+
     def shifted(sign: int, by: int) -> Call:
         return call._replace(left=call.left.plus(sign * by))
 
@@ -61,7 +63,7 @@ def _moves(call: Call) -> Iterator[Callable[[int], Call | None]]:
         return call._replace(right=call.right.plus(sign * by)) if call.right.constant + sign * by > 1 else None
 
     for sign in (1, -1) if call.op in (CEIL, FLOOR, MOD) else ():
-        if call.left.constant:
+        if call.left.constant or values < _FEW_VALUES:
             yield functools.partial(shifted, sign)
         if call.right.constant.bit_count() > 2:
             yield functools.partial(divided, sign)
@@ -119,7 +121,7 @@ class Trials:
         for formula in others[:_MAX_COMPARED]:
             if distinct.setdefault(tuple(formula.values(self._within)), formula) is law:
                 same.append(formula)
-            if len(distinct) > MAX_SHOWN:
+            if len(distinct) > _MAX_SHOWN:
                 break
         if len(distinct) == 1:
             outside = law.values(self._beyond)
