@@ -22,6 +22,7 @@ from e5tools.flatbuffer.walk import walk
 from e5tools.hwx.netplist import parse_net_plist
 from e5tools.mil.listing import program_lines
 from e5tools.mil.package.reader import parse_model
+from e5tools.mil.parser import parse_mil
 from e5tools.mil.weights import parse_weights
 from e5tools.regions import tile
 from e5tools.render.document import to_json
