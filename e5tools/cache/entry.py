@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import stat
+import sys
 
 from e5tools.cache.layout import HASH, POINTER, TEMPORARY, Place
 from e5tools.cache.leftovers import find_leftovers
@@ -18,6 +19,7 @@ _ATTEMPTS = 3
 _POINTER_SIZE = 128
 _MOST_FAULTS = 3
 _LONGEST_COMPILE = 86400
+_CAN_COMPILE = sys.platform == "darwin"
 
 
 class _Listing:
@@ -203,7 +205,7 @@ def _leftovers(entry: str, listing: _Listing, bundles: tuple[Bundle, ...]) -> li
 
 
 def _temporaries(listing: _Listing, place: Place, now: float) -> tuple[tuple[Temporary, ...], list[Waste]]:
-    """With those that are abandoned. A tree that is not ours may be in use all the same: there, only age tells."""
+    """With those that are abandoned. On a Mac, a tree that is not ours may be in use: there, only age tells."""
     temporaries, waste = [], []
     for folder, size in sorted(listing.temporaries.items()):
         parts = TEMPORARY.fullmatch(folder)
@@ -213,6 +215,8 @@ def _temporaries(listing: _Listing, place: Place, now: float) -> tuple[tuple[Tem
         temporaries.append(Temporary(folder, pid, running, size))
         if running is False:
             waste.append(Waste("abandoned", folder, size, f"no process has the id {pid}"))
+        elif running is None and not _CAN_COMPILE:
+            waste.append(Waste("abandoned", folder, size, "it lies in a copy of a cache, where nothing compiles"))
         elif running is None and now - (listing.written.get(folder) or os.lstat(folder).st_mtime) > _LONGEST_COMPILE:
             waste.append(Waste("abandoned", folder, size, "nothing was written to it for over a day"))
     return tuple(temporaries), waste

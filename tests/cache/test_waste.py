@@ -62,7 +62,15 @@ def test_impossible_pids(tmp_path, pid):
     assert wasted(scan_caches(home=tmp_path)) == {("abandoned", str(folder)): 1000}
 
 
-def test_in_a_copied_tree_age_tells_and_no_pid(tmp_path, monkeypatch):
+def test_off_a_mac_no_compile_runs_in_a_copied_tree(tmp_path, monkeypatch):
+    monkeypatch.setattr("e5tools.cache.entry._CAN_COMPILE", False)
+    folders = [add_temporary(entry_path(tmp_path, pid), pid, age=0) for pid in (os.getpid(), DEAD_PID)]
+    monkeypatch.setattr(os, "kill", None)
+    assert wasted(scan_caches(tmp_path)) == {("abandoned", str(folder)): 1000 for folder in folders}
+
+
+def test_in_another_tree_on_a_mac_age_tells_and_no_pid(tmp_path, monkeypatch):
+    monkeypatch.setattr("e5tools.cache.entry._CAN_COMPILE", True)
     pids = (os.getpid(), DEAD_PID)
     old = [add_temporary(entry_path(tmp_path, pid), pid) for pid in pids]
     for pid in pids:
