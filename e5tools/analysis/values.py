@@ -14,7 +14,7 @@ from e5tools.errors import E5Error, FormatError
 from e5tools.mil.arrays import TILE, runs
 from e5tools.mil.dtypes import FLOATS
 from e5tools.store.file import File
-from e5tools.text import shape_text
+from e5tools.text import count, shape_text
 
 
 def value_faults(file: File[Any]) -> Iterator[Fault]:
@@ -50,5 +50,5 @@ def _faults(tensor: StoredTensor, severity: str) -> Iterator[Fault]:
     if first is not None:
         held = " and ".join(f"{n:,} {word}" for n, word in ((nans, "NaN"), (infinities, "infinity")) if n)
         place = shape_text(map(int, np.unravel_index(first, array.shape)))
-        message = f"{tensor.name} holds {held} among {array.size:,} values, the first at {place}"
+        message = f"{tensor.name} holds {held} among {count(array.size, 'value')}, the first at {place}"
         yield Fault(severity, message, tensor.standing)

@@ -8,7 +8,18 @@ from dataclasses import replace
 from typing import Any, NamedTuple, Protocol
 
 from e5tools.analysis.diff.model import Change
-from e5tools.analysis.facts import COUNT, LAYOUT, NUMBERING, OFFSET, PROVENANCE, Entity, Fact, Facts, Members
+from e5tools.analysis.facts import (
+    COUNT,
+    FILE_OFFSET,
+    LAYOUT,
+    NUMBERING,
+    OFFSET,
+    PROVENANCE,
+    Entity,
+    Fact,
+    Facts,
+    Members,
+)
 
 _SPLIT_UP_TO = 64
 _SHOWN_ORDER = 12
@@ -146,6 +157,8 @@ def _sort_out(found: list[_Found]) -> tuple[list[Change], list[Change]]:
     for change, bookkeeping, _, _ in found:
         if bookkeeping is None or not explained.get(bookkeeping, bool(causes)):
             changes.append(change)
+        elif by_provenance and 0 in (change.old, change.new) and bookkeeping == FILE_OFFSET:
+            changes.append(change)  # an offset of 0 stands for none, and no path moves it
         elif by_provenance:
             changes.append(replace(change, category=PROVENANCE))
         else:

@@ -10,14 +10,16 @@ from itertools import chain
 
 from e5tools.analysis.diff.fields import Compared
 from e5tools.analysis.diff.model import Change
-from e5tools.analysis.facts import BYTES, Facts
+from e5tools.analysis.facts import BYTES, PROVENANCE, Facts
 from e5tools.files import Buffer
+from e5tools.flatbuffer.views import MAX_PADDING
 from e5tools.mil.weights import pieces
 from e5tools.regions import Region
 
 _CHUNK = 1 << 16
 _SHOWN_BYTES = 16
 _MAX_RUNS = 50
+_ALIGNMENTS = [1 << bits for bits in range(2, 15)]
 _DIFFERING = re.compile(rb"[^\0](?:\0{0,3}+[^\0])*+")
 
 
@@ -45,7 +47,10 @@ def residue(old: Buffer, new: Buffer, facts: tuple[Facts, Facts], compared: Comp
         if compared.spans is not None and len(old) == len(new):
             found = _outside(old, new, compared.spans, facts[0])
         else:
-            found = _unexplained(old, new, facts[0].regions(), facts[1].regions())
+            regions = facts[0].regions(), facts[1].regions()
+            found = _unexplained(old, new, *regions)
+            if not found and compared.changes and all(change.category == PROVENANCE for change in compared.changes):
+                found = _zeros(old, new, *regions)
     if found or compared.changes or (at := first_difference(old, new)) is None:
         return found
     end = at + _SHOWN_BYTES
@@ -73,20 +78,75 @@ def _outside(old: Buffer, new: Buffer, spans: list[tuple[int, int]], facts: Fact
     return changes
 
 
+def _is_unexplained(region: Region) -> bool:
+    is_fact = isinstance(region.value, int | str) or region.field.endswith(".content")
+    return region.kind == "unknown" and not is_fact
+
+
+def _zeros(old: Buffer, new: Buffer, ours: list[Region], theirs: list[Region]) -> list[Change]:
+    """Provenance moves the rest as a whole, and changes a run of zeros only as far as alignment needs."""
+    first, second = _gaps(ours), _gaps(theirs)
+    pairs = []
+    for key in first.keys() & second.keys():
+        before, after = first[key], second[key]
+        if "unknown" in (before.kind, after.kind) and (
+            abs(before.size - after.size) > MAX_PADDING
+            or (before.size == after.size and _raw(old, before) != _raw(new, after))
+        ):
+            pairs.append((before, after))
+    (last, tail), (other_last, other_tail) = _end(old, ours), _end(new, theirs)
+    if tail.size != other_tail.size:
+        aligns = any(all(-end.offset % n == end.size for end in (tail, other_tail)) for n in _ALIGNMENTS)
+        pairs += [] if aligns and last != other_last else [(tail, other_tail)]
+    elif _raw(old, tail) != _raw(new, other_tail):
+        pairs.append((tail, other_tail))
+    changes = []
+    for before, after in sorted(pairs, key=lambda pair: pair[0].offset)[:_MAX_RUNS]:
+        raws = _raw(old, before), _raw(new, after)
+        skip = first_difference(*raws) or 0
+        here, there, (was, now) = before.offset + skip, after.offset + skip, (_shown(r, skip, len(r)) for r in raws)
+        note = f"{before.size:,} -> {after.size:,} bytes that no field explains" if before.size != after.size else None
+        changes.append(Change(f"bytes[{here:#x}] (unknown)", was, now, BYTES, here, there, note=note))
+    return changes
+
+
+def _raw(data: Buffer, region: Region) -> bytes:
+    return data[region.offset : region.offset + region.size]
+
+
+def _gaps(regions: list[Region]) -> dict[tuple[str, str, str], Region]:
+    """What lies between two fields, by the first one's name and kind and the second one's name. It may be empty."""
+    gaps, previous, gap = {}, None, None
+    for region in regions:
+        if region.kind == "padding" or _is_unexplained(region):
+            gap = gap._replace(size=gap.size + region.size, kind="unknown") if gap else region
+            continue
+        if previous:
+            gaps[previous.field, previous.kind, region.field] = gap or Region(region.offset, 0, "padding", "")
+        previous, gap = region, None
+    return gaps
+
+
+def _end(data: Buffer, regions: list[Region]) -> tuple[bytes, Region]:
+    """A file's last field, and all that follows it."""
+    last = next((item for item in reversed(regions) if item.kind != "padding" and not _is_unexplained(item)), None)
+    end = last.offset + last.size if last else 0
+    return _raw(data, last) if last else b"", Region(end, len(data) - end, "unknown", "")
+
+
 def _unexplained(old: Buffer, new: Buffer, ours: list[Region], theirs: list[Region]) -> list[Change]:
     """Fields moved, so what no field explains is compared by content."""
 
     def contents(data: Buffer, regions: list[Region]) -> list[tuple[bytes, int]]:
         found = []
         for region in regions:
-            if (
-                region.kind == "unknown"
-                and not isinstance(region.value, int | str)
-                and not region.field.endswith(".content")
-            ):
-                raw = data[region.offset : region.offset + region.size]
-                if content := raw.strip(b"\0"):
-                    found.append((content, region.offset + len(raw) - len(raw.lstrip(b"\0"))))
+            start, end = region.offset, region.offset + region.size
+            if region.kind == "string" and isinstance(region.value, str) and "\0" not in region.value:
+                start = data.find(b"\0", start, end)  # a name of fixed width may have bytes after its end
+            elif not _is_unexplained(region):
+                continue
+            if start >= 0 and (content := (raw := data[start:end]).strip(b"\0")):
+                found.append((content, end - len(raw.lstrip(b"\0"))))
         return found
 
     def surplus(side: list[tuple[bytes, int]], other: list[tuple[bytes, int]]) -> list[tuple[bytes, int]]:

@@ -28,6 +28,7 @@ _LEAST_LISTED = 10
 """Elements of a float constant that is written in the program. coremltools stores one of this size in a weight file."""
 _MAX_PARTS = 200
 """Steps can share operands, so a short chain can stand for any amount of work."""
+_NOT_DATA = ("shape", "axis", "vector_axis")
 _SUFFIXES = re.compile(r"(?:_(?:quantized|palettized|sparsified|(?:to|cast)_fp(?:16|32)))+$")
 
 
@@ -39,14 +40,15 @@ class _Named:
     functions: list[str]
     users: list[tuple[str, str, str]] = field(default_factory=list)
     """Each one's kind and name, and the argument that takes the constant."""
-    feeds_a_step: bool = False
+    fed_steps: list[Operation] = field(default_factory=list)
+    """The `constexpr_*` operations that take it. The outputs of one operation share this: a mask may go unused."""
 
 
 def mil_tensors(file: MilFile) -> StoredTensors:
     by_name: dict[str, list[_Named]] = {}
     for function in file.program.functions:
         for item in _constants(function):
-            if (item.users or not item.feeds_a_step) and (_is_listed(item.constant) or _is_small(item.constant)):
+            if (item.users or not item.fed_steps) and (_is_listed(item.constant) or _is_small(item.constant)):
                 others = by_name.setdefault(item.name, [])
                 if same := next((other for other in others[:_MAX_PARTS] if other.constant == item.constant), None):
                     same.functions += item.functions
@@ -101,8 +103,9 @@ def _constants(function: Function) -> list[_Named]:
                         found.append(_Named(f"{label}.{key}", operand, operation.line, [function.name], [user]))
                     elif isinstance(operand, str) and operand in scope:
                         scope[operand].users.append((operation.kind, label, key))
+        fed_steps: list[Operation] = []
         for output, constant in zip(operation.outputs, made, strict=False):
-            scope[output.name] = _Named(output.name, constant, operation.line, [function.name])
+            scope[output.name] = _Named(output.name, constant, operation.line, [function.name], [], fed_steps)
             found.append(scope[output.name])
     for output in function.outputs:
         if output.name in scope:
@@ -114,7 +117,7 @@ def _steps(operation: Operation, arguments: dict[str, Argument], scope: dict[str
     operands: dict[str, Constant] = {}
     for key, argument in arguments.items():
         if isinstance(argument, str) and argument in scope:
-            scope[argument].feeds_a_step = True
+            scope[argument].fed_steps.append(operation)
             operand = scope[argument].constant
         else:
             # A name that is no constant stays, as text, so that it is refused and not taken for an absent operand.
@@ -128,6 +131,18 @@ def _steps(operation: Operation, arguments: dict[str, Argument], scope: dict[str
     return [*steps]
 
 
+def _sizes(constant: Constant) -> dict[Hashable, int]:
+    """The bytes of each stored part, once, though both outputs of a sparse step lead to it. Axes are no data."""
+    steps = (part for part in walk(constant) if isinstance(part, Step))
+    parts = [constant, *(part for step in steps for key, part in step.operands.items() if key not in _NOT_DATA)]
+    sizes: dict[Hashable, int] = {}
+    for part in parts:
+        if isinstance(part, Value):
+            place = part.literal if isinstance(part.literal, Blob) else id(part)
+            sizes[place] = packed_size(part.type.dtype, element_count(part.type) or 0)
+    return sizes
+
+
 class _Reader:
     def __init__(self, file: MilFile) -> None:
         self._file = file
@@ -137,13 +152,7 @@ class _Reader:
     def tensor(self, name: str, item: _Named) -> StoredTensor:
         constant, records = item.constant, dict[Blob, tuple[File[Any], WeightRecord]]()
         values = [part for part in walk(constant) if isinstance(part, Value)]
-        # The two outputs of a sparse step lead to the same values. Shapes and axes are no data.
-        sizes: dict[Hashable, int] = {}
-        for step in walk(constant):
-            for key, part in step.operands.items() if isinstance(step, Step) else [("", step)] * (step is constant):
-                if isinstance(part, Value) and key not in ("shape", "axis", "vector_axis"):
-                    place = part.literal if isinstance(part.literal, Blob) else id(part)
-                    sizes[place] = packed_size(part.type.dtype, element_count(part.type) or 0)
+        sizes = _sizes(constant)
         problem = None
         try:
             records = {part.literal: self._record(part) for part in values if isinstance(part.literal, Blob)}
