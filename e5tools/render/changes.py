@@ -47,7 +47,7 @@ def diff_lines(result: Diff, *, everything: bool, private: bool) -> Iterator[Lin
         _interface(result),
         _Section("operations", len(result.operations), map(_count_line, result.operations), 2),
         listed(PLACEMENT, groups.pop(PLACEMENT), 3),
-        listed("tasks", groups.pop("tasks"), 3),
+        _tasks(groups.pop("tasks"), private),
         _weights(result.weights, listed(WEIGHTS, groups.pop(WEIGHTS))),
         *(listed(title, changes) for title, changes in groups.items()),
         listed("consequences", result.consequences if everything else ()),
@@ -121,6 +121,20 @@ def _interface(result: Diff) -> _Section:
 
 def _count_line(item: OperationCount) -> Line:
     return _row(f"{item.file}:{item.kind}" if item.file else item.kind, f"{item.old:,}", f"{item.new:,}")
+
+
+def _tasks(changes: Sequence[Change], private: bool) -> _Section:
+    """A task's description has an arrow of its own, so each side gets a line."""
+    rows: list[Line] = []
+    for change in changes:
+        old, new = value_texts(change, private)
+        sides = (change.old, "-", old, "red"), (change.new, "+", new, "green")
+        rows += [
+            [f"  {mark} ", Span(change.field, "cyan"), " ", Span(text, style)]
+            for value, mark, text, style in sides
+            if value is not None
+        ]
+    return _Section("tasks", len(rows), rows, 4)
 
 
 def _weights(found: WeightChanges | None, others: _Section) -> _Section:

@@ -120,7 +120,7 @@ def test_real_files_that_differ_in_width():
     wanted = {"ports[image].shape[3]": (16, 77), "ports[probs@output].strides[2]": (64, 192)}
     wanted |= {"tasks[0].input_width": (16, 77), "tasks[0].destination_row_stride": (64, 192)}
     assert {field: (found[field].old, found[field].new) for field in wanted} == wanted
-    assert found["tasks[0].reg_0x480c"].category == "unknown"
+    assert found["tasks[0].l2_source_channel_stride"].category == "layout"
     assert not any("678" in (change.cause or "") for change in found.values())
 
 

@@ -81,6 +81,11 @@ def test_what_left_the_neural_engine_comes_before_the_detail(tmp_path):
     assert text.index("\nplacement\n") < text.index("analytics.mil:b.selected ane -> bnns") < text.index("\nlayout\n")
 
 
+def test_what_a_task_does_comes_before_its_registers():
+    text = run("diff", shared("real/hwx/conv_ff52f83"), shared("real/hwx/relu_a5aced8"), code=1).stdout
+    assert text.index("- tasks[0].operation conv") < text.index("+ tasks[0].operation copy") < text.index("\nlayout\n")
+
+
 def test_only_the_text_is_cut(tmp_path):
     old, new = (constants(tmp_path / str(n), **{f"w{index}": [1] * n for index in range(100)}) for n in (1, 2))
     assert run("diff", old, new, code=1).stdout.count("\n") < 60

@@ -122,7 +122,7 @@ def _steps(operation: Operation, arguments: dict[str, Argument], scope: dict[str
         else:
             # A name that is no constant stays, as text, so that it is refused and not taken for an absent operand.
             operand = argument if isinstance(argument, Value) else Value(Type("string"), str(argument))
-        if key in operation.arguments or (key != "name" and operand.type.dtype in BITS):
+        if key in operation.arguments or (key != "milId" and operand.type.dtype in BITS):
             operands[key] = operand
     operands.pop("output_dtype", None)
     steps = [Step(item.type, operation.kind[len(PREFIX) :], operands, n) for n, item in enumerate(operation.outputs)]
