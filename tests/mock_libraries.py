@@ -66,6 +66,9 @@ class Mocks:
         for variable in ("TMPDIR", "TMP", "TEMP"):
             monkeypatch.setenv(variable, str(self.temporary))
         monkeypatch.setattr("tempfile.tempdir", str(self.temporary))
+        # Hundreds of child processes start, and would each compile their modules where no bytecode is written.
+        monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
+        monkeypatch.setenv("PYTHONPYCACHEPREFIX", str(self._libraries / "bytecode"))
         monkeypatch.setenv("HOME", str(self._folder))
         # Never Apple's own libraries, even on a Mac.
         monkeypatch.setattr("e5tools.sweep.host.is_mac", lambda: False)

@@ -40,7 +40,7 @@ class Reply:
 
 
 def call(job: str, timeout: float, /, home: Path | None = None, **arguments: object) -> Reply:
-    """A folder that the job reported as `staged` is removed, however the job ends.
+    """`job` names a function of `worker/`, as in `ane.survey`. A folder that it reports as `staged` is always removed.
 
     With `home`, Apple's frameworks keep their caches under that folder, and leave the user's alone.
     """

@@ -28,7 +28,7 @@ def require(libraries: Sequence[str], user: str, method: str) -> None:
     """Raises `E5Error` unless Core ML loads and has `method`. `user` is what needs it."""
     if not libraries:
         raise E5Error(f"{user} needs Core ML, on macOS")
-    if method in child.missing("coreml_symbols", "Core ML", libraries=libraries):
+    if method in child.missing("coreml.symbols", "Core ML", libraries=libraries):
         raise E5Error(f"Core ML lacks {method}" + (", which came with macOS 14.4" if method == coreml.PLAN else ""))
 
 
@@ -54,7 +54,7 @@ class CoreMl(Backend):
         try:
             (home / "Library/Caches").mkdir(parents=True)
             arguments = {"model": str(source.compiled_model), "units": compute_units(self._devices)}
-            reply = child.call("coreml_plan", self._timeout, home, libraries=self._libraries, **arguments)
+            reply = child.call("coreml.load_plan", self._timeout, home, libraries=self._libraries, **arguments)
             attempt = keep_bundle(reply, home, folder, self._devices, ["compile_seconds"])
         finally:
             shutil.rmtree(home, ignore_errors=True)

@@ -43,7 +43,7 @@ class E5rt(Backend):
         """Of all that espresso.py knows. Raises `E5Error` if the library does not load."""
         if self._library is None:
             raise E5Error(f"the e5rt backend needs macOS, or a library named in {host.ESPRESSO_VARIABLE}")
-        return child.missing("espresso_symbols", "Espresso", library=self._library)
+        return child.missing("espresso.symbols", "Espresso", library=self._library)
 
     def open(self, to_run: bool = False) -> Mapping[str, Any]:
         needed = [*espresso.REQUIRED, *(espresso.STREAMS if to_run else ())]
@@ -53,15 +53,15 @@ class E5rt(Backend):
         return {**host.describe_host(), "library": self._library}
 
     def compile(self, folder: Path, source: Source) -> Attempt:
-        return self._attempt(folder, "espresso_compile")
+        return self._attempt(folder, "espresso.compile_model")
 
     def run(self, folder: Path, source: Source, evaluation: Evaluation) -> Attempt:
-        return self._attempt(folder, "espresso_run", run=evaluation)
+        return self._attempt(folder, "streams.run_model", run=evaluation)
 
     def describe(self, folder: Path, ports: Sequence[Sequence[str]]) -> child.Reply:
         """Ask the runtime for `descriptors`. That takes a compile of its own, so that a crash here costs no bundle."""
         try:
-            return self._call(folder, "espresso_compile", ports=ports)
+            return self._call(folder, "espresso.compile_model", ports=ports)
         finally:
             shutil.rmtree(folder / _CACHE, ignore_errors=True)
 

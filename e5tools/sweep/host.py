@@ -57,7 +57,8 @@ def frameworks(*names: str) -> list[str]:
 
 def too_old_for_ios18(machine: Mapping[str, str]) -> str | None:
     """A warning, where this macOS cannot compile the opset of the built-in programs."""
-    version = re.match(r"macOS ([0-9]+)", machine.get("os", ""))
+    # A Python that was built for an old SDK is told 10.16 by every later macOS.
+    version = re.match(r"macOS (?!10\.16)([0-9]+)", machine.get("os", ""))
     is_old = version and int(version[1]) < _IOS18_FROM
     return f"MIL of the opset ios18 needs macOS {_IOS18_FROM}, and this is {machine['os']}" if is_old else None
 

@@ -44,7 +44,7 @@ class Hwx(Backend):
     def open(self, to_run: bool = False) -> Mapping[str, Any]:
         if not self._libraries:
             raise E5Error("the hwx backend needs macOS, though no Neural Engine")
-        if missing := child.missing("hwx_symbols", "ANECompiler", libraries=self._libraries):
+        if missing := child.missing("anecompiler.symbols", "ANECompiler", libraries=self._libraries):
             raise E5Error(f"{self._libraries[-1]} lacks {', '.join(missing)}")
         return {**host.describe_host(), "library": self._libraries[-1]}
 
@@ -53,7 +53,9 @@ class Hwx(Backend):
         paths = {"model": str(folder / MIL_NAME), "output": str(scratch / HWX_NAME)}
         scratch.mkdir()
         try:
-            reply = child.call("hwx_compile", self._timeout, None, libraries=self._libraries, target=target, **paths)
+            reply = child.call(
+                "anecompiler.compile_model", self._timeout, None, libraries=self._libraries, target=target, **paths
+            )
             details = {key: reply.values.get(key) for key in ("status_code", "compile_seconds")}
             details["stderr"] = reply.output
             if reply.problem or not is_file(scratch / HWX_NAME) or not (scratch / HWX_NAME).stat().st_size:

@@ -31,7 +31,7 @@ class InMemory(Backend):
         """The framework's `classes`, the methods that are `missing`, and what it says of the `device`."""
         if not self.libraries:
             raise E5Error("the inmemory backend needs macOS")
-        reply = child.call("ane_survey", child.PROBE_TIMEOUT, libraries=self.libraries, device=device)
+        reply = child.call("ane.survey", child.PROBE_TIMEOUT, libraries=self.libraries, device=device)
         if "classes" not in reply.values:
             raise E5Error(f"cannot load AppleNeuralEngine: {reply.problem}")
         return reply.values
@@ -50,11 +50,11 @@ class InMemory(Backend):
         model = {"libraries": self.libraries, "folder": str(folder), "mil": MIL_NAME, "weights": weights}
         may_be_cached = True
         try:
-            reply = child.call("ane_compile", self._timeout, None, run=evaluation, **model)
+            reply = child.call("ane.compile_model", self._timeout, None, run=evaluation, **model)
             may_be_cached = reply.values.get("cached", False)
         finally:
             if may_be_cached:  # after a crash, a hang or Ctrl-C, the daemon would keep the model for ever
-                child.call("ane_purge", _PURGE_TIMEOUT, None, **model)
+                child.call("ane.purge", _PURGE_TIMEOUT, None, **model)
         details = {"stderr": reply.output, **{key: reply.values.get(key) for key in ("attributes", "cache_hit")}}
         if reply.problem:
             return Attempt(False, reply.problem, details=details)

@@ -108,14 +108,17 @@ def compile_package(package: str, output: Path, timeout: float) -> Path:
     except E5Error as error:
         raise error.in_file(package) from None
     model = str(Path(package).absolute())
-    if problem := child.call("coreml_compile", timeout, libraries=libraries, model=model, output=str(output)).problem:
+    if problem := child.call(
+        "coreml.compile_package", timeout, libraries=libraries, model=model, output=str(output)
+    ).problem:
         raise E5Error(f"{problem}; Xcode's `xcrun coremlcompiler compile` also makes an .mlmodelc", path=package)
     return output
 
 
 def _in_folder(given: str, folder: Path) -> Model:
     mil = folder / MIL_NAME if is_file(folder / MIL_NAME) else None
-    compiled = folder.absolute() if is_file(folder / _MARK_OF_MLMODELC) else None
+    is_compiled = is_file(folder / _MARK_OF_MLMODELC) or (not mil and is_file(folder / "model.espresso.net"))
+    compiled = folder.absolute() if is_compiled else None
     if not mil and not compiled:
         raise E5Error(f"{_EXPECTED}, found a folder with no {MIL_NAME} and no Manifest.json", path=given)
     return Model(given, mil, compiled)

@@ -59,7 +59,7 @@ def trace_model(
     with open_model(model, timeout) as opened, tempfile.TemporaryDirectory(prefix="e5trace-") as home:
         Path(home, "Library/Caches").mkdir(parents=True)
         arguments = {"model": str(opened.require_mlmodelc()), "units": units, "predictions": predictions}
-        reply = child.call("coreml_trace", timeout, Path(home), libraries=libraries, **arguments)
+        reply = child.call("coreml.trace", timeout, Path(home), libraries=libraries, **arguments)
     said = reply.values
     calls = sorted((Call(**call) for call in said.get("calls", ())), key=lambda call: (call.start_ms, call.depth))
     unmade = said.get("unmade_input") and f"it made no prediction: {said['unmade_input']} is no array and no image"

@@ -105,7 +105,7 @@ uint64_t e5rt_e5_compiler_compile(handle *compiler, const char *path, handle *op
     }
     if (!strcmp(fault, "crash")) raise(SIGSEGV);
     if (!strcmp(fault, "exit")) exit(0);
-    if (!strcmp(fault, "flood")) for (;;) fputs("more and more and more\n", stdout);
+    if (!strcmp(fault, "flood")) for (;; usleep(1000)) printf("%4000s\n", "more");
     if (!strcmp(fault, "hang")) for (;;) pause();
     if (!strcmp(fault, "refuse") || (!strcmp(fault, "virtual") && mask == 4)) {
         last_error = "no such shape \x1b[31m";

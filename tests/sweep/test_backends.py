@@ -153,7 +153,9 @@ def test_a_stopped_sweep_leaves_no_process_and_resumes(mocks, out, stop):
 def started(*arguments):
     # A shell that runs the tests in the background has them ignore SIGINT.
     code = "import signal, e5tools.cli.main as m; signal.signal(signal.SIGINT, signal.default_int_handler); m.main()"
-    return subprocess.Popen([sys.executable, "-c", code, *arguments], cwd=ROOT, stderr=subprocess.PIPE)
+    # It imports far more than a child does, so it uses the bytecode that is installed.
+    command = [sys.executable, "-B", "-X", "pycache_prefix=", "-c", code, *arguments]
+    return subprocess.Popen(command, cwd=ROOT, stderr=subprocess.PIPE)
 
 
 def has_ended(pid):

@@ -54,7 +54,7 @@ def test_it_compiles_what_explain_proposes_until_the_true_law_is_left(tmp_path):
 
 def test_a_failure_is_bisected_on_each_line_and_a_second_run_goes_on(tmp_path, plant):
     plant(lambda n, c, h, s: s > 777 and "fail")
-    sweep = ("sweep", "--op=relu", "--dim=C=2,3", "--dim=S=64,4096", "--backend=synthetic", "--refine", "-o", tmp_path)
+    sweep = ("sweep", "--op=relu", "--dim=C=2,3", "--dim=S=640,896", "--backend=synthetic", "--refine", "-o", tmp_path)
     said = run(*sweep, "--budget=3", code=1).stdout
     assert "3 cases added" in said and "The budget is spent" in said and "exact" not in said
     said = run(*sweep, "--budget=60", code=1).stdout

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 import json
 import math
 import os
@@ -9,25 +10,9 @@ import resource
 import signal
 import sys
 import threading
-from collections.abc import Callable
 
-from e5tools.sweep.worker import ane, anecompiler, coreml, espresso, streams
 from e5tools.sweep.worker.native import Refusal
 
-_JOBS: dict[str, Callable[..., None]] = {
-    "espresso_symbols": espresso.symbols,
-    "espresso_compile": espresso.compile_model,
-    "espresso_run": streams.run_model,
-    "ane_survey": ane.survey,
-    "ane_compile": ane.compile_model,
-    "ane_purge": ane.purge,
-    "hwx_symbols": anecompiler.symbols,
-    "hwx_compile": anecompiler.compile_model,
-    "coreml_symbols": coreml.symbols,
-    "coreml_compile": coreml.compile_package,
-    "coreml_plan": coreml.load_plan,
-    "coreml_trace": coreml.trace,
-}
 _GRACE = 10
 
 
@@ -39,6 +24,8 @@ def _end_with_parent() -> None:
 
 def main() -> None:
     request = json.loads(sys.argv[1])
+    module, name = request["job"].split(".")
+    job = getattr(importlib.import_module(f"{__package__}.{module}"), name)
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     threading.Thread(target=_end_with_parent, daemon=True).start()
     # Python holds its lock while a library loads, so a hang there would stop that thread too.
@@ -54,7 +41,7 @@ def main() -> None:
 
         report(call=None)
         try:
-            _JOBS[request["job"]](report, **request["arguments"])
+            job(report, **request["arguments"])
         except Refusal as refusal:
             report(refusal=str(refusal))
         report(call=None, finished=True)
