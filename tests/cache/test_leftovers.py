@@ -63,7 +63,8 @@ def test_the_companion_of_an_unknown_operation_is_a_guess(tmp_path):
     assert not listed(tmp_path) and f"may lack {ANEHASH} (a guess)" in run("cache", "scan", tmp_path).stdout
 
 
-def test_in_doubt_it_is_no_leftover(tmp_path):
+def test_in_doubt_it_is_no_leftover(tmp_path, monkeypatch):
+    monkeypatch.setattr("e5tools.cache.entry._CAN_COMPILE", True)
     add_entry(tmp_path, "other case", e5("/a"), {ANEHASH.upper(): 129})
     add_entry(tmp_path, "the program for its hash", e5("/b"), {"main/main_ane/model.hwx": 129})
     add_entry(tmp_path, "leads out", e5("/c").replace(ANEHASH.encode(), b"../m/main_ane/model.anehash"), {})
