@@ -90,8 +90,12 @@ def steps_of(tasks: Iterable[Task]) -> list[Step]:
 
 
 def _reads(task: Task, values: Values, operation: Operation) -> Iterator[tuple[Operand, int]]:
-    has_second = values.get("second_operand") or values.get("second_source_enable") or "second_source" in task.slots
-    for role in ("source", "second_source") if has_second and values.label("task_type") != "neural" else ("source",):
+    engine = values.label("task_type")
+    may_have = engine != "neural" and operation.kind == "unknown"
+    has_second = engine == "two sources" or (
+        may_have and (values.get("second_operand") or values.get("second_source_enable"))
+    )
+    for role in ("source", "second_source") if has_second else ("source",):
         # The sizes are not those of an operand that is spread over some axes.
         is_whole = not (values.get(f"{role}_broadcast") or values.get(f"{role}_transposed"))
         is_whole &= role == "source" or operation.kind != "unknown"

@@ -20,6 +20,7 @@ _PLANAR = (
     "pooling", "planar_operation", "planar_relu", "second_operand",
     "planar_bias", "planar_scale", "pre_scale", "final_scale",
 )  # fmt: skip
+_TRANSPOSITIONS = ("source_transposed", "second_source_transposed", "planar_output_transposed")
 _STEPS = ("input_step_y", "input_step_x", "output_step_y", "output_step_x")
 _COMBINED = {
     **{(kind, "plain"): kind for kind in ("add", "mul", "maximum", "minimum")},
@@ -131,7 +132,7 @@ def _planar(engine: str, values: Values, found: Operation) -> Operation:
     if any(values.others("planar", _PLANAR)) or values.number("pre_scale", 1) != 1:
         return found
     found = replace(found, activation="relu" if values.get("planar_relu") else None)
-    if moved := [name for name in ("source_transposed", "planar_output_transposed") if values.get(name)]:
+    if moved := [name for name in _TRANSPOSITIONS if values.get(name)]:
         found = replace(found, unexplained=tuple(f"{name}=1" for name in moved))
     offset, scale = values.number("planar_bias", 0), values.number("planar_scale", 1)
     final, pooling = values.number("final_scale", 1), values.label("pooling")

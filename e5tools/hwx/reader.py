@@ -34,7 +34,7 @@ def build_hwx(container: Container, path: str | None = None, registers: Register
     banner = "\n".join(command.texts["text"].text for command in container.of_kind("banner"))
     segments = tuple(_segment(command) for command in container.of_kind("segment"))
     symbols = tuple(Symbol(name.text, p.values.type, p.values.sect, p.values.value) for p, name in container.symbols)
-    dtypes = _dtypes(symbols)
+    dtypes = element_types(symbols)
     stabs = tuple(_stabs(symbols, dtypes))
     sections = [section for segment in segments for section in segment.sections]
     windows = {item.texts["name"].text: item.parts[0].values.address for item in container.of_kind("window")}
@@ -120,7 +120,7 @@ def _segment(command: LoadCommand) -> Segment:
     return Segment(text_of(body.segname), body.vmaddr, body.vmsize, body.fileoff, body.filesize, tuple(held))
 
 
-def _dtypes(symbols: tuple[Symbol, ...]) -> dict[int, str]:
+def element_types(symbols: tuple[Symbol, ...]) -> dict[int, str]:
     names = dict(_STAB_TYPES)
     for symbol in symbols:
         if symbol.type == specs.TYPE_STAB and "=ar1" not in symbol.name and (stab := _TYPE_STAB.match(symbol.name)):

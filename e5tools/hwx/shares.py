@@ -50,14 +50,17 @@ def table_in_shares(values: Values) -> bool:
     return values.label("nonlinear_mode") == "table" and not values.get("table_enable")
 
 
+def table_place(task: Task, values: Values) -> range | None:
+    if table_in_shares(values):
+        shares = shares_of(values)
+        return stored_bytes(task, kernel_slot(task), shares[0].offset, TABLE_SIZE) if shares else None
+    # For a program's second table, mil-hwx-compiler found the same offset in both registers.
+    offset = values.get("table_base") or values.get("table_offset") or 0
+    return stored_bytes(task, kernel_slot(task, "table_base"), offset, TABLE_SIZE)
+
+
 def table_name(task: Task, values: Values) -> str:
     """Sigmoid and tanh have the same registers, and differ only in their table."""
-    place = None
-    if not table_in_shares(values):
-        # For a program's second table, mil-hwx-compiler found the same offset in both registers.
-        offset = values.get("table_base") or values.get("table_offset") or 0
-        place = stored_bytes(task, kernel_slot(task, "table_base"), offset, TABLE_SIZE)
-    elif shares := shares_of(values):
-        place = stored_bytes(task, kernel_slot(task), shares[0].offset, TABLE_SIZE)
+    place = table_place(task, values)
     digest = hashlib.sha256(task._scope.data[place.start : place.stop]).hexdigest() if place else ""
     return next((name for name, start in values.registers.tables.items() if digest.startswith(start)), "table")

@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator
-from typing import Any
+from collections.abc import Collection, Iterable, Iterator
+from typing import TYPE_CHECKING, Any
 
-from e5tools.analysis.facts import Facts
+from e5tools.analysis.facts import Fact, Facts
 from e5tools.analysis.faults import Fault
 from e5tools.analysis.kinds import Analysis, Checking, CompiledPort
 from e5tools.analysis.kinds.hwx.facts import hwx_facts
 from e5tools.analysis.kinds.hwx.faults import hwx_faults, with_whole_batch
 from e5tools.flatbuffer.nodes import SlotId
 from e5tools.store.kinds.hwx import HwxFile
+
+if TYPE_CHECKING:
+    from e5tools.analysis.scalars import Scalar
+    from e5tools.analysis.stored import StoredTensors
 
 
 class HwxAnalysis(Analysis[HwxFile]):
@@ -34,6 +38,19 @@ class HwxAnalysis(Analysis[HwxFile]):
                 CompiledPort(port.name, port.direction, with_whole_batch(port))
             )
         return procedures
+
+    def operation_kinds(self) -> Iterable[str]:
+        return (step.operation.kind for step in self.file.steps)
+
+    def tensors(self) -> StoredTensors:
+        from e5tools.analysis.kinds.hwx.tensors import hwx_tensors
+
+        return hwx_tensors(self.file.program)
+
+    def scalar(self, field: str, fact: Fact | None) -> Scalar | None:
+        from e5tools.analysis.kinds.hwx.scalars import hwx_scalar
+
+        return hwx_scalar(self.file, field, fact)
 
     def raw_tree(self, parser: str) -> tuple[Any, None]:
         tree = {region.field: region.value for region in self.file.regions if region.value is not None}
