@@ -1,11 +1,12 @@
-"""`net.plist`, XML or binary: what the source of an HWX states of its ports."""
+"""`net.plist`, XML or binary: what the source of an HWX states of its ports and its units."""
 
 from __future__ import annotations
 
 import plistlib
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 from xml.parsers.expat import ExpatError
 
 from e5tools.errors import FormatError
@@ -32,8 +33,62 @@ class NetPort:
     strides: Extents
 
 
+class NetArray(NamedTuple):
+    path: str
+    offset: int
+    dtype: str | None
+
+
+class NetUnit(NamedTuple):
+    network: str
+    name: str
+    kind: str
+    """Its `Type`; for a `Neuron` or an `ElementWise`, that of its parameters."""
+    channels: int | None
+    kernel: tuple[int, int] | None
+    arrays: dict[str, NetArray]
+    """Where its `weight` and its `bias` lie."""
+
+
+def dtype_of(stated: object) -> str | None:
+    return _DTYPES.get(stated.lower(), stated.lower()) if isinstance(stated, str) else None
+
+
+def parse_net_units(data: bytes) -> Iterator[NetUnit]:
+    root = load_plist(data)
+    for network in _names(root, "Networks"):
+        items = _entry(root, network)
+        files = items.get("Weights")
+        for name in _names(items, "Units"):
+            unit = _entry(items, name)
+            params = _optional_entry(unit, "Params")
+            kind = (params if unit.get("Type") in ("Neuron", "ElementWise") else unit).get("Type")
+            height, width = integer_at(params, "KernelHeight"), integer_at(params, "KernelWidth")
+            places = ("weight", "Kernel", params), ("bias", "Bias", _optional_entry(params, "BiasScaleGroupData"))
+            arrays = {role: array for role, key, entry in places if (array := _array(entry, key, files))}
+            kernel = (height, width) if height and width else None
+            channels = integer_at(unit, "OutputChannels")
+            yield NetUnit(network, name, kind if isinstance(kind, str) else "unknown", channels, kernel, arrays)
+
+
+def _optional_entry(parent: dict[str, Any], name: str) -> dict[str, Any]:
+    return entry if isinstance(entry := parent.get(name), dict) else {}
+
+
+def _array(entry: dict[str, Any], key: str, files: object) -> NetArray | None:
+    index, offset = integer_at(entry, f"{key}Index") or 0, integer_at(entry, f"{key}Offset")
+    if (
+        offset is None
+        or not isinstance(files, list)
+        or not 0 <= index < len(files)
+        or not isinstance(files[index], str)
+    ):
+        return None
+    return NetArray(files[index], offset, dtype_of(entry.get(f"{key}Type")))
+
+
 def parse_net_plist(data: bytes) -> tuple[NetPort, ...]:
-    root = _load(data)
+    root = load_plist(data)
     networks = _names(root, "Networks")
     if not networks:
         raise FormatError("expected a net.plist with a list of Networks")
@@ -52,7 +107,7 @@ def parse_net_plist(data: bytes) -> tuple[NetPort, ...]:
     return tuple(ports)
 
 
-def _load(data: bytes) -> dict[str, Any]:
+def load_plist(data: bytes) -> dict[str, Any]:
     check_size(len(data), MAX_SIZE, "a net.plist")
     form = plistlib.FMT_BINARY
     if not data.startswith(b"bplist"):
@@ -99,7 +154,7 @@ def _entry(parent: dict[str, Any], name: str) -> dict[str, Any]:
     return entry
 
 
-def _integer(entry: dict[str, Any], key: str) -> int | None:
+def integer_at(entry: dict[str, Any], key: str) -> int | None:
     value = entry.get(key)
     if value is not None and (type(value) is not int or abs(value) >> 64):
         raise FormatError(f"expected an integer of at most 64 bits, found a {type(value).__name__}", field=key)
@@ -107,7 +162,7 @@ def _integer(entry: dict[str, Any], key: str) -> int | None:
 
 
 def _input_shape(entry: dict[str, Any]) -> Extents:
-    return tuple(_integer(entry, key) for key in ("BatchSize", "InputChannels", "InputHeight", "InputWidth"))
+    return tuple(integer_at(entry, key) for key in ("BatchSize", "InputChannels", "InputHeight", "InputWidth"))
 
 
 def _unit_shape(unit: dict[str, Any], shapes: dict[str, Extents]) -> Extents:
@@ -115,11 +170,9 @@ def _unit_shape(unit: dict[str, Any], shapes: dict[str, Extents]) -> Extents:
     bottoms = _names(unit, "Bottom")
     keeps = unit.get("Type") in _KEEP_SHAPE and len(bottoms) == 1
     batch, channels, height, width = shapes.get(bottoms[0], _UNSTATED) if keeps else _UNSTATED
-    return batch, _integer(unit, "OutputChannels") or channels, height, width
+    return batch, integer_at(unit, "OutputChannels") or channels, height, width
 
 
 def _port(network: str, name: str, side: str, entry: dict[str, Any], shape: Extents) -> NetPort:
-    stated = entry.get(f"{side}Type")
-    dtype = _DTYPES.get(stated.lower(), stated.lower()) if isinstance(stated, str) else None
-    strides = (*(_integer(entry, f"{side}{axis}Stride") for axis in ("Batch", "Plane", "Row")), None)
-    return NetPort(network, name, side.lower(), dtype, shape, strides)
+    strides = (*(integer_at(entry, f"{side}{axis}Stride") for axis in ("Batch", "Plane", "Row")), None)
+    return NetPort(network, name, side.lower(), dtype_of(entry.get(f"{side}Type")), shape, strides)

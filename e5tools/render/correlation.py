@@ -10,7 +10,8 @@ from e5tools.render.marks import synthetic_lines, warning_lines
 from e5tools.render.terminal import Line, Span, columns
 from e5tools.text import count, shape_text
 
-_STYLES = {"match": "green", "padded": "yellow", "undecided": "yellow"}
+_STYLES = {"match": "green", "padded": "yellow", "undecided": "yellow", "copy": "dim"}
+_SOURCES = {"mil": "MIL"}
 
 
 def correlation_lines(result: Correlation) -> Iterator[Line]:
@@ -23,11 +24,45 @@ def correlation_lines(result: Correlation) -> Iterator[Line]:
             function = port.function
             yield ""
             yield [Span(f"function {function}", "bold")]
-        yield from _port_lines(port, "MIL" if result.source_kind == "mil" else "plist")
-    statuses = Counter(port.status for port in result.ports)
+        yield from _port_lines(port, _SOURCES.get(result.source_kind, result.source_kind))
+    yield from _task_lines(result)
     yield ""
-    yield f"{count(len(result.ports), 'port')}: " + ", ".join(f"{n} {status}" for status, n in statuses.items())
+    yield _tally("port", [port.status for port in result.ports])
+    if named := [operation.status for operation in result.operations if operation.name is not None]:
+        yield _tally("operation", named)
+    if result.weights:
+        yield _tally("tensor", [weight.status for weight in result.weights])
     yield from warning_lines(result.warnings)
+
+
+def _tally(noun: str, statuses: Sequence[str]) -> str:
+    return f"{count(len(statuses), noun)}: " + ", ".join(f"{n} {status}" for status, n in Counter(statuses).items())
+
+
+def _status(status: str) -> Span:
+    return Span(status, _STYLES.get(status, "red"))
+
+
+def _task_lines(result: Correlation) -> Iterator[Line]:
+    if result.operations:
+        yield ""
+        yield [Span("operations", "bold")]
+    for operation in result.operations:
+        if operation.name is None:
+            alone = "only moves data" if operation.status == "copy" else f"{operation.kind}, tied to no operation"
+            yield ["  (", _status(operation.status), f": {alone})"]
+        else:
+            yield [f"  {operation.kind} ", Span(operation.name, "cyan"), ": ", _status(operation.status)]
+        yield from (f"    task {i}: {text}" for i, text in zip(operation.tasks, operation.descriptions, strict=True))
+        for note in operation.notes:
+            yield [Span(f"    {note}", "yellow")]
+    if result.weights:
+        yield ""
+        yield [Span("weights", "bold")]
+    for weight in result.weights:
+        against = f" against {weight.source_name}" if weight.source_name else ""
+        note = Span(f", {weight.note}" if weight.note else "", "yellow")
+        yield ["  ", Span(weight.name, "cyan"), f"{against}: ", _status(weight.status), note]
 
 
 def _typed(dtype: str | None, shape: Sequence[int | None] | None) -> str:
@@ -41,7 +76,7 @@ def _port_lines(port: PortMatch, source: str) -> Iterator[Line]:
         f"  {port.direction} ",
         Span(port.name, "cyan"),
         ": ",
-        Span(port.status, _STYLES.get(port.status, "red")),
+        _status(port.status),
         only + how,
     ]
     rows = []

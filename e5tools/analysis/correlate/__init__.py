@@ -1,20 +1,27 @@
-"""`correlate`: each port of a compiled program beside what its source says."""
+"""`correlate`: each port of a compiled program beside what its source says; and each task of an HWX."""
 
 from __future__ import annotations
 
 import os
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from e5tools.analysis.correlate.ports import PortMatch, match_ports
 from e5tools.analysis.correlate.stated import Stated, analytics_beside, read_stated, with_strides
+from e5tools.analysis.correlate.status import StatusFile, status_file, status_ports
+from e5tools.analysis.correlate.tasks import OperationMatch, WeightMatch, match_tasks
 from e5tools.analysis.kinds import analysis_of
 from e5tools.errors import E5Error
 from e5tools.files import StrPath, is_file, is_folder
+from e5tools.hwx.status import STATUS_NAME
 from e5tools.store.file import File
+from e5tools.store.kinds.hwx import HwxFile
 from e5tools.store.loading import SchemaSource, Store
 from e5tools.store.sources import NEARBY, Found, find_source
+
+if TYPE_CHECKING:
+    from e5tools.hwx.model import Task
 
 __all__ = ["Correlation", "PortMatch", "correlate"]
 
@@ -26,11 +33,14 @@ class Correlation:
     synthetic: bool
     source: str
     source_kind: str
-    """`mil` or `plist`."""
+    """`mil`, `plist` or `status`."""
     found: str
     """How the source was found."""
     ports: tuple[PortMatch, ...]
     warnings: tuple[str, ...]
+    operations: tuple[OperationMatch, ...] = ()
+    """For an HWX: each operation of the source with its tasks, and then the other tasks. `ok` does not count them."""
+    weights: tuple[WeightMatch, ...] = ()
 
     @property
     def ok(self) -> bool:
@@ -38,9 +48,12 @@ class Correlation:
 
 
 def correlate(path: StrPath, source: StrPath | None = None, *, schema: SchemaSource = None) -> Correlation:
-    """Match an E5 or HWX to its MIL, or an HWX to its `net.plist`. Without `source`, that is looked for."""
+    """Match an E5 or HWX to its MIL, or an HWX to its `net.plist`. Without `source`, that is looked for.
+
+    A `model.hwx.status.plist` may stand for either side.
+    """
     with Store(schema) as store:
-        file = store.main(path)
+        file = status_file(store, path) or store.main(path)
         if not file.source_names:
             raise file.not_one_of("an E5 or an HWX to correlate")
         recorded = file.recorded_source
@@ -50,41 +63,87 @@ def correlate(path: StrPath, source: StrPath | None = None, *, schema: SchemaSou
         found = find_source(file, path) if source is None else Found(Path(source), "as given")
         if found is None and (analytics := analytics_beside(file)):
             found = Found(Path(os.path.abspath(analytics)), NEARBY[0])  # noqa: PTH100 - keeps links
+        if (
+            found is None
+            and isinstance(file, HwxFile)
+            and is_file(status := Path(file.path or "").with_name(STATUS_NAME))
+        ):
+            found = Found(Path(os.path.abspath(status)), NEARBY[0])  # noqa: PTH100 - keeps links
         if found is None:
             nor = f", nor at the recorded {recorded}" if recorded else ""
             message = f"its source is not beside it or in its case's folder{nor}; name one with --source"
             raise E5Error(message, path=file.path)
-        result = correlate_with(file, found)
+        result = correlate_with(file, found, tasks=True)
         return replace(result, warnings=(*result.warnings, *store.passed_over(path)))
 
 
-def correlate_with(file: File[Any], found: Found) -> Correlation:
-    compiled, stated = analysis_of(file).ports(), read_stated(file.store.file(found.path))
-    if stated.kind == "plist" and "net.plist" not in file.source_names:
-        message = f"expected MIL text: a net.plist is the source of an HWX, not of {file.title}"
+def correlate_with(file: File[Any], found: Found, *, tasks: bool = False) -> Correlation:
+    """With `tasks`, an HWX's tasks and weights are compared too."""
+    if isinstance(file, StatusFile):
+        compiled, is_part = status_ports(file.program), True
+        warnings = [f"the compiler reports: {error}" for error in file.program.errors]
+    else:
+        compiled, is_part = analysis_of(file).ports(), analysis_of(file).holds_one_function
+        warnings = list(file.program.warnings)
+    stated = read_stated(file.store.file(found.path))
+    if stated.kind != "mil" and "net.plist" not in file.source_names:
+        message = f"expected MIL text: a net.plist or a status file belongs to an HWX, not to {file.title}"
         raise E5Error(message, path=str(found.path))
-    is_part = analysis_of(file).holds_one_function
     ports: list[PortMatch] = []
-    warnings = list(file.program.warnings)
     if analytics := analytics_beside(file):
         try:
             stated = with_strides(stated, read_stated(file.store.file(analytics)))
         except E5Error as error:
             warnings.append(f"the strides that the compiler states are not compared: {error}")
-    used = set()
+    partners: dict[str, str | None] = {}
     for name, own in compiled.items():
         other = _source_function(name, stated, len(compiled), Path(file.path or "").parts[-3:-1] if is_part else ())
-        used.add(other)
+        partners[name] = other
         if other not in (None, name) and not is_part:
             warnings.append(f"function {name} is compared with the source's {other}")
         ports += match_ports(name, own, stated.functions.get(other or "", ()))
-    if not is_part or stated.kind == "plist" or used <= {None}:
+    used = set(partners.values())
+    if not is_part or stated.kind != "mil" or used <= {None}:
         for name, unused in stated.functions.items():
             ports += match_ports(name, (), unused) if name not in used else ()
     source = _near(found.path, file.path) if found.how in NEARBY else str(found.path)
-    return Correlation(
+    result = Correlation(
         file.path, file.kind, file.synthetic, source, stated.kind, found.how, tuple(ports), tuple(warnings)
     )
+    if tasks and isinstance(file, HwxFile) and stated.kind != "status":
+        return _with_tasks(result, file, file.store.file(found.path), partners)
+    return result
+
+
+def _with_tasks(result: Correlation, file: HwxFile, source: File[Any], partners: dict[str, str | None]) -> Correlation:
+    """`partners` has the source's function for each procedure."""
+    from e5tools.analysis.correlate.operations import stated_operations
+    from e5tools.analysis.kinds.hwx.tensors import hwx_tensors
+
+    procedures: dict[str, list[Task]] = {}
+    for task in file.program.tasks:
+        procedures.setdefault(task._scope.procedure, []).append(task)
+    stored = hwx_tensors(file.program)
+    by_name = {tensor.name: tensor for tensor in stored.tensors}
+    operations: list[OperationMatch] = []
+    weights: list[WeightMatch] = []
+    warnings = [*result.warnings, *stored.warnings]
+    for procedure, tasks in procedures.items():
+        # Tasks belong to no procedure where the program's thread cannot be read.
+        function = partners.get(procedure) or (next(iter(partners.values())) if len(partners) == 1 else None)
+        try:
+            if function is None:
+                raise E5Error("the source has no function for them")
+            stated = stated_operations(source, function)
+        except E5Error as error:
+            warnings.append(f"the tasks of {procedure or 'the program'} are not compared: {error.detail}")
+            continue
+        names = (f"task{task.index}.{role}" for task in tasks for role in ("weight", "bias", "raw"))
+        tensors = {name: by_name[name] for name in names if name in by_name}
+        found = match_tasks({task.index: file.steps[task.index] for task in tasks}, stated, tensors)
+        operations += found[0]
+        weights += found[1]
+    return replace(result, warnings=tuple(warnings), operations=tuple(operations), weights=tuple(weights))
 
 
 def _near(source: Path, program: str | None) -> str:

@@ -1,4 +1,4 @@
-"""What a source, MIL or `net.plist`, states of its ports, in one form."""
+"""What a source, MIL, `net.plist` or a status file, states of its ports, in one form."""
 
 from __future__ import annotations
 
@@ -6,9 +6,11 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from e5tools.analysis.correlate.status import plist_bytes
 from e5tools.errors import naming
-from e5tools.files import check_size, is_file
-from e5tools.hwx import netplist
+from e5tools.files import is_file
+from e5tools.hwx.netplist import parse_net_plist
+from e5tools.hwx.status import is_status, parse_status
 from e5tools.mil.model import Function, Shape, Variable
 from e5tools.store.file import File
 from e5tools.store.kinds.mil import ANALYTICS, MilFile
@@ -34,7 +36,7 @@ class StatedPort(NamedTuple):
 
 class Stated(NamedTuple):
     kind: str
-    """`mil` or `plist`."""
+    """`mil`, `plist` or `status`."""
     functions: dict[str, list[StatedPort]]
     depth: int = 0
     """The number of operations, without constants and casts."""
@@ -42,21 +44,34 @@ class Stated(NamedTuple):
 
 def read_stated(file: File[Any]) -> Stated:
     if is_plist(file.content[:512]):
-        networks: dict[str, list[StatedPort]] = {}
         with naming(file.path):
-            check_size(len(file.data), netplist.MAX_SIZE, "a net.plist")
-            for port in netplist.parse_net_plist(file.data[:]):
-                stated = StatedPort(
-                    port.name, port.direction, port.dtype, port.shape, (_fixed(port.shape),), port.strides
-                )
-                networks.setdefault(port.network, []).append(stated)
-        return Stated("plist", networks)
+            return _from_plist(plist_bytes(file))
     if not isinstance(file, MilFile):
         raise file.not_one_of("MIL text or a net.plist as the source")
     functions = file.program.functions
     kinds = [operation.kind for function in functions for operation in function.all_operations()]
     depth = sum(not kind.startswith("const") and kind != "cast" for kind in kinds)
     return Stated("mil", {function.name: list(_ports(function)) for function in functions}, depth)
+
+
+def _from_plist(data: bytes) -> Stated:
+    if is_status(data):
+        kind = "status"
+        # An HWX's port has no depth, and how it shows an interleave is not known.
+        found = [(p, None if p.interleaved or p.shape[4:] else p.outer_strides) for p in parse_status(data).ports]
+        ports = [
+            (p.network, StatedPort(p.name, p.direction, p.dtype, p.shape, (_fixed(p.shape),), s)) for p, s in found
+        ]
+    else:
+        kind = "plist"
+        ports = [
+            (p.network, StatedPort(p.name, p.direction, p.dtype, p.shape, (_fixed(p.shape),), p.strides))
+            for p in parse_net_plist(data)
+        ]
+    networks: dict[str, list[StatedPort]] = {}
+    for network, port in ports:
+        networks.setdefault(network, []).append(port)
+    return Stated(kind, networks)
 
 
 def analytics_beside(file: File[Any]) -> Path | None:
