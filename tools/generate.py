@@ -1,4 +1,4 @@
-"""Regenerates what derives from schemas/e5.fbs: the .ksy, its Python and the reference page.
+"""Regenerates what derives from schemas/: the .ksy, its Python and the reference pages.
 
 npm install --no-package-lock --prefix tools
 python tools/generate.py [--check]
@@ -16,6 +16,7 @@ import yaml
 
 from e5tools.files import write_whole
 from e5tools.render.reference import PAGE_NAME, export_schema, schema_docs
+from e5tools.render.register_page import REGISTER_PAGE_NAME, register_docs
 
 ROOT = Path(__file__).parent.parent
 
@@ -33,6 +34,7 @@ def main() -> int:
         "schemas/e5.ksy": ksy,
         "e5tools/e5/kaitai_generated.py": kaitai_python(ksy),
         f"docs/{PAGE_NAME}": schema_docs(),
+        f"docs/{REGISTER_PAGE_NAME}": register_docs(),
     }
     stale = [name for name, text in files.items() if not (ROOT / name).exists() or (ROOT / name).read_text() != text]
     for name in stale:

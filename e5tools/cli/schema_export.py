@@ -12,30 +12,38 @@ from e5tools.errors import E5Error
 from e5tools.files import is_folder, same_file, write_whole
 from e5tools.render.reference import export_schema
 
-_FORMS = click.Choice(["fbs", "ksy"])
+_FORMS = click.Choice(["fbs", "ksy", "hwx"])
+_BY_SUFFIX = {".ksy": "ksy", ".toml": "hwx"}
 
 
-@click.command("export", epilog=examples("e5dump schema export -o my.fbs", "e5dump schema export --format ksy"))
-@click.option("--format", "form", type=_FORMS, help="FlatBuffers or Kaitai Struct. [default: as -o ends, or fbs]")
+@click.command(
+    "export",
+    epilog=examples(
+        "e5dump schema export -o my.fbs", "e5dump schema export --format ksy", "e5dump schema export -o my.toml"
+    ),
+)
+@click.option(
+    "--format", "form", type=_FORMS, help="FlatBuffers, Kaitai Struct or HWX registers. [default: as -o ends, or fbs]"
+)
 @click.option("-o", "--output", "target", type=PATH, metavar="FILE", help="Write here, and not to stdout.")
 @click.option("--force", is_flag=True, help="Replace a file that differs.")
 @schema_option
 @with_output
 def command(output: Output, form: str | None, target: str | None, force: bool, schema: str | None) -> None:
-    """Write the E5 schema as .fbs or .ksy.
+    """Write the E5 schema or the HWX registers.
 
-    An .fbs can be edited and passed to --schema.
+    An .fbs, and the .toml of the registers, can be edited and passed to --schema.
     """
-    form = form or ("ksy" if (target or "").endswith(".ksy") else "fbs")
+    form = form or _BY_SUFFIX.get(Path(target or schema or "").suffix, "fbs")
     text = export_schema(form, schema=schema)
     if target is None:
         output.result(lambda: {"format": form, "text": text}, text.splitlines)
         return
-    path = Path(target, f"e5.{form}") if is_folder(target) else Path(target)
+    path = Path(target, "hwx.toml" if form == "hwx" else f"e5.{form}") if is_folder(target) else Path(target)
     if schema and same_file(path, schema):
         raise E5Error("the output would replace the schema that it is made from", path=str(path))
-    # An exported .fbs is there to be edited, so a second export must not quietly undo that work.
-    if form == "fbs" and not force and path.is_file() and path.read_bytes() not in (b"", text.encode()):
+    # An exported .fbs or .toml is there to be edited, so a second export must not quietly undo that work.
+    if form != "ksy" and not force and path.is_file() and path.read_bytes() not in (b"", text.encode()):
         raise E5Error("it exists and differs; use --force to replace it", path=str(path))
     write_whole(path, text)
     output.result(lambda: {"format": form, "path": path}, lambda: [f"wrote {path}"])

@@ -19,16 +19,17 @@ from e5tools.flatbuffer import fbs
 from e5tools.flatbuffer.locate import OPEN_WIDTH
 from e5tools.flatbuffer.schema import Field, Schema, Table
 from e5tools.render.hexdump import hex_lines
+from e5tools.render.markdown import cell
 from e5tools.render.marks import clip
+from e5tools.render.register_page import chosen_registers, register_page
 from e5tools.render.terminal import paint
 from e5tools.schema.usage import FieldUsage, Usage, corpus_usage
-from e5tools.store.loading import SchemaSource, as_schema
+from e5tools.store.loading import SchemaSource, as_registers, as_schema
 from e5tools.text import printable, redact
 
 PAGE_NAME = "e5-format.md"
 _SHOWN_VALUES = 4
 _SELECTORS = {"symbol_type": "symbol type", "symbol_name": "symbol name", "opcode": "opcode"}
-_CODE = re.compile(r"(`[^`|\n]*`)")
 _QUESTIONS = {
     "unknown": "What is it?",
     "inferred": "Is this what it means?",
@@ -38,17 +39,26 @@ _QUESTIONS = {
 
 
 def export_schema(form: str = "fbs", *, schema: StrPath | None = None) -> str:
-    """The E5 schema as `fbs` or `ksy` text."""
+    """The E5 schema as `fbs` or `ksy` text; or with `hwx`, the HWX registers as TOML."""
+    if form == "hwx":
+        return chosen_registers(schema).text
+    if as_registers(schema):
+        raise E5Error(f"expected an .fbs to export as {form}, found HWX registers", path=str(schema))
     if form == "ksy":
         return e5_ksy(layout_of(as_schema(schema)))
     if form != "fbs":
-        raise E5Error(f"expected the form fbs or ksy, found {form!r}")
+        raise E5Error(f"expected the form fbs, ksy or hwx, found {form!r}")
     as_schema(schema)
     return decode_text(read_bytes(schema or schema_path(), fbs.MAX_SIZE, "a schema"))
 
 
 def schema_docs(corpus: StrPath | None = None, *, schema: SchemaSource = None) -> str:
-    """The reference page in Markdown. With a corpus it also has each field's frequency, values and laws."""
+    """The reference page in Markdown. With a corpus it also has each field's frequency, values and laws.
+
+    It is that of the HWX registers if `schema` is a copy of `hwx.toml`.
+    """
+    if corpus is None and (registers := as_registers(schema)):
+        return register_page(registers)
     chosen = as_schema(schema)
     return reference_page(chosen, None if corpus is None else corpus_usage(corpus, chosen))
 
@@ -61,7 +71,7 @@ def reference_page(chosen: Schema | None, usage: Usage | None) -> str:
         keep_trailing_newline=True,
         undefined=jinja2.StrictUndefined,
     )
-    environment.filters |= {"cell": _cell, "prose": _prose}
+    environment.filters |= {"cell": cell, "prose": _prose}
     return environment.get_template("reference.md.j2").render(
         schema=schema,
         usage=usage,
@@ -73,19 +83,8 @@ def reference_page(chosen: Schema | None, usage: Usage | None) -> str:
     )
 
 
-def _cell(text: object) -> str:
-    """One line in which only code spans are markup."""
-    parts = _CODE.split(printable(" ".join(str(text).split())))
-    return "".join(part if index % 2 else _escape(part) for index, part in enumerate(parts))
-
-
-def _escape(text: str) -> str:
-    text = text.replace("&", "&amp;").replace("<", "&lt;")
-    return re.sub(r"[\\`*|]|(?<![A-Za-z0-9])_|_(?![A-Za-z0-9])|^[#>~]|(?<=\])[(:]", r"\\\g<0>", text)
-
-
 def _prose(text: str) -> str:
-    return "\n\n".join(map(_cell, text.split("\n\n")))
+    return "\n\n".join(map(cell, text.split("\n\n")))
 
 
 def _code(value: object) -> str:

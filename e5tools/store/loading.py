@@ -34,7 +34,11 @@ _BUDGET, _LEAST_COST, _MOST_COST = 32 * MIB, MIB // 16, 2 * MIB
 
 
 def as_schema(schema: SchemaSource) -> Schema | None:
-    return schema if schema is None or isinstance(schema, Schema) else load_schema(schema)
+    if schema is None or isinstance(schema, Schema):
+        return schema
+    if Path(schema).suffix.lower() == ".toml":
+        raise E5Error("expected a FlatBuffers schema here, found HWX registers", path=os.fspath(schema))
+    return load_schema(schema)
 
 
 def as_registers(schema: SchemaSource) -> RegisterFile | None:
