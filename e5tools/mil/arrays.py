@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import platform
 from collections.abc import Iterator
 from typing import Any
 
@@ -21,6 +22,7 @@ TILE = 1 << 16
 """Elements. Their temporaries stay in the processor's cache."""
 _PIECE = 3 << 18
 """Bytes, and a whole number of elements of any width."""
+_ROUNDS_IN_SOFTWARE = platform.machine().lower() in ("x86_64", "amd64")
 
 
 def runs(array: Array) -> Iterator[Array]:
@@ -89,6 +91,23 @@ def _spread(values: Array, split: Extents) -> Array:
     return np.broadcast_to(values.reshape(_split(values.shape, values.shape)), split)
 
 
+def to_half(values: Array) -> Array:
+    """float32 as float16, without the branches that make numpy's own conversion slow on x86.
+
+    Adding a power of two that is 2**13 times a value makes the processor round it to fp16's 11 bits.
+    """
+    sizes = np.abs(values)
+    if not sizes.max() < 65520:  # NaN, or too large
+        return values.astype(np.float16)
+    powers = np.maximum(sizes.view(np.int32) & 0x7F800000, 113 << 23)  # no smaller than fp16's least normal number
+    powers += 13 << 23
+    sizes += powers.view(np.float32)
+    bits = sizes.view(np.int32) - powers
+    bits += (powers >> 13) - (126 << 10)
+    bits |= (values.view(np.int32) >> 16) & 0x8000
+    return bits.astype(np.uint16).view(np.float16)
+
+
 def dequantise(data: Array, scale: Array, offset: Array | None, dtype: DTypeLike, exact: bool) -> Array:
     """`scale * (data - offset)`, by blocks. Unless `exact`, each step is rounded to `dtype`."""
     offset = np.zeros((1,) * data.ndim, np.int8) if offset is None else offset
@@ -100,12 +119,15 @@ def dequantise(data: Array, scale: Array, offset: Array | None, dtype: DTypeLike
         return look_up(data.view(np.uint8), table[..., None], None)
     split = _split(data.shape, grid)
     result = np.empty(split, dtype)
+    has_offset = offset.any()
     rounds = not exact and "f" in (data.dtype.kind, offset.dtype.kind)
     blocks, scales, offsets = data.reshape(split), *(_spread(part.astype("f4"), split) for part in (scale, offset))
     for tile in _tiles(split):
         values = (blocks[tile].astype(dtype) if rounds else blocks[tile]).astype(np.float32)
-        values -= offsets[tile]
-        result[tile] = (values.astype(dtype) if rounds else values) * scales[tile]
+        if has_offset:
+            values -= offsets[tile]
+        values = (values.astype(dtype) if rounds else values) * scales[tile]
+        result[tile] = to_half(values) if _ROUNDS_IN_SOFTWARE and result.dtype == np.float16 else values
     return result.reshape(data.shape)
 
 
