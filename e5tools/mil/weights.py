@@ -62,16 +62,13 @@ class WeightFile:
     warnings: tuple[str, ...]
 
 
-def release(data: Buffer) -> None:
-    """Give back the pages of a mapping that were read, or a pass over a large file would keep it all resident."""
-    if isinstance(data, mmap.mmap) and hasattr(mmap, "MADV_DONTNEED"):
-        data.madvise(mmap.MADV_DONTNEED)
-
-
 def pieces(data: Buffer, start: int, end: int, size: int = MIB) -> Iterator[bytes]:
+    """A mapping's pages are given back as they are read, or a pass over a large file would keep it all resident."""
     for at in range(start, end, size):
         piece = data[at : min(at + size, end)]
-        release(data)
+        if piece and isinstance(data, mmap.mmap) and hasattr(mmap, "MADV_DONTNEED"):
+            around = 2 * MIB  # what the system may map along with a page
+            data.madvise(mmap.MADV_DONTNEED, at - at % around, len(piece) + 2 * around)
         yield piece
 
 

@@ -16,7 +16,7 @@ from e5tools.flatbuffer.views import MAX_PADDING
 from e5tools.mil.weights import pieces
 from e5tools.regions import Region
 
-_CHUNK = 1 << 16
+_CHUNK = 1 << 18
 _SHOWN_BYTES = 16
 _MAX_RUNS = 50
 _ALIGNMENTS = [1 << bits for bits in range(2, 15)]

@@ -11,9 +11,10 @@ from e5tools.standing import TESTED
 from e5tools.store.file import File
 
 if TYPE_CHECKING:
-    from e5tools.analysis.facts import Facts
+    from e5tools.analysis.facts import Fact, Facts
     from e5tools.analysis.faults import Fault
     from e5tools.analysis.padding import TensorLayout
+    from e5tools.analysis.scalars import Scalar
     from e5tools.analysis.signatures import Signature
     from e5tools.analysis.stored import StoredTensors
     from e5tools.flatbuffer.nodes import Node, SlotId
@@ -88,6 +89,10 @@ class Analysis(Generic[F]):
     def tensors(self) -> StoredTensors | None:
         """Its weights, without reading them. None for a kind that holds none."""
         return None
+
+    def scalar(self, field: str, fact: Fact | None) -> Scalar | None:
+        """For `patch`: where a fact's number is stored. Without a fact, `field` may be a path as `hex` prints it."""
+        raise self.file.not_one_of("an E5 or an HWX to patch")
 
     def raw_tree(self, parser: str) -> tuple[Any, Node | None]:
         """Every field as dicts, lists and scalars; and for a FlatBuffer, with its place."""
