@@ -61,8 +61,8 @@ def _task_lines(result: Correlation) -> Iterator[Line]:
         yield [Span("weights", "bold")]
     for weight in result.weights:
         against = f" against {weight.source_name}" if weight.source_name else ""
-        note = Span(f", {weight.note}" if weight.note else "", "yellow")
-        yield ["  ", Span(weight.name, "cyan"), f"{against}: ", _status(weight.status), note]
+        why = Span(f", {weight.note}" if weight.note else "", "yellow")
+        yield ["  ", Span(weight.name, "cyan"), f"{against}: ", _status(weight.status), why]
 
 
 def _typed(dtype: str | None, shape: Sequence[int | None] | None) -> str:

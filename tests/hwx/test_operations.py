@@ -1,0 +1,172 @@
+import json
+import pickle
+import struct
+
+import pytest
+
+import e5tools
+from e5tools.analysis.tasks import disassemble_tasks
+from tests import builders
+from tests.hwx_programs import ADD, COPY, PORTS, THREE_PORTS, convolution, counted, h14, reads, sizes, writes
+from tests.support import SAMPLES, run, run_json, shared, shared_names, write
+
+RECORDS = shared_names("hwx-records/*")
+
+
+def lines(data):
+    return [task.description for task in disassemble_tasks(data).tasks]
+
+
+@pytest.mark.parametrize("name", RECORDS)
+def test_apples_tasks_say_what_their_source_does(name):
+    wanted = json.loads(shared(f"{name}/record.json").read_text())["expected"]
+    (found,) = run_json("inspect", shared(f"{name}/model.hwx"))["files"]
+    kind = {"matmul": "conv", wanted["activation"]: "copy"}.get(wanted["operation"], wanted["operation"])
+    (operation,) = [task["operation"] for task in found["tasks"] if task["operation"]["kind"] == kind]
+    for key in wanted.keys() & {"activation", "kernel", "stride", "padding", "groups", "bias", "axes"}:
+        assert operation[key] == wanted[key], key
+    operands = [operand for task in found["tasks"] for operand in task["reads"] + task["writes"]]
+    shapes = {operand["port"]: operand["shape"] for operand in operands if operand["port"]}
+    assert shapes == {port["name"]: port["shape"] for port in found["ports"]}
+    assert all(read["port"] or read["writers"] for task in found["tasks"] for read in task["reads"])
+    assert not operation["unexplained"] and not e5tools.check(shared(f"{name}/model.hwx")).findings
+
+
+@pytest.mark.parametrize(
+    ("name", "wanted"),
+    [
+        ("real/hwx/sigmoid_451e944", ["copy, sigmoid: image [1, 1, 1, 77] -> probs@output [1, 1, 1, 77]"]),
+        ("real/hwx/mul", ["mul: image [1, 64, 1, 1], image2 [1, 64, 1, 1] -> probs [1, 64, 1, 1]"]),
+        (
+            "hwx-records/h13_matmul_m1_k256_n512_ty1",
+            [
+                "copy, transposed: x [1, 1, 1, 256] -> L2 [1, 256, 1, 1]",
+                "conv 1x1, transposed: L2 (task 0) [1, 256, 1, 1] -> product [1, 1, 1, 512]",
+            ],
+        ),
+    ],
+)
+def test_descriptions_of_apples_tasks(name, wanted):
+    assert lines(shared(name)) == wanted
+
+
+def test_a_diff_of_two_activations_names_them():
+    found = {
+        c.field: c for c in e5tools.diff(shared("real/hwx/relu_a5aced8"), shared("real/hwx/sigmoid_451e944")).changes
+    }
+    assert found["tasks[0].nonlinear_mode"].note == "relu -> table"
+    assert found["tasks[0].operation"].new.startswith("copy, sigmoid")
+    assert not any("reg_0x" in field for field in found)
+
+
+def test_a_convolution_with_all_its_traits():
+    registers, constants = convolution(counted(16, 2, 3, 3), counted(16), groups=4, stride=2)
+    data = h14(registers | PORTS | {0xD04: 0x111C10}, constants=constants)
+    assert lines(data) == ["conv 3x3 stride 2 groups 4 + bias, relu: x [1, 8, 8, 8] -> y [1, 16, 4, 4]"]
+
+
+def test_a_batch_is_not_taken_for_groups():
+    registers, constants = convolution(counted(4, 4, 1, 1))
+    data = h14(
+        registers | PORTS | {0x28: 0x10002, 0x1124: 2048}, shapes=dict.fromkeys("xy", (2, 4, 8, 8)), constants=constants
+    )
+    assert lines(data) == ["conv 1x1: x [2, 4, 8, 8] -> y [2, 4, 8, 8]"]
+
+
+def test_the_size_of_a_batch_covers_one_item(tmp_path):
+    path = write(tmp_path / "model.hwx", h14(COPY | PORTS | {0x28: 0x14002}, shapes=dict.fromkeys("xy", (2, 4, 8, 8))))
+    shape = builders.fp16(2, 4, 8, 8)
+    write(tmp_path / "model.mil", builders.program(builders.mil({"x": shape}, {"y": shape})))
+    assert not e5tools.check(path).findings and e5tools.correlate(path).ok
+
+
+@pytest.mark.parametrize(
+    ("registers", "wanted"),
+    [
+        (ADD, "add"),
+        (ADD | {0x900: 0xC0020}, "sub, relu"),
+        (ADD | {0x500: 1}, "add (also sets input_relu=1)"),
+        (ADD | {0x900: 0x80010}, "unknown"),  # the square of the sum
+        (ADD | {0x900: 0xC0004}, "unknown"),
+        (ADD | {0x900: 0x80040}, "unknown"),  # a bit with no name
+        (ADD | {0x904: 0x38000000}, "unknown"),
+        (sizes() | {0x38: 0x20, 0x904: 0x38000000}, "mul 0.5"),
+        (sizes() | {0x38: 0x20, 0x904: 0x3C00B800}, "add -0.5"),
+        (sizes() | {0x38: 0x50}, "reduce_sum"),
+        (sizes() | {0x38: 0x50, 0x90C: 0x3C800000}, "reduce_mean"),
+        (sizes() | {0x38: 0x50, 0x90C: 0x3F000000}, "reduce_sum * 0.5"),
+        (sizes() | {0x38: 0x50, 0x900: 3}, "unknown"),
+        (sizes() | {0x38: 0x40}, "unknown"),
+        (COPY | {0xD10: 0x3000}, "copy * 0.125"),
+        (COPY | {0xD0C: 17}, "copy (also sets accumulator_bias=17)"),
+        (COPY | {0xD04: 0x121C0C, 0x19E4: 1}, "copy, table"),
+        (COPY | {0xD04: 0x101C08}, "unknown"),
+        (COPY | {0x10: 1}, "unknown"),
+        (sizes(), "unknown"),
+    ],
+)
+def test_only_what_the_registers_establish_is_said(registers, wanted):
+    (line,) = lines(h14(registers | PORTS, shapes=THREE_PORTS, constants=bytes(range(128))))
+    assert line.partition(":")[0] == wanted
+
+
+def test_an_omitted_register_has_its_default_and_not_the_last_value():
+    second = {address: word for address, word in COPY.items() if address not in (0x0C, 0x10)}
+    assert [task.fields["input_channels"] for task in e5tools.load(h14(COPY, second)).tasks] == [4, 16]
+    changes = e5tools.diff(h14(COPY), h14(second)).changes
+    change = next(change for change in changes if change.field == "tasks[0].input_channels")
+    assert (change.old, change.new, change.new_offset) == (4, 16, None)
+
+
+def test_tasks_are_joined_through_scratch_and_l2():
+    half = COPY | sizes(2, 2) | reads()
+    tasks = [
+        half | writes(3),
+        half | writes(3, 1024),
+        COPY | reads(3) | {0x534: 0x100, 0x538: 16},
+        COPY | reads() | writes(3),
+        ADD | reads(3) | writes() | {0x504: 0, 0x51C: 0x100},
+    ]
+    found = disassemble_tasks(h14(*tasks)).tasks
+    assert [[(read.place, read.writers) for read in task.reads] for task in found[2:]] == [
+        [("scratch", (0, 1))], [("port", ())], [("scratch", (3,)), ("L2", (2,))],
+    ]  # fmt: skip
+
+
+def test_weights_from_scratch_are_an_operand():
+    registers, _ = convolution(counted(4, 4, 1, 1))
+    data = h14(COPY | reads() | writes(3), registers | PORTS | {0x1908: (3, 0)})
+    assert lines(data)[1] == "conv 1x1: x [1, 4, 8, 8], kernel scratch (task 0) [1, 4, 8, 8] -> y [1, 4, 8, 8]"
+
+
+def test_a_longer_header_is_stepped_over():
+    (task,) = e5tools.load(h14(COPY | PORTS, header=(*[0] * 6, 3, 7))).tasks
+    assert (len(task.header), task.operation.kind, task.slots) == (9, "copy", {"source": 4, "destination": 5})
+
+
+def test_a_later_chip_is_described_and_labelled_as_read(tmp_path):
+    common = {0x04: 8, 0x08: 8, 0x0C: 4, 0x14: 8, 0x18: 8, 0x1C: 4, 0x3C: 0x30, 0x4500: 0x80004}
+    slots = {0x4D18: (4, 0), 0x4D30: (6, 0), 0x5110: (5, 0)}
+    path = write(tmp_path / "a.hwx", h14(common | slots, shapes=THREE_PORTS, subtype=10, header=(0,) * 8))
+    output = run("disasm", path).stdout
+    assert "mul: x [1, 4, 8, 8], z [1, 4, 8, 8] -> y [1, 4, 8, 8]  [read]" in output
+    assert "not checked on a real file" in output
+
+
+def test_disasm_lists_every_field_under_the_description(tmp_path):
+    path = write(tmp_path / "model.hwx", h14(COPY | PORTS | {0x7000: 9}, ADD | PORTS, shapes=THREE_PORTS))
+    before, _, after = run("disasm", tmp_path, "--task", 0).stdout.partition("task 0: copy: x [1, 4, 8, 8] -> y")
+    fields = run_json("disasm", path)["tasks"][0]["fields"]
+    assert all(f"{name}={value}" in after for name, value in fields.items()) and len(fields) > 50
+    assert "reg_0x7000=9" in after and "task 1" not in before + after
+    assert "a task below 2" in run("disasm", path, "--task", 2, code=2).stderr
+
+
+def test_disasm_says_what_else_needs(tmp_path):
+    assert "--symbol" in run("disasm", write(tmp_path / "a", struct.pack("<I28x", 0xFEEDFACF)), code=2).stderr
+    assert "expected an HWX, found an E5" in run("disasm", SAMPLES / "mixed", code=2).stderr
+
+
+def test_a_task_of_a_mapped_file_can_be_pickled(tmp_path):
+    (task,) = e5tools.load(write(tmp_path / "a.hwx", h14(COPY | PORTS, constants=bytes(1 << 20)))).tasks
+    assert pickle.loads(pickle.dumps(task)).operation == task.operation

@@ -1,0 +1,100 @@
+import json
+
+import numpy as np
+import pytest
+
+from e5tools.analysis.weights import weights
+from tests.hwx_programs import COPY, PORTS, convolution, counted, h14
+from tests.support import patched, run, shared, shared_names, write
+
+
+def arrays(path):
+    return {tensor.name: tensor.array().view("<u2") for tensor in weights(path).tensors}
+
+
+@pytest.mark.parametrize("name", shared_names("hwx-records/*"))
+def test_apples_weights_come_back_bit_for_bit(name):
+    rule = json.loads(shared(f"{name}/record.json").read_text()).get("weights")
+    found = {key.partition(".")[2]: array for key, array in arrays(shared(f"{name}/model.hwx")).items()}
+    if rule is None:
+        assert not found
+        return
+    count, biases = np.prod(rule["shape"]), rule["bias_count"]
+    if rule["rule"] == "index":
+        weight, bias = counted(count), counted(biases, start=count + 1)
+    else:
+        weight = np.concatenate([[rule["head"].get(str(n), 0) for n in range(64)], np.full(count - 64, rule["fill"])])
+        bias = weight[:biases]
+    assert found["weight"].shape == (*rule["shape"], 1, 1)[:4]
+    assert np.array_equal(found.pop("weight").ravel(), weight)
+    assert np.array_equal(found.pop("bias", []), bias) and not found
+
+
+@pytest.mark.parametrize(
+    ("name", "weight", "bias"),
+    [
+        ("conv_ff52f83", counted(3, 3, 1, 1, start=0), None),
+        ("conv_ebc7f83", np.full((3, 3, 1, 1), 0x4000), None),
+        ("golden_d4d8bd0", np.full((2, 3, 1, 1), 0x4200), None),
+        ("first_73536a7", np.zeros((2, 3, 1, 1)), [0x3C00] * 2),
+    ],
+)
+def test_real_weights(name, weight, bias):
+    found = arrays(shared(f"real/hwx/{name}/model.hwx"))
+    assert np.array_equal(found["task0.weight"], weight) and np.array_equal(found.get("task0.bias"), bias)
+
+
+@pytest.mark.parametrize(
+    ("shape", "options", "standing"),
+    [
+        ((16, 5, 3, 2), {"lanes": 4}, "tested"),
+        ((28, 3, 1, 1), {"lanes": 2}, "read"),  # the last round is narrower
+        ((16, 3, 3, 3), {"lanes": 2, "groups": 2}, "tested"),
+        ((12, 1, 3, 3), {"groups": 12}, "tested"),
+        ((10, 1, 3, 3), {"groups": 10}, "inferred"),
+        ((8, 3, 3, 3), {"lanes": 2, "stride": 2}, "tested"),
+        ((8, 3, 5, 3), {"lanes": 2, "stride": 2, "sparse": True}, "tested"),
+        ((8, 1, 3, 3), {"groups": 8, "stride": 2, "sparse": True}, "inferred"),
+        ((8, 3, 1, 1), {"lanes": 2, "table": bytes(range(128))}, "tested"),
+    ],
+)
+def test_weights_that_are_all_different(tmp_path, shape, options, standing):
+    weight, bias = counted(*shape), counted(shape[0], start=0x7000)
+    registers, constants = convolution(weight, bias, base=64, **options)
+    path = write(tmp_path / "a.hwx", h14(COPY, registers | PORTS, constants=bytes(64) + constants))
+    run("weights", path, "-o", tmp_path / "w.npz")
+    with np.load(tmp_path / "w.npz") as found:
+        assert sorted(found) == ["task1.bias", "task1.weight"]
+        assert np.array_equal(found["task1.weight"].view("<u2"), weight)
+        assert np.array_equal(found["task1.bias"].view("<u2"), bias)
+    assert {tensor.standing for tensor in weights(path).tensors} == {standing}
+
+
+@pytest.mark.parametrize(
+    ("change", "at", "why"),
+    [
+        ({0xD00: 0x186}, None, "a palette"),
+        ({0xD00: 0x180}, None, "int8 weights"),
+        ({0xD00: 0x82}, None, "does not fit"),
+        ({0x0C: 0x1FFFF}, None, "does not fit"),
+        ({0x10: 12, 0x1C: 2}, None, "how 12 channels are dealt"),
+        ({0xD04: 0x101C05}, None, "not known to be a convolution"),
+        ({}, 3, "sparse runs"),
+        ({0x20: 0x500140C4}, None, None),
+    ],
+)
+def test_a_layout_that_is_not_established_is_given_as_bytes(tmp_path, change, at, why):
+    registers, constants = convolution(counted(8, 3, 4, 4), lanes=2, stride=2, sparse=True)
+    constants = constants if at is None else patched(constants, at, b"\0")
+    (tensor,) = weights(write(tmp_path / "a.hwx", h14(registers | PORTS | change, constants=constants))).tensors
+    assert (tensor.name, tensor.encoding, tensor.array().tobytes()) == ("task0.raw", "raw", constants)
+    assert (why or "not padded") in tensor.note
+
+
+def test_nothing_in_the_constants_is_passed_over(tmp_path):
+    registers, constants = convolution(counted(4, 4, 1, 1))
+    tasks = registers, registers, registers | {0x1908: (3, 0)}
+    found = weights(write(tmp_path / "a.hwx", h14(*tasks, constants=constants + b"rest")))
+    assert [tensor.name for tensor in found.tensors] == ["task0.weight", "task1.weight", "constants.raw"]
+    assert found.tensors[2].array().tobytes() == b"rest" and found.stored_bytes == len(constants) + 4
+    assert found.warnings == ("the weights of task 2 are computed at run time",)

@@ -1,0 +1,113 @@
+"""HWX programs with chosen registers and weights, packed here by the documented rules. None of it is Apple's."""
+
+import struct
+
+import numpy as np
+
+from tests import builders
+
+BASE, START = 0x30800000, 0x4000
+SLOTS = {"x": 4, "y": 5, "z": 6}
+
+
+def h14(*tasks, shapes=None, constants=b"", subtype=5, header=(0,) * 7):
+    """A task maps addresses to words, or to pairs of a slot and a word. `y` is the output."""
+    text = bytes(16)
+    for number, registers in enumerate(tasks):
+        words = [*header]
+        for address, value in registers.items():
+            slot, word = value if isinstance(value, tuple) else (None, value)
+            words += [address // 4 | (0 if slot is None else 1 << 29 | slot << 23), word]
+        text += struct.pack(f"<{len(words) + 1}I", len(words) + 1 << 16 | number, *words)
+        text += bytes(-len(text) % 16)
+    sections = [(b"__text", BASE, len(text), START), (b"__const", BASE + len(text), len(constants), START + len(text))]
+    commands = [builders._segment(b"__TEXT", BASE, START, len(text) + len(constants), sections)]
+    state = {0x10: BASE, 0x20: BASE + len(text), 0x810: BASE, 0x824: len(text) // 4, 0x830: len(tasks), 0x848: 0x888}
+    for name, shape in (shapes or {"x": (1, 4, 8, 8), "y": (1, 4, 8, 8)}).items():
+        address, strides = 0x30000000 + 0x100000 * SLOTS[name], builders.tensor(name, *shape).strides
+        section = (b"__data" if name == "y" else b"__const", address, shape[0] * strides[0], 0)
+        commands.append(builders._segment(b"__FVMLIB", address, 0, 0, [section]))
+        commands.append(builders._command(0x40, struct.pack("<IIQ", 0x18, 0, address) + name.encode() + b"\0"))
+        fields = {0x14: 1 + (name == "y"), 0x18: 0x88, 0x20: 0x8D, 0x24: 5, 0x70: strides[0], 0x7C: 0x8D}
+        fields |= {0x28 + 4 * axis: shape[axis] for axis in range(4)} | {0x50 + 8 * n: strides[n] for n in range(4)}
+        commands.append(builders._thread(3, 120, fields, b"main\0" + name.encode() + b"\0"))
+        state[0x10 + 16 * SLOTS[name]] = address
+    commands.append(builders._thread(4, 0x878, state, b"main\0"))
+    body = b"".join(commands)
+    head = struct.pack("<8I", 0xBEEFFACE, 0x80, subtype, 2, len(commands), len(body), 0x200000, 0)
+    return (head + body).ljust(START, b"\0") + text + constants
+
+
+def sizes(inputs=4, outputs=4, side=(8, 8), out=None):
+    (height, width), (rows, columns) = side, out or side
+    return {0x00: height << 16 | width, 0x0C: inputs, 0x10: outputs, 0x14: rows << 16 | columns}
+
+
+def reads(slot=4, offset=0):
+    return {0x1100: 1, 0x1110: (slot, offset), 0x1118: 64, 0x111C: 512}
+
+
+def writes(slot=5, offset=0):
+    return {0x1500: 1, 0x1508: (slot, offset), 0x1510: 64, 0x1514: 512}
+
+
+PORTS = reads() | writes()
+COPY = sizes() | {0x38: 0, 0x28: 0x14001, 0xD04: 0x101C0C, 0xD10: 0x3C00}
+ADD = sizes() | {0x38: 0x30, 0x504: 1 << 24, 0x1128: (6, 0), 0x900: 0x80000}
+THREE_PORTS = dict.fromkeys("xzy", (1, 4, 8, 8))
+
+
+def convolution(weight, bias=None, *, groups=1, lanes=1, cores=4, stride=1, sparse=False, table=b"", base=0):
+    """Its registers and its constants, from arrays of bit patterns."""
+    outputs, inputs, height, width = weight.shape
+    depthwise = groups == outputs and inputs == 1
+    dealt = 1 if depthwise else groups
+    if stride == 2:
+        weight = np.pad(weight, [(0, 0), (0, 0), (0, height % 2), (0, width % 2)])
+        parts = [weight[:, :, row::2, column::2].reshape(outputs, inputs, -1) for row in (0, 1) for column in (0, 1)]
+        weight = np.concatenate(parts, axis=2)
+    shares = [table] * cores
+    for group in np.split(np.arange(outputs), dealt):
+        left = list(group)
+        while left:
+            taken = min(lanes, -(-len(left) // cores))
+            for core in range(cores):
+                channels, left = left[:taken], left[taken:]
+                shares[core] += (
+                    _round(weight[channels], None if bias is None else bias[channels], sparse) if channels else b""
+                )
+        shares = [share + bytes(-len(share) % 64) for share in shares]
+    registers = sizes(outputs if depthwise else inputs, outputs // dealt, out=(8 // stride,) * 2) | {
+        0x1C: lanes.bit_length() - 1,
+        0x20: 0x50000000 | (height - 1) // 2 << 22 | (width - 1) // 2 << 17 | stride * 0xA000 | height << 6 | width,
+        0x28: 0x14001 if depthwise else 0x10000 | groups,
+        0x38: 0,
+        0xD00: 0x82 | sparse << 8,
+        0xD04: 0x101C00 | (bias is not None) << 4 | bool(table) << 17,
+        0x1900: 0x40,
+        0x1908: (1, base),
+    }
+    for core, share in enumerate(shares):
+        registers |= {
+            0x1918 + 4 * core: 1,
+            0x1958 + 4 * core: sum(map(len, shares[:core])),
+            0x1998 + 4 * core: len(share),
+        }
+    return registers, b"".join(shares)
+
+
+def _round(weight, bias, sparse):
+    halves = weight.reshape(len(weight), -1).T.ravel().astype("<u2")
+    body = halves.tobytes()
+    if sparse:
+        runs = [halves[at : at + 16] for at in range(0, len(halves), 16)]
+        body = b"".join(
+            struct.pack("<H", sum(1 << int(n) for n in run.nonzero()[0])) + run[run != 0].tobytes() for run in runs
+        )
+        body = len(body).to_bytes(3, "little") + body
+    return (b"" if bias is None else bias.astype("<u2").tobytes()) + body
+
+
+def counted(*shape, start=1):
+    """Bit patterns that are all different."""
+    return np.arange(start, start + np.prod(shape), dtype="<u2").reshape(shape)
