@@ -20,6 +20,8 @@ from e5tools.flatbuffer import views
 from e5tools.flatbuffer.fbs import parse_schema
 from e5tools.flatbuffer.walk import walk
 from e5tools.hwx.netplist import parse_net_plist
+from e5tools.hwx.register_file import parse_registers, registers_path
+from e5tools.hwx.status import parse_status
 from e5tools.mil.listing import program_lines
 from e5tools.mil.package.reader import parse_model
 from e5tools.mil.parser import parse_mil
@@ -76,9 +78,47 @@ def flatbuffer(data):
     to_json({"tree": views.plain_tree(node)})
 
 
+def registers(data):
+    parse_registers(data.decode("utf-8", "replace"))
+    with tempfile.TemporaryDirectory() as folder:
+        own = write(Path(folder, "own.toml"), data)
+        for subtype in (4, 5):
+            show(builders.hwx(subtype=subtype), own)
+            assert_tiles(
+                byte_map(builders.hwx(subtype=subtype), schema=own).regions, len(builders.hwx(subtype=subtype))
+            )
+
+
+def status(data):
+    parse_status(data)
+
+
+def _bare_registers():
+    lines = registers_path().read_text().splitlines()
+    return "\n".join(line for line in lines if line and not line.startswith("#")).encode()
+
+
+def _status_seeds():
+    port = {
+        "Name": "x",
+        "Symbol": "x",
+        "Type": "Float16",
+        "Batches": 1,
+        "Channels": 3,
+        "Depth": 1,
+        "Height": 1,
+        "Width": 77,
+    }
+    network = {"Name": "net", "LiveInputList": [port | {"RowStride": 192}], "LiveOutputList": [port]}
+    return [
+        plistlib.dumps({"NetworkStatusList": [network]}, fmt=form) for form in (plistlib.FMT_XML, plistlib.FMT_BINARY)
+    ]
+
+
 def hwx(data):
     dump(data)
     show(data)
+    arrays(data)
     assert bool(diff(builders.hwx(), data).changes) == (data != builders.hwx())
 
 
@@ -194,6 +234,8 @@ SEEDS = {
     analytics: lambda: [placements.MIXED.encode(), placements.ON_ANE.encode()],
     package: packages.seeds,
     compressed: lambda: [_compressed_seed()],
+    registers: lambda: [_bare_registers()],
+    status: _status_seeds,
     weights: lambda: [data[:4096] for data in _samples("*.bin")],
     fbs: lambda: [_bare_schema(), builders.RICH_FBS.encode()],
     corpus: lambda: _samples("corpus.json"),

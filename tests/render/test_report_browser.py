@@ -308,3 +308,13 @@ def test_the_weights_are_listed_by_size_for_a_package(show):
     assert part(page, "weights").locator("code").all_inner_texts() == [item.name for item in listing.tensors[:10]]
     enter(page, "find-line", "lstm")
     assert "lstm" in part(page, "source").locator(".chosen").inner_text()
+
+
+def test_tasks_say_what_they_compute_and_are_joined_through_l2(show):
+    page = show(shared("hwx-records/h14_matmul_m1_k256_n512_ty1/model.hwx"))
+    enter(page, "find-node", "task 1")
+    assert "conv 1x1, transposed: L2 (task 0)" in part(page, "inspector").inner_text()
+    part(page, "inspector").get_by_role("button", name="copy, transposed").click()
+    assert "task 0" in part(page, "inspector").locator("dd").first.inner_text()
+    enter(page, "find-field", "tasks[1].output_transposed")
+    assert "output_transposed=1" in part(page, "status").inner_text()

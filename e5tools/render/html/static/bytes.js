@@ -67,8 +67,11 @@ function bytesSection(part, file) {
   const search = (text) => {
     if (/^(0x[0-9a-f]+|\d+)$/i.test(text) && Number(text) < file.end) return [() => view.move(Number(text))];
     const wanted = text.toLowerCase();
+    // `diff` names a bit field after its task. Here it is part of its register's value.
+    const [, task, bits] = /^(tasks\[\d+\]\.)(.+)$/.exec(wanted) ?? [];
     const rank = (field) => {
       const note = file.main[field] < 0 ? "" : file.note(file.main[field]);
+      if (task && ` ${note}`.replaceAll("(", " ").includes(` ${bits}=`) && file.path(field).startsWith(task)) return EXACT;
       return rankText(wanted, file.path(field), `${file.path(field)} ${note}`);
     };
     const fields = ranked(file.data.step.length, rank).map((field) => () => tree.move(field));

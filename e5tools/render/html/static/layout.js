@@ -16,16 +16,17 @@ function connect(fn, tensors) {
     from.below.push(to);
     to.above.push(from);
   };
-  let previous = null;
+  const operations = [];
   for (const operation of fn.operations) {
     const reads = [...new Set(operation.reads)].map(tensor);
     const updates = (operation.updates ?? []).map(tensor);
     const node = add({ operation });
     for (const read of reads) join(read, node, "flow");
     for (const update of updates) join(update, node, "update");
-    if (fn.in_order && previous) join(previous, node, "order");
+    // An HWX's task may read what an earlier one left in scratch memory or L2, which is no tensor.
+    for (const earlier of operation.after ?? []) join(operations[earlier], node, "flow");
     for (const written of operation.writes) join(node, tensor(written), "flow");
-    previous = node;
+    operations.push(node);
   }
   fn.ports.forEach(tensor);
   return { nodes, edges };

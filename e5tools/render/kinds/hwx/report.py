@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from e5tools.hwx.generations import generation_of
+from e5tools.hwx.operations import operation_text
 from e5tools.render.html.graph import Graphs
 from e5tools.render.html.kind import KindPage, Named
 from e5tools.render.html.wording import figure
@@ -14,7 +16,7 @@ class Page(KindPage[HwxFile]):
         program = self.file.program
         yield "chip", program.target or f"subtype {program.subtype}"
         yield figure(program.task_count, "task")
-        yield "weights and tables", size_text(sum(kernel.size for kernel in program.kernels))
+        yield "weights and tables", self.page.weights and size_text(self.page.weights.stored_bytes)
 
     def facts(self) -> Named:
         yield "compiler", self.file.program.compiler
@@ -24,24 +26,23 @@ class Page(KindPage[HwxFile]):
         for port in program.ports:
             item = graphs.add_tensor(port.name, port.dtype or "unknown type", port, f"ports[{port.port_name}]")
             item |= {"direction": port.direction, "function": port.procedure}
-        slots = {port.slot: index for index, port in enumerate(program.ports)}
-        tasks = []
-        for task in program.tasks:
-            reads, writes = (
-                [slots[task.slots[role]] for role in roles if role in task.slots and task.slots[role] in slots]
-                for roles in (("source", "second_source"), ("destination",))
-            )
-            layout = None if task.verified else "not checked on a real file"
-            tasks.append(
-                {
-                    "name": f"task {task.index}",
-                    "backend": "ane",
-                    "field": f"tasks[{task.index}]",
-                    "facts": [("bytes", f"{task.size:,} at {task.offset:#x}"), ("layout", layout)],
-                    "reads": reads,
-                    "writes": writes,
-                }
-            )
-        # What tasks pass through scratch memory is not known, so only their order joins them.
-        ports = list(range(len(program.ports)))
-        graphs.functions.append({"name": "tasks", "ports": ports, "operations": tasks, "in_order": True})
+        places = {port.name: index for index, port in enumerate(program.ports)}
+        caveat = generation_of(program.subtype).caveat
+        tasks = [
+            {
+                "name": operation_text(step.operation),
+                "label": f"task {task.index}",
+                "backend": "ane",
+                "field": f"tasks[{task.index}]",
+                "facts": [
+                    ("computes", step.description),
+                    ("bytes", f"{task.size:,} at {task.offset:#x}"),
+                    ("layout", caveat),
+                ],
+                "reads": [places[operand.port] for operand in step.reads if operand.port in places],
+                "writes": [places[operand.port] for operand in step.writes if operand.port in places],
+                "after": sorted({writer for operand in step.reads if not operand.port for writer in operand.writers}),
+            }
+            for task, step in zip(program.tasks, self.file.steps, strict=True)
+        ]
+        graphs.functions.append({"name": "tasks", "ports": list(range(len(program.ports))), "operations": tasks})
