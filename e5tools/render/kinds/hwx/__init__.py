@@ -38,7 +38,9 @@ class View(KindView[HwxFile]):
             chip=program.target or f"unknown (subtype {program.subtype})",
             compiler=f"zin_ane_compiler {program.compiler}" if program.compiler else "not recorded",
             source=program.source or "not recorded",
-            kernels=f"{len(program.kernels):,}, {size_text(weights)}" if program.kernels else "none",
+            kernels=f"{len(program.kernels):,}, {size_text(weights)}"
+            if program.kernels
+            else "none that a symbol names",
         )
         yield ""
         rows = [[port.direction, port.name, port.dtype or "unknown", *layout_cells(port)] for port in program.ports]
