@@ -39,6 +39,7 @@ if TYPE_CHECKING:
     from e5tools.mil.weights import WeightFile
     from e5tools.render.html import write_report
     from e5tools.render.reference import export_schema, schema_docs
+    from e5tools.render.spreadsheet import write_csv
     from e5tools.schema.drift import schema_drift
     from e5tools.schema.infer import infer_schema
     from e5tools.schema.recover import disassemble, recover_schema
@@ -85,11 +86,13 @@ __all__ = [
     "schema_drift",
     "trace_model",
     "weights",
+    "write_csv",
     "write_report",
 ]  # fmt: skip
 
 # Importing Construct, Capstone or jinja2 costs more than reading a bundle, so each name is loaded when it is used.
 _HOMES = {
+    "render.spreadsheet": ("write_csv",),
     "sweep.tracing": ("trace_model",),
     "sweep.running": ("run_model",),
     "sweep.compiling": ("compile_model",),

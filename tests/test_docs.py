@@ -9,7 +9,7 @@ import sys
 
 import pytest
 
-from tests.support import ROOT, SAMPLES, run_json, write
+from tests.support import ROOT, SAMPLES, run_json, shared, write
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -39,10 +39,32 @@ def shell(command):
 
 @pages_with("console")
 def test_console_examples(page):
-    for command, shown in re.findall(r"^\$ (.*)\n((?:(?!\$ ).*\n)*)", "".join(blocks(page, "console")), re.MULTILINE):
+    assert_shown("".join(blocks(page, "console")))
+
+
+def test_the_readme_shows_what_the_public_files_give(tmp_path):
+    """Each download is taken from the reference data, which records where its files came from."""
+    rows = [line.split("\t") for line in shared("real/MANIFEST.tsv").read_text().splitlines()]
+    by_address = {"/".join(row[1:4]): shared("real") / row[0] for row in rows}
+    downloads = re.findall(r"^curl .* (\S+) \$raw/(\S+)$", PAGES[0].read_text(), re.MULTILINE)
+    assert len(downloads) == 4
+    for name, address in downloads:
+        write(tmp_path / name, by_address[address].read_bytes())
+    assert_shown("".join(blocks(PAGES[0], "text")))
+
+
+def test_the_manual_stays_short():
+    written = [page for page in PAGES if page.name not in ("e5-format.md", "hwx-registers.md")]
+    assert sum(len(page.read_text(encoding="utf-8").split()) for page in written) < 14_000
+
+
+def assert_shown(examples):
+    for command, shown in re.findall(r"^\$ (.*)\n((?:(?!\$ ).*\n)*)", examples, re.MULTILINE):
         result = shell(command)
         pattern = "".join("(?:.*\n)*" if line == "..." else re.escape(line) + "\n" for line in shown.splitlines())
-        assert result.returncode == (1 if re.match(r"e5dump diff [^|]*$", command) else 0), result.stderr
+        assert result.returncode == (1 if re.match(r"e5dump (diff [^|]*|placement analytics.mil)$", command) else 0), (
+            result.stderr
+        )
         assert re.fullmatch(pattern, result.stdout), f"{command}\n{result.stdout}"
 
 
