@@ -12,14 +12,17 @@ from tests import builders
 from tests.support import ROOT, require, tool, write
 
 # The ports are declared against the order of their names, and no row is a multiple of 64 bytes.
+# Apple's compiler gets it too, in test_mac.py, so it has the buildInfo and the names of MIL that is known to compile.
 TWO_INPUTS = """\
-program(1.3)
+program(1.3) [buildInfo = dict<string, string>({{"coremlc-component-MIL", "3520.4.1"}, \
+{"coremlc-version", "3520.5.1"}})]
 {
     func main<ios18>(tensor<fp16, [3, 77]> z, tensor<fp16, [3, 5]> b) {
-        tensor<fp16, [5, 77]> w = const()[val = tensor<fp16, [5, 77]>(\
+        tensor<fp16, [5, 77]> w = const()[name = string("w"), val = tensor<fp16, [5, 77]>(\
 BLOBFILE(path = string("@model_path/weights/weight.bin"), offset = uint64($offset)))];
-        tensor<fp16, [3, 5]> product = matmul(transpose_x = bool(false), transpose_y = bool(true), x = z, y = w);
-        tensor<fp16, [3, 5]> file = sub(x = product, y = b);
+        tensor<fp16, [3, 5]> product = matmul(transpose_x = bool(false), transpose_y = bool(true), x = z, y = w)\
+[name = string("product")];
+        tensor<fp16, [3, 5]> file = sub(x = product, y = b)[name = string("file")];
     } -> (product, file);
 }
 """

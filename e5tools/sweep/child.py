@@ -91,8 +91,8 @@ def _values(lines: bytearray) -> dict[str, Any]:
     for line in lines.split(b"\n")[:-1]:
         with suppress(ValueError, TypeError):  # a library that went astray may write to any descriptor
             said = dict(json.loads(line))
-            if "calls" in said:
-                values.setdefault("calls", []).extend(said.pop("calls"))
+            for key in said.keys() & {"calls", "predict_ms"}:
+                values.setdefault(key, []).extend(said.pop(key))
             values.update(said)
     return values
 
@@ -126,7 +126,8 @@ def _collect(
 
 
 def _problem(values: dict[str, Any], code: int | None, timeout: float) -> str | None:
-    if code == 0 and values.get("finished"):
+    # A crash while the libraries unload takes nothing from a job that is done.
+    if values.get("finished") and code is not None and code <= 0:
         return values.get("refusal")
     where = f" in {values['call']}" if values.get("call") else ""
     if code is None:

@@ -152,4 +152,7 @@ def _compare(
         error = float(np.abs(outputs[name].astype(np.float32) - wanted).max())
         if not error <= allowed:
             return f"{name} differs from numpy's result by {error:.3g}, where {allowed:.3g} is allowed", None
+        # A chain of sigmoids ends at one value, and then any order of the elements would pass.
+        if wanted.size > 1 and np.ptp(wanted.astype(np.float32)) <= allowed:
+            doubt = f"{name} varies too little in numpy's result to show a wrong layout"
     return None, doubt

@@ -60,6 +60,8 @@ class InMemory(Backend):
             return Attempt(False, reply.problem, details=details)
         ports = _port_numbers(details["attributes"])
         message = "" if ports else "the model's attributes list no port; see `attributes` in corpus.json"
+        if problem := reply.values.get("not_repeated"):
+            message = "; ".join(filter(None, [message, f"it has no repeated_compile_ms: {problem}"]))
         times = {key: float(reply.values[key]) for key in _TIMES if key in reply.values}
         return Attempt(True, message, {**ports, **times, **run_times(reply.values)}, details)
 

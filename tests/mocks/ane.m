@@ -4,7 +4,7 @@
  * MOCK_DAEMON  a folder with a file for each model that the daemon has cached
  * MOCK_HWX     a folder with <target>.hwx for each target that compiles
  * MOCK_FAULT   "refuse", "crash" or "hang" in a compile; "busy" or "unloadable" in a load; "uncached"; "virtual";
- *              "interleaved"; or one of transfer's
+ *              "once" (uncached, and no second compile); "interleaved"; or one of transfer's
  * -DOLD leaves a method out, and gives another an argument of another type.
  */
 #import <Foundation/Foundation.h>
@@ -114,7 +114,7 @@ static NSArray *live_list(int is_input) {
 - (NSString *)hexStringIdentifier { return @"AB12_CD34_EF56"; }
 - (NSString *)localModelPath { return UNDER(NSTemporaryDirectory(), [self hexStringIdentifier]); }
 - (NSString *)cacheFile { return UNDER(TEXT(setting("MOCK_DAEMON")), [self hexStringIdentifier]); }
-- (BOOL)compiledModelExists { return !fault("uncached") && [FILES fileExistsAtPath:[self cacheFile]]; }
+- (BOOL)compiledModelExists { return !fault("uncached") && !fault("once") && [FILES fileExistsAtPath:[self cacheFile]]; }
 - (void)purgeCompiledModel { NEED(!is_loaded); unlink([[self cacheFile] UTF8String]); }
 
 - (BOOL)compileWithQoS:(unsigned)qos options:(NSDictionary *)options error:(NSError **)error {
@@ -129,7 +129,8 @@ static NSArray *live_list(int is_input) {
         NSData *staged = [NSData dataWithContentsOfFile:UNDER([self localModelPath], [path substringFromIndex:12])];
         NEED([[value objectForKey:[path lastPathComponent]] isEqual:staged]);
     }
-    if (fault("refuse")) return fail(error, @"InvalidMILProgram");
+    static int compiles;
+    if (fault("refuse") || (fault("once") && compiles++)) return fail(error, @"InvalidMILProgram");
     NEED([[NSData data] writeToFile:[self cacheFile] atomically:NO]);
     if (fault("crash")) raise(SIGSEGV);
     while (fault("hang")) pause();

@@ -167,6 +167,13 @@ static void *predict(void *error) {
     return NULL;
 }
 
+/* A prediction is autoreleased. Real ones hold IOSurfaces, which run out, so only one may live at a time. */
+static int live_predictions;
+@interface Prediction : NSObject @end
+@implementation Prediction
+- (void)dealloc { live_predictions--; [super dealloc]; }
+@end
+
 @interface MLModel : NSObject @end
 @implementation MLModel
 + (NSURL *)compileModelAtURL:(NSURL *)url error:(NSError **)error {
@@ -194,7 +201,8 @@ static void *predict(void *error) {
     pthread_t thread;
     NEED(IS(features, MLDictionaryFeatureProvider) && [state isEqual:@"state"] == fault("state"));
     if (!fault("cpu") && !is("MOCK_UNITS", "0")) NEED(!pthread_create(&thread, NULL, predict, error) && !pthread_join(thread, NULL));
-    return features;
+    NEED(!live_predictions++);
+    return [[Prediction new] autorelease];
 }
 
 - (id)predictionFromFeatures:(id)features error:(NSError **)error { return [self predictionFromFeatures:features usingState:nil error:error]; }

@@ -41,7 +41,9 @@ static uint64_t release(handle **given, enum kind of) {
 }
 
 __attribute__((destructor)) static void all_released(void) {
-    if (!is("MOCK_FAULT", "exit")) for (int of = 0; of < KINDS; of++) NEED(!handles[of].live);
+    /* An exit code, since a signal this late is forgiven. */
+    if (!fault("exit")) for (int of = 0; of < KINDS; of++) if (handles[of].live) _exit(70);
+    if (fault("late crash")) raise(SIGSEGV);
 }
 
 __attribute__((constructor)) static void on_load(void) { if (is("MOCK_FAULT", "load")) abort(); }

@@ -82,6 +82,12 @@ def test_a_fault_fails_that_case_alone(mocks, out, fault, message):
     assert sorted(path.name for path in (out / bad.path).iterdir()) == ["model.mil", "weights.bin"]
 
 
+def test_a_crash_after_the_job_is_done_costs_no_bundle(mocks, out):
+    mocks.espresso([DIMS])
+    mocks.set(fault="late crash")
+    assert not run_sweep("matmul", DIMS, out, pause=0).failed
+
+
 def test_a_second_run_tries_only_the_failed_case(mocks, out):
     mocks.espresso([DIMS])
     mocks.set(fault="refuse", match="[3,")

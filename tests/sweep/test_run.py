@@ -74,9 +74,22 @@ def test_a_run_that_goes_wrong_is_no_measurement(mocks, opened, backend, fault, 
     assert message in result["message"] and result["measurements"] == {} and not mocks.litter
 
 
+def test_a_refused_second_compile_costs_no_measurement(mocks, opened):
+    mocks.set(fault="once")
+    result = run_model(model(mocks, "inmemory"), backend="inmemory")
+    assert result.checked and result.measurements["run_ms"] and "no repeated_compile_ms" in result.message
+
+
 def test_what_numpy_does_not_compute_is_timed_and_called_unchecked(mocks, opened):
     said = run("run", model(mocks, text=TWO_INPUTS.replace("sub(x = product, y = b)", "abs(x = b)"))).stdout
     assert "not checked: e5tools does not compute abs" in said and "median" in said and "TFLOPS" not in said
+
+
+def test_a_result_too_flat_to_show_a_wrong_run_is_called_unchecked(mocks, opened, tmp_path):
+    mocks.ane()
+    mocks.set(fault="wrong")
+    (case,) = run_sweep("sigmoid", {"depth": 4}, tmp_path / "c", backend="inmemory", run=True, runs=1).cases
+    assert not case.extra["checked"] and "varies too little" in case.message
 
 
 @pytest.mark.parametrize(

@@ -73,8 +73,11 @@ def compile_model(report: Report, run: Evaluation | None = None, **arguments: An
                 report(attributes=(attributes := runtime.plain(runtime.send(model, "modelAttributes"))))
                 if run:
                     _evaluate(runtime, report, model, attributes, run)
-        with source.staged(again := source.model()):
-            _again(runtime, report, again)
+        try:
+            with source.staged(again := source.model()):
+                _again(runtime, report, again)
+        except Refusal as refusal:  # all that was measured so far stands
+            report(not_repeated=str(refusal))
     except Refusal as refusal:
         report(refusal=str(refusal))  # now, in case the purge crashes
         raise

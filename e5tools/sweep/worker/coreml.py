@@ -111,12 +111,11 @@ def trace(report: Report, libraries: Sequence[str], model: str, units: int, pred
         report(load_ms=ms_since(start))
         if not predictions or not (predict := _prediction(runtime, report, loaded)):
             return
-        times = []
         for number in range(1, predictions + 1):
-            hooks.phase, start = f"prediction {number}", time.perf_counter()
-            predict()
-            times.append(ms_since(start))
-            report(predict_ms=times)
+            with runtime.pool():  # the outputs hold IOSurfaces, of which a process may have only so many
+                hooks.phase, start = f"prediction {number}", time.perf_counter()
+                predict()
+                report(predict_ms=[ms_since(start)])
 
 
 def _prediction(runtime: Runtime, report: Report, model: c_void_p) -> Callable[[], Any] | None:

@@ -19,7 +19,7 @@ class Refusal(Exception):
 
 class Report(Protocol):
     def __call__(self, **values: object) -> None:
-        """Send these to the parent now. A later value replaces an earlier one, but lists of `calls` add up."""
+        """Send these to the parent now. A later value replaces an earlier one, but `calls` and `predict_ms` add up."""
 
 
 class Port(TypedDict):

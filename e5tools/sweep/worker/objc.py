@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from ctypes import CFUNCTYPE, POINTER, byref, c_bool, c_char_p, c_long, c_uint, c_ulong, c_void_p, pointer
 from functools import partial
 from typing import Any
@@ -15,12 +16,19 @@ _MAX_DEPTH = 16
 
 
 class Runtime:
-    """Objects are `c_void_p`, which is false for nil. None is released: the process is short-lived."""
+    """Objects are `c_void_p`, which is false for nil. Only `pool` releases any: the process is short-lived."""
 
     def __init__(self, libraries: Sequence[str], report: Report) -> None:
         self._libraries = [load(path, report) for path in libraries]
         self._report = report
         self.make("NSAutoreleasePool", "new")
+
+    @contextmanager
+    def pool(self) -> Iterator[None]:
+        """Release what a block that succeeds has autoreleased. It leaves the reported call as it is."""
+        pool = self.send(self.find_class("NSAutoreleasePool"), "new")
+        yield
+        self.send(pool, "drain", result=None)
 
     def has(self, symbol: str) -> bool:
         return any(hasattr(library, symbol) for library in self._libraries)
