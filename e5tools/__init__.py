@@ -21,6 +21,8 @@ from typing import TYPE_CHECKING, Any
 from e5tools.errors import E5Error, FormatError, LimitError
 
 if TYPE_CHECKING:
+    from e5tools.analysis.tasks import disassemble_tasks
+    from e5tools.analysis.patch import patch
     from e5tools.analysis.check import check
     from e5tools.analysis.correlate import correlate
     from e5tools.analysis.diff import diff
@@ -53,63 +55,27 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 
 __all__ = [
-    "E5Error",
-    "FormatError",
-    "HwxProgram",
-    "LimitError",
-    "MilProgram",
-    "Program",
-    "Selection",
-    "WeightFile",
-    "byte_map",
-    "check",
-    "compile_model",
-    "correlate",
-    "diff",
-    "disassemble",
-    "explain",
-    "export_schema",
-    "export_weights",
-    "infer_schema",
-    "inspect",
-    "load",
-    "load_schema",
-    "placement",
-    "pull_caches",
-    "raw_tree",
-    "recover_schema",
-    "run_doctor",
-    "run_model",
-    "run_sweep",
-    "scan_caches",
-    "schema_docs",
-    "schema_drift",
-    "trace_model",
-    "weights",
-    "write_csv",
-    "write_report",
+    "E5Error", "FormatError", "HwxProgram", "LimitError", "MilProgram", "Program", "Selection", "WeightFile",
+    "byte_map", "check", "compile_model", "correlate", "diff", "disassemble", "disassemble_tasks", "explain",
+    "export_schema", "export_weights", "infer_schema", "inspect", "load", "load_schema", "patch", "placement",
+    "pull_caches", "raw_tree", "recover_schema", "run_doctor", "run_model", "run_sweep", "scan_caches", "schema_docs",
+    "schema_drift", "trace_model", "weights", "write_csv", "write_report",
 ]  # fmt: skip
 
 # Importing Construct, Capstone or jinja2 costs more than reading a bundle, so each name is loaded when it is used.
 _HOMES = {
-    "render.spreadsheet": ("write_csv",),
-    "sweep.tracing": ("trace_model",),
-    "sweep.running": ("run_model",),
-    "sweep.compiling": ("compile_model",),
-    "analysis.weights": (
         "export_weights",
         "weights",
-    ),
-    "analysis.placement": ("placement",),
     "analysis.check": ("check",),
     "analysis.correlate": ("correlate",),
     "analysis.diff": ("diff",),
-    "schema.drift": ("schema_drift",),
-    "schema.infer": ("infer_schema",),
     "analysis.inspect": ("inspect",),
     "analysis.laws": ("explain",),
+    "analysis.patch": ('patch',),
+    "analysis.placement": ("placement",),
     "analysis.raw": ("byte_map", "raw_tree"),
-    "schema.recover": ("disassemble", "recover_schema"),
+    "analysis.tasks": ('disassemble_tasks',),
+    "analysis.weights": (
     "cache.pull": ("pull_caches",),
     "cache.scan": ("scan_caches",),
     "cache.selection": ("Selection",),
@@ -120,9 +86,17 @@ _HOMES = {
     "mil.weights": ("WeightFile",),
     "render.html": ("write_report",),
     "render.reference": ("export_schema", "schema_docs"),
+    "render.spreadsheet": ("write_csv",),
+    "schema.drift": ("schema_drift",),
+    "schema.infer": ("infer_schema",),
+    "schema.recover": ("disassemble", "recover_schema"),
     "store.loading": ("load",),
+    "sweep.compiling": ("compile_model",),
     "sweep.doctor": ("run_doctor",),
     "sweep.run": ("run_sweep",),
+    "sweep.running": ("run_model",),
+    "sweep.tracing": ("trace_model",),
+    ),
 }
 
 

@@ -17,7 +17,6 @@ _COMMANDS = (
     "inspect", "placement", "weights", "disasm", "hex", "check", "correlate", "diff", "explain", "patch",
     "compile", "run", "trace", "sweep", "doctor", "cache", "schema", "report", "samples", "completion",
 )  # fmt: skip
-_COMMANDS = tuple(name for name in _COMMANDS if os.path.exists(f"{__file__[:-7]}{name}.py"))  # type: ignore[assignment]  # noqa: PTH110
 _OWN_OPTIONS = ("-h", "--help", "--version")
 # What a shell reports for a process that SIGINT or SIGPIPE ended.
 _INTERRUPTED, _PIPE_CLOSED = 130, 141

@@ -5,11 +5,13 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
-from e5tools.analysis.facts import Facts
+from e5tools.analysis.facts import Fact, Facts
 from e5tools.analysis.faults import Fault
 from e5tools.analysis.kinds import Analysis, Checking, CompiledPort
 from e5tools.analysis.kinds.e5.facts import e5_facts
 from e5tools.analysis.kinds.e5.faults import analytics_faults, ane_faults, dtype_standing, e5_faults, layout_standing
+from e5tools.analysis.kinds.e5.scalars import e5_scalar
+from e5tools.analysis.scalars import Scalar
 from e5tools.e5.model import Operand
 from e5tools.e5.parsers import decode_by
 from e5tools.e5.tree import build_tree
@@ -32,6 +34,9 @@ class E5Analysis(Analysis[E5File]):
     def ane_faults(self) -> Iterator[Fault]:
         yield from ane_faults(self.file.program)
         yield from analytics_faults(self.file)
+
+    def scalar(self, field: str, fact: Fact | None) -> Scalar | None:
+        return e5_scalar(self.file, field, fact)
 
     def operation_kinds(self) -> Iterable[str]:
         return (operation.kind for operation in self.file.program.operations)
