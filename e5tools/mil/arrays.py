@@ -105,7 +105,7 @@ def to_half(values: Array) -> Array:
     bits = sizes.view(np.int32) - powers
     bits += (powers >> 13) - (126 << 10)
     bits |= (values.view(np.int32) >> 16) & 0x8000
-    return bits.astype(np.uint16).view(np.float16)
+    return np.asarray(bits, np.uint16).view(np.float16)
 
 
 def dequantise(data: Array, scale: Array, offset: Array | None, dtype: DTypeLike, exact: bool) -> Array:
