@@ -21,15 +21,15 @@ from typing import TYPE_CHECKING, Any
 from e5tools.errors import E5Error, FormatError, LimitError
 
 if TYPE_CHECKING:
-    from e5tools.analysis.tasks import disassemble_tasks
-    from e5tools.analysis.patch import patch
     from e5tools.analysis.check import check
     from e5tools.analysis.correlate import correlate
     from e5tools.analysis.diff import diff
     from e5tools.analysis.inspect import inspect
     from e5tools.analysis.laws import explain
+    from e5tools.analysis.patch import patch
     from e5tools.analysis.placement import placement
     from e5tools.analysis.raw import byte_map, raw_tree
+    from e5tools.analysis.tasks import disassemble_tasks
     from e5tools.analysis.weights import export_weights, weights
     from e5tools.cache.pull import pull_caches
     from e5tools.cache.scan import scan_caches
@@ -64,18 +64,16 @@ __all__ = [
 
 # Importing Construct, Capstone or jinja2 costs more than reading a bundle, so each name is loaded when it is used.
 _HOMES = {
-        "export_weights",
-        "weights",
     "analysis.check": ("check",),
     "analysis.correlate": ("correlate",),
     "analysis.diff": ("diff",),
     "analysis.inspect": ("inspect",),
     "analysis.laws": ("explain",),
-    "analysis.patch": ('patch',),
+    "analysis.patch": ("patch",),
     "analysis.placement": ("placement",),
     "analysis.raw": ("byte_map", "raw_tree"),
-    "analysis.tasks": ('disassemble_tasks',),
-    "analysis.weights": (
+    "analysis.tasks": ("disassemble_tasks",),
+    "analysis.weights": ("export_weights", "weights"),
     "cache.pull": ("pull_caches",),
     "cache.scan": ("scan_caches",),
     "cache.selection": ("Selection",),
@@ -96,7 +94,6 @@ _HOMES = {
     "sweep.run": ("run_sweep",),
     "sweep.running": ("run_model",),
     "sweep.tracing": ("trace_model",),
-    ),
 }
 
 
