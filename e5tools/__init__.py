@@ -41,6 +41,7 @@ if TYPE_CHECKING:
     from e5tools.mil.weights import WeightFile
     from e5tools.render.html import write_report
     from e5tools.render.reference import export_schema, schema_docs
+    from e5tools.render.register_page import register_docs
     from e5tools.render.spreadsheet import write_csv
     from e5tools.schema.drift import schema_drift
     from e5tools.schema.infer import infer_schema
@@ -58,8 +59,8 @@ __all__ = [
     "E5Error", "FormatError", "HwxProgram", "LimitError", "MilProgram", "Program", "Selection", "WeightFile",
     "byte_map", "check", "compile_model", "correlate", "diff", "disassemble", "disassemble_tasks", "explain",
     "export_schema", "export_weights", "infer_schema", "inspect", "load", "load_schema", "patch", "placement",
-    "pull_caches", "raw_tree", "recover_schema", "run_doctor", "run_model", "run_sweep", "scan_caches", "schema_docs",
-    "schema_drift", "trace_model", "weights", "write_csv", "write_report",
+    "pull_caches", "raw_tree", "recover_schema", "register_docs", "run_doctor", "run_model", "run_sweep",
+    "scan_caches", "schema_docs", "schema_drift", "trace_model", "weights", "write_csv", "write_report",
 ]  # fmt: skip
 
 # Importing Construct, Capstone or jinja2 costs more than reading a bundle, so each name is loaded when it is used.
@@ -84,6 +85,7 @@ _HOMES = {
     "mil.weights": ("WeightFile",),
     "render.html": ("write_report",),
     "render.reference": ("export_schema", "schema_docs"),
+    "render.register_page": ("register_docs",),
     "render.spreadsheet": ("write_csv",),
     "schema.drift": ("schema_drift",),
     "schema.infer": ("infer_schema",),

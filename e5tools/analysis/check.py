@@ -62,8 +62,9 @@ def check(*paths: Paths, require_ane: bool = False, values: bool = False, schema
                 run.check(file, is_folder(path), values)
             run.add(path, [Fault(WARNING, warning) for warning in store.passed_over(path)])
             if require_ane:
-                for older in store.folder(path).older_models if is_folder(path) else ():
-                    run.add(path, [_unreadable(older, path)])
+                if is_folder(path):
+                    folder = store.folder(path)
+                    run.add(path, [_unreadable(error, path) for error in folder.older_models + folder.lost_models])
                 run.require_ane([file for file in files if file.path in run.checked])
         return run.result()
 

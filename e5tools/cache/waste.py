@@ -11,6 +11,7 @@ import functools
 import os
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path, PurePath
 from xml.parsers.expat import ExpatError
@@ -18,10 +19,12 @@ from xml.parsers.expat import ExpatError
 from e5tools.cache.layout import Place
 from e5tools.cache.model import Bundle, Entry, Waste
 from e5tools.cache.places import in_container
+from e5tools.cache.reading import read_small
 from e5tools.cache.selection import WASTE_KINDS
 from e5tools.store.builds import build_order
 
 SYSTEM_VERSION = Path("/System/Library/CoreServices/SystemVersion.plist")
+_HASH_SIZE = 256
 
 
 class Judge:
@@ -126,11 +129,26 @@ def _duplicates(entries: Sequence[Entry]) -> dict[str, str]:
     # A pointer seems to name its own entry. Should one name another, that one may be in use.
     named = {f"{entry.path.rpartition('/')[0]}/{entry.target}".lower() for entry in entries if entry.target}
     found: dict[str, str] = {}
-    for group in copies.values():
+    for group in (same for alike in copies.values() if len(alike) > 1 for same in _by_hashes(alike)):
         if len(group) > 1:
             kept = max(group, key=lambda entry: entry.modified)
             found |= {other.path: kept.path for other in group if other is not kept and other.path.lower() not in named}
     return found
+
+
+def _by_hashes(entries: Sequence[Entry]) -> Iterable[list[Entry]]:
+    """A `model.anehash` names the Neural Engine's program, and can change while the E5 does not."""
+    groups = defaultdict(list)
+    for entry in entries:
+        with suppress(OSError):
+            hashes = [
+                read_small(f"{bundle.path.rpartition('/')[0]}/{name}", min(size, _HASH_SIZE))
+                for bundle in sorted(entry.bundles, key=lambda bundle: bundle.sha256 or "")
+                for name, size in bundle.companions
+                if name.endswith(".anehash")
+            ]
+            groups[tuple(hashes)].append(entry)
+    return groups.values()
 
 
 def _is_comparable(bundle: Bundle) -> bool:

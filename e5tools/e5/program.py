@@ -108,9 +108,9 @@ def _operand(
     if strides and max(strides) >= _SIGN:
         strides = tuple(stride - 2 * _SIGN if stride >= _SIGN else stride for stride in strides)
     shape = desc.get("shape") or ()
-    if not names.FLEXIBLE.isdisjoint(shape):
+    if not names.FLEXIBLE.isdisjoint(shape) or max(shape, default=0) >= _SIGN:
         warnings.append(f"operand {name} has the extent {max(shape):#x}, which is taken for a flexible one")
-        shape = tuple(None if extent in names.FLEXIBLE else extent for extent in shape)
+        shape = tuple(None if extent in names.FLEXIBLE or extent >= _SIGN else extent for extent in shape)
     return Operand(index, name, "tensor", section, offset, dtype, code, shape, strides, desc.get("size", 0))
 
 

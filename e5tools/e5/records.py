@@ -180,7 +180,8 @@ class _RecordFinder:
                 of = layout.by_symbol_name[name]
                 self._read(index, of, "build_info" if of == layout.tables["BuildInfo"] else "other")
             elif kind in roles:
-                if kind != layout.operand and isinstance(name, str) and INNER_SYMBOL.search(name[-40:]):
+                is_inner = isinstance(name, str) and INNER_SYMBOL.search(name[-40:])
+                if is_inner and (kind != layout.operand or self._is_misfiled(symbol, "text")):
                     continue
                 self._read(index, layout.by_symbol_type[kind], roles[kind])
                 if kind == layout.operation:
@@ -190,12 +191,14 @@ class _RecordFinder:
         for index in operations:
             kernel = table(self._decoded.records[index].root)
             target = attributes_symbol(self._decoded.records[index])
-            # An absent field reads as symbol 0, which then has a record of another kind.
+            # An absent field reads as symbol 0, which may be anything, even an alias.
+            if not target and not str(symbols[0].get("name")).endswith("__op_attrs"):
+                continue
             if 0 <= target < len(symbols) and symbols[target] and target not in self._decoded.records:
                 self._read(target, layout.by_opcode.get(kernel.get("opcode", 0), layout.unknown), "attributes")
 
     def _is_misfiled(self, symbol: Values, name: str) -> bool:
-        """Whether a symbol lies in the section named after it, as the build info does whatever its type."""
+        """Whether a symbol lies in the section `__<name>__`, as the build info and a block do whatever their type."""
         section: int = symbol.get("section", 0)
         sections = self._decoded.sections
         return 0 <= section < len(sections) and sections[section].get("name") == f"__{name}__"

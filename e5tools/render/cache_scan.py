@@ -16,7 +16,7 @@ _WASTE = {
     "abandoned": "temporary bundles of compiles that never ended",
     "older-build": "compiled under an earlier build of the OS",
     "source-gone": "the model is no longer at its recorded path",
-    "duplicate": "the same E5 as a newer entry of the same app, with companions of the same names and sizes (not read)",
+    "duplicate": "the same E5 and hashes as a newer entry of the same app; other companions agree in name and size",
     "leftover": "companions without their E5, or an E5 whose every function lacks a companion",
 }
 _ON_ANE = {

@@ -23,6 +23,9 @@ if TYPE_CHECKING:
 _MAX_LINKS_TO_A_FOLDER = 64
 _SHOWN_PASSED_OVER = 10
 _PACKAGE = ".mlpackage"
+_MODEL_SUFFIXES = (_PACKAGE, ".mlmodel", ".mlmodelc", ".bundle", ".e5", ".hwx", ".mil")
+# What only a compiled model has: Core ML's header, and the companions of an E5.
+_PARTS = ("coremldata.bin", "model.anehash", "bnns_program.bnnsir")
 
 
 def list_folder(path: str) -> list[os.DirEntry[str]]:
@@ -104,7 +107,8 @@ class Folder:
         """In the order of `KINDS`."""
         files = [*map(self.store.file, self.files)]
         for path, file in zip(self.files, files, strict=True):
-            if file.problem and not file.is_program and not isinstance(file.problem, FormatError):
+            is_unread = is_lfs_pointer(file) or not isinstance(file.problem, FormatError)
+            if file.problem and not file.is_program and is_unread:
                 self.passed_over.append((path, file.problem.detail))
             elif file.older_model:
                 self.passed_over.append((path, file.older_model))
@@ -138,13 +142,30 @@ class Folder:
         bundles = {folder for file in self.compiled for folder in Path(file.path or "").parents} if older else set()
         return [E5Error(what, path=str(path)) for path, what in older if Path(f"{path.parent}.bundle") not in bundles]
 
+    @property
+    def lost_models(self) -> list[E5Error]:
+        """For each model that should be here but whose program is not: a dead link, or what a purge or a copy left."""
+        files = [file for file in map(self.store.file, self.files) if file.is_program or file.older_model]
+        held = {folder for file in files for folder in Path(file.path or "").parents}
+        lost = {
+            path: reason for path, reason in self.passed_over if path.suffix in _MODEL_SUFFIXES and not path.exists()
+        }
+        for path in self.files:
+            above = (folder for folder in path.parents if folder.suffix in (".mlmodelc", ".bundle"))
+            if (
+                path.name in _PARTS
+                and (model := next(above, None))
+                and held.isdisjoint((model, Path(f"{model}.bundle")))
+            ):
+                lost.setdefault(model, f"it has a {path.name}, but no E5, HWX or MIL file")
+        return [E5Error(f"where this model runs cannot be told: {why}", path=str(path)) for path, why in lost.items()]
+
     def some_programs(self) -> list[File[Any]]:
         if not self.programs:
             if older := self.older_models:
                 more = f" ({len(older) - 1:,} more models in {self.path} have none)" * (len(older) > 1)
                 raise E5Error(older[0].message + more, path=older[0].path)
-            pointers = [str(file.problem) for file in map(self.store.file, self.files) if is_lfs_pointer(file)]
-            reasons = ["this folder holds no E5, HWX or MIL file", *pointers[:1], *self.warnings]
+            reasons = ["this folder holds no E5, HWX or MIL file", *self.warnings]
             raise E5Error("; ".join(reasons), path=str(self.path))
         return self.programs
 

@@ -10,7 +10,7 @@ from tests import builders
 from tests.builders import fp16, offset_of, tensor
 from tests.support import patched, run, run_json, write
 
-HUGE = [2**32 - 1, 2**63 - 1, 2**64 - 1]
+HUGE = [2**32 - 1, 2**63 - 1, 2**64 - 2, 2**64 - 1]
 X, Y = tensor("x", 4, 77), tensor("y", 4, 32)
 
 
@@ -37,6 +37,7 @@ def layouts():
         yield f"extent {extent:#x}", with_x(shape=(extent, 77)), flexible
         yield f"extent {extent:#x}, fixed in the source", with_x(shape=(extent, 77)), source()
         yield f"extent {extent:#x}, size 0", with_x(shape=(extent, 77), strides=(0, 0), size=0), flexible
+    yield "bool as fp16", with_x(), source("tensor<bool, [4, 77]>")
     yield "no strides", with_x(strides=()), flexible
     yield "no extents", with_x(shape=(), strides=(), size=0), flexible
     yield "size 0", with_x(size=0), flexible
@@ -55,9 +56,24 @@ def layouts():
     at = offset_of(stateful, f"symtab.symbols[{symbol(stateful, 'kept')}].section")
     yield "state without a section", patched(stateful, at, b"\xff" * 4), stated
     yield "state that is not listed", plain, stated
+    both = set_u64(builders.e5(builders.function([X], [Y, tensor("z", 1)])), "main.outputs[1]", 0, "vector")
+    at = offset_of(both, "symtab.symbols[0].section")
+    yield "state among inputs and outputs", patched(both, at, b"\xff" * 4), source(f"state<{fp16(4, 77)}>")
+    loose = with_x(shape=(2**64 - 1, 77))
+    at = offset_of(loose, "symtab.symbols[0].section")
+    yield "flexible port without a section", patched(loose, at, b"\xff" * 4), flexible
+    at = offset_of(plain, f"symtab.symbols[{alias}].type")
+    yield "block of the type of an operand", patched(plain, at, b"\1"), source()
     cast = builders.e5(builders.function([X], [Y], kinds=("Cast", "AneInference")))
     for target in (0, 1, 2**64 - 1):
         yield f"cast with attributes {target:#x}", set_u64(cast, "main__Op0_Cast.frame.attributes", target), source()
+    bare = set_u64(cast, "main__Op0_Cast.frame.attributes", 0)
+    bare = patched(bare, offset_of(bare, "symtab.symbols[0].section"), b"\2")
+    yield (
+        "cast without attributes after an alias",
+        patched(bare, offset_of(cast, "symtab.symbols[0].type"), b"\7"),
+        source(),
+    )
 
 
 @pytest.mark.parametrize(("data", "text"), [pytest.param(*case, id=name) for name, *case in layouts()])
@@ -119,3 +135,8 @@ def test_diff_names_chips_and_takes_a_hash_for_no_weights(tmp_path):
     assert [change.category for change in e5tools.diff(old, new).changes] == ["unknown", "provenance"]
     shown = run("diff", old, new, code=1).stdout
     assert "M1 Ultra (0x6002) -> M4 (0x8132, name inferred)" in shown and "was not compared" in shown
+
+
+def test_an_inference_without_attributes_is_a_fault(tmp_path):
+    folder = builders.case(tmp_path, set_u64(builders.matmul(), "main__Op0_AneInference.frame.attributes", 0))
+    assert "takes symbol 0 for its attributes" in run("check", folder, code=1).stdout

@@ -227,3 +227,9 @@ def test_independent_layouts_are_different_programs(tmp_path):
         add_entry(tmp_path, file.name, file.read_bytes())
     scan = scan_caches(tmp_path)
     assert scan.found > 1 and not scan.recompiles and "duplicate" not in dict(wasted(scan).keys())
+
+
+def test_another_neural_engine_program_is_no_duplicate(tmp_path):
+    for label in "ab":
+        add_entry(tmp_path, label, e5(), {"main/main_ane/model.anehash": label.encode() * 129})
+    assert not wasted(scan_caches(tmp_path))

@@ -318,3 +318,17 @@ def test_tasks_say_what_they_compute_and_are_joined_through_l2(show):
     assert "task 0" in part(page, "inspector").locator("dd").first.inner_text()
     enter(page, "find-field", "tasks[1].output_transposed")
     assert "output_transposed=1" in part(page, "status").inner_text()
+
+
+def test_a_match_at_the_end_of_a_long_line_is_scrolled_to(show, tmp_path):
+    page = show(write(tmp_path / "model.mil", NAMED), 390, 760)
+    enter(page, "find-line", "transpose_20")
+    assert part(page, "source").evaluate("pane => pane.scrollLeft") > 300
+
+
+def test_back_returns_from_the_next_unknown(show):
+    page = show(MIXED)
+    part(page, "next-unknown").click()
+    assert marked(page, "hex", "cursor") != [0]
+    page.go_back()
+    page.wait_for_function("() => document.querySelector('.hex .cursor')?.dataset.at == 0", timeout=3000)

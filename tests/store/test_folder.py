@@ -4,8 +4,10 @@ import os
 import shutil
 
 import pytest
+from click.testing import CliRunner
 
 import e5tools
+from e5tools.cli.main import cli
 from tests import builders
 from tests.support import SAMPLES, run, write
 
@@ -82,3 +84,26 @@ def test_a_model_goes_before_the_compilers_report_on_it(tmp_path):
     assert e5tools.load(tmp_path).path == str(report)
     model = write(tmp_path / "model.mil", builders.RICH_MIL)
     assert e5tools.load(tmp_path).path == str(model)
+
+
+@pytest.mark.parametrize("name", ["link.mlmodelc", "cut.mlmodelc", "H13G.bundle"])
+def test_the_gate_does_not_pass_a_model_whose_program_is_lost(tmp_path, name):
+    builders.case(tmp_path / "good", builders.matmul())
+    (tmp_path / "latest").symlink_to("absent")
+    write(tmp_path / "Icons.bundle/a.png", "x")
+    run("check", "--require-ane", tmp_path)
+    if name == "link.mlmodelc":
+        (tmp_path / name).symlink_to("absent")
+    else:
+        write(tmp_path / name / ("coremldata.bin" if "cut" in name else "main/main_bnns/bnns_program.bnnsir"), "x")
+    run("check", tmp_path)
+    assert f"{name}: where this model runs" in run("check", "--require-ane", tmp_path, code=2).stderr
+
+
+@pytest.mark.parametrize("name", ["weight.bin", "analytics.mil"])
+@pytest.mark.parametrize("command", ["check", "correlate", "placement", "weights", "report -o {}.html"])
+def test_a_pointer_in_a_folder_is_named_by_a_command_that_does_not_read_it(tmp_path, command, name):
+    folder = shutil.copytree(SAMPLES / "mixed", tmp_path / "model")
+    write((folder / "weights" if name == "weight.bin" else next(folder.rglob("H13G.bundle"))) / name, POINTER)
+    output = CliRunner().invoke(cli, [*command.format(folder).split(), str(folder)]).output
+    assert "Git LFS pointer" in output + "".join(page.read_text() for page in tmp_path.glob("*.html"))

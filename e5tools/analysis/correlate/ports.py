@@ -146,7 +146,8 @@ def _compare(function: str, port: CompiledPort, source: StatedPort) -> PortMatch
     elif source.dtype == "bool" and side.dtype in ("uint8", "int8"):
         notes.append(f"no code for bool is known, so {side.dtype} is taken for it")
     elif source.dtype not in (None, side.dtype):
-        problems.append((f"its type is {side.dtype}, but the source says {source.dtype}", port.dtype_standing))
+        standing = UNKNOWN if source.dtype == "bool" else port.dtype_standing  # a bool may be stored as any type
+        problems.append((f"its type is {side.dtype}, but the source says {source.dtype}", standing))
     axes: tuple[AxisMatch, ...] = ()
     if side.shape is not None and source.allowed:
         mapping = next((m for form in source.allowed if (m := map_axes(form, side.shape)) is not None), None)

@@ -33,12 +33,14 @@ def dtype_standing(operand: Operand) -> str:
 
 
 def layout_standing(operand: Operand) -> str:
+    return dtype_standing(operand) if _is_fixed(operand) else UNKNOWN
+
+
+def _is_fixed(operand: Operand) -> bool:
     """How a scalar or a flexible tensor is stored is unknown. A zero, a gap or a huge number may stand for one."""
     shape, strides = operand.shape or (), operand.strides or ()
     is_plain = shape and all(shape) and strides and operand.size
-    if not is_plain or not FLEXIBLE.isdisjoint(number % (1 << 64) for number in (*strides, operand.size or 0)):
-        return UNKNOWN
-    return dtype_standing(operand)
+    return bool(is_plain) and FLEXIBLE.isdisjoint(number % (1 << 64) for number in (*strides, operand.size or 0))
 
 
 def _structure(program: Program, decoded: Decoded) -> Iterator[Fault]:
@@ -53,12 +55,15 @@ def _structure(program: Program, decoded: Decoded) -> Iterator[Fault]:
         yield Fault(ERROR, "it has no function")
     layout = decoded.layout
     for index, record in decoded.records.items():
-        target = attributes_symbol(record) if record.role == "operation" else 0
+        if record.role != "operation":
+            continue
+        target = attributes_symbol(record)
         found = decoded.records.get(target)
-        if target and (target >= len(decoded.symbols) or (found and found.role != "attributes")):
-            # What stands here is unknown for an operation that may have no attributes, such as a Cast.
-            of = layout.by_opcode.get(table(record.root).get("opcode", 0))
-            standing = TESTED if of and is_reliable(layout.schema.tables[of]) else UNKNOWN
+        # What stands here is unknown for an operation that may have no attributes, such as a Cast.
+        of = layout.by_opcode.get(table(record.root).get("opcode", 0))
+        standing = TESTED if of and is_reliable(layout.schema.tables[of]) else UNKNOWN
+        is_stray = target >= len(decoded.symbols) or (found and found.role != "attributes")
+        if is_stray and (target or standing == TESTED):
             name = decoded.symbols[index].get("name")
             yield Fault(ERROR, f"{name} takes symbol {target} for its attributes", standing)
 
@@ -83,6 +88,8 @@ def _buffers(program: Program) -> Iterator[Fault]:
     sizes = {section.name: section.size for section in program.sections}
     states = {id for function in program.functions for id in function.inouts}
     states |= {id for operation in program.operations for id in operation.inouts}
+    # A state may also be listed among the inputs and again among the outputs.
+    states |= {id for function in program.functions for id in set(function.inputs).intersection(function.outputs)}
     ports = {id for function in program.functions for id in function.inputs + function.outputs} - states
     # The size of a section is in doubt if that of anything in it is.
     unsure = {item.section for item in program.operands if item.id in states or layout_standing(item) == UNKNOWN}
@@ -90,7 +97,7 @@ def _buffers(program: Program) -> Iterator[Fault]:
         yield from tensor_faults(operand.name, operand, layout_standing(operand))
         # Only the sections of inputs and outputs have been seen.
         standing = OBSERVED if operand.id in ports else UNKNOWN if operand.id in states else INFERRED
-        standing = standing if operand.kind == "tensor" else UNKNOWN
+        standing = standing if _is_fixed(operand) else UNKNOWN
         if operand.section is None:
             yield Fault(ERROR, f"{operand.name} lies in a section that does not exist", standing)
         elif (end := operand.offset + (operand.size or 0)) > (size := sizes[operand.section]):

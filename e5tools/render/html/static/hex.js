@@ -126,7 +126,7 @@ class HexView {
     const from = file.regionAt(this.cursor);
     for (let step = 1; step <= regions; step++) {
       const region = (from + step) % regions;
-      if (hasOdd ? file.kind(region).isOdd : file.kind(region).guess) return this.move(file.starts[region]);
+      if (hasOdd ? file.kind(region).isOdd : file.kind(region).guess) return this.jumpTo(file.starts[region]);
     }
   }
 }

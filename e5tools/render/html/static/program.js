@@ -157,6 +157,16 @@ function sourceSection(part, lines) {
     chosen = line;
     rows.show(line - 1);
   };
+  /** Lines are wider than the pane, and an operation's name is at the end of its line. */
+  const scrollToText = (text) => {
+    const line = pane.querySelector(".chosen").lastChild;
+    const start = line.data.toLowerCase().indexOf(text.toLowerCase());
+    const match = new Range();
+    match.setStart(line, Math.min(start, line.length));
+    match.setEnd(line, Math.min(start + text.length, line.length));
+    pane.scrollLeft = 0;
+    pane.scrollLeft = match.getBoundingClientRect().right - pane.getBoundingClientRect().right + 40;
+  };
 
   // A line that defines or names the word comes first, then one that uses it, then one that only contains it.
   const search = (text) => {
@@ -171,9 +181,9 @@ function sourceSection(part, lines) {
     return ranked(lines.length, rank);
   };
   finder(part("find-line"), search, (row) => {
-    const from = chosen;
+    const [from, text] = [chosen, part("find-line").value.trim()];
     jump(
-      () => (choose(row + 1), keepInView(pane)),
+      () => (choose(row + 1), scrollToText(text), keepInView(pane)),
       () => choose(from),
     );
   });

@@ -16,7 +16,7 @@ class Page(KindPage[HwxFile]):
         program = self.file.program
         yield "chip", program.target or f"subtype {program.subtype}"
         yield figure(program.task_count, "task")
-        yield "weights and tables", self.page.weights and size_text(self.page.weights.stored_bytes)
+        yield "weights and tables", size_text(self.page.weights.stored_bytes) if self.page.weights else None
 
     def facts(self) -> Named:
         yield "compiler", self.file.program.compiler
