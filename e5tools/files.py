@@ -110,14 +110,24 @@ def read_or_map(path: StrPath) -> Buffer:
         return read_up_to(descriptor, size) if size <= MIB else mmap.mmap(descriptor, 0, access=mmap.ACCESS_READ)
 
 
+def pieces(data: Buffer, start: int, end: int, size: int = MIB) -> Iterator[bytes]:
+    """A mapping's pages are given back as they are read, or a pass over a large file would keep it all resident."""
+    for at in range(start, end, size):
+        piece = data[at : min(at + size, end)]
+        if piece and isinstance(data, mmap.mmap) and hasattr(mmap, "MADV_DONTNEED"):
+            around = 2 * MIB  # what the system may map along with a page
+            data.madvise(mmap.MADV_DONTNEED, at - at % around, len(piece) + 2 * around)
+        yield piece
+
+
 def fingerprint(data: Buffer, start: int = 0, size: int | None = None) -> str:
     """Bytes that are too many to show, by their number and their hash."""
     import hashlib
 
     end = len(data) if size is None else start + size
     digest = hashlib.sha256()
-    for at in range(start, end, MIB):
-        digest.update(data[at : min(at + MIB, end)])
+    for piece in pieces(data, start, end):
+        digest.update(piece)
     return f"{end - start} bytes, sha256 {digest.hexdigest()[:16]}"
 
 

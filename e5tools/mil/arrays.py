@@ -11,9 +11,8 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from e5tools.errors import FormatError
-from e5tools.files import Buffer
+from e5tools.files import Buffer, pieces
 from e5tools.mil.dtypes import BITS, array_type, packed_size
-from e5tools.mil.weights import pieces
 
 Array = NDArray[Any]
 Extents = tuple[int, ...]

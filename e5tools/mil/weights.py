@@ -5,7 +5,6 @@ The meanings of the fields agree with coremltools' `MILBlob` (BSD-3-Clause).
 
 from __future__ import annotations
 
-import mmap
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -14,7 +13,7 @@ from typing import Any, ClassVar, Literal
 from construct import Bytes, Int32ul, Int64ul, Struct
 
 from e5tools.errors import FormatError, LimitError
-from e5tools.files import LFS_MESSAGE, LFS_POINTER, MIB, Buffer
+from e5tools.files import LFS_MESSAGE, LFS_POINTER, Buffer, pieces
 
 VERSION = 2
 SENTINEL = 0xDEADBEEF
@@ -60,16 +59,6 @@ class WeightFile:
     size: int
     records: tuple[WeightRecord, ...]
     warnings: tuple[str, ...]
-
-
-def pieces(data: Buffer, start: int, end: int, size: int = MIB) -> Iterator[bytes]:
-    """A mapping's pages are given back as they are read, or a pass over a large file would keep it all resident."""
-    for at in range(start, end, size):
-        piece = data[at : min(at + size, end)]
-        if piece and isinstance(data, mmap.mmap) and hasattr(mmap, "MADV_DONTNEED"):
-            around = 2 * MIB  # what the system may map along with a page
-            data.madvise(mmap.MADV_DONTNEED, at - at % around, len(piece) + 2 * around)
-        yield piece
 
 
 def _parse(spec: Any, data: Buffer, at: int, what: str) -> Any:

@@ -11,9 +11,8 @@ from itertools import chain
 from e5tools.analysis.diff.fields import Compared
 from e5tools.analysis.diff.model import Change
 from e5tools.analysis.facts import BYTES, PROVENANCE, Facts
-from e5tools.files import Buffer
+from e5tools.files import Buffer, pieces
 from e5tools.flatbuffer.views import MAX_PADDING
-from e5tools.mil.weights import pieces
 from e5tools.regions import Region
 
 _CHUNK = 1 << 18

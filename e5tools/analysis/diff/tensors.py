@@ -17,7 +17,7 @@ from e5tools.analysis.facts import BYTES, WEIGHTS
 from e5tools.analysis.stored import RAW, StoredTensor, StoredTensors, Unavailable
 from e5tools.analysis.weights import stored_tensors
 from e5tools.errors import E5Error
-from e5tools.mil.weights import pieces
+from e5tools.files import pieces
 from e5tools.standing import is_certain, weakest
 from e5tools.store.file import File
 from e5tools.text import shape_text

@@ -13,10 +13,11 @@ from e5tools.analysis.kinds.mil.faults import element_count
 from e5tools.analysis.kinds.weights import type_standing
 from e5tools.analysis.stored import StoredTensor, StoredTensors, Unavailable
 from e5tools.errors import E5Error, LimitError
+from e5tools.files import pieces
 from e5tools.mil.constants import PREFIX, Constant, Step, encoding, validate, walk
 from e5tools.mil.dtypes import BITS, FLOATS, packed_size
 from e5tools.mil.model import Argument, Blob, Function, Operation, Type, Value
-from e5tools.mil.weights import ALIGNMENT, WeightRecord, pieces
+from e5tools.mil.weights import ALIGNMENT, WeightRecord
 from e5tools.standing import weakest
 from e5tools.store.file import File
 from e5tools.store.kinds.mil import MilFile
