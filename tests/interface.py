@@ -18,7 +18,7 @@ from click.testing import CliRunner
 import e5tools
 from e5tools.cli.main import cli
 from e5tools.render.document import json_keys
-from tests import builders, reports
+from tests import builders, packages, placements, reports
 from tests.arm64_libraries import library, saved
 from tests.support import ROOT, SAMPLES, commands, write
 
@@ -26,7 +26,8 @@ PINNED = ROOT / "tests/fixtures/stored/interface.txt"
 _CONSTRUCTED = ("E5Error", "FormatError", "LimitError", "Selection")
 # The keys of these objects come from the input.
 _OPEN_OBJECTS = (
-    "build_info", "bundle_files", "defaults", "enumerated[]", "fields", "next_case", "params", "ranges", "tree",
+    "build_info", "bundle_files", "defaults", "enumerated[]", "estimates", "fields", "next_case", "operation_kinds",
+    "params", "ranges", "tree",
 )  # fmt: skip
 
 
@@ -175,6 +176,16 @@ def _runs(folder):
     yield "schema recover", ["schema", "recover", dylib]
     yield "disasm", ["disasm", dylib, "--symbol", "Verify"]
     yield "report", ["report", mixed, "-o", folder / "report.html"]
+    answer, model = write(folder / "analytics.mil", placements.MIXED), mixed / "model.mil"
+    yield "inspect mil", ["inspect", answer, packages.package(folder / "a.mlpackage")]
+    yield "placement", ["placement", answer]
+    yield "weights", ["weights", model]
+    yield "weights", ["weights", model, "-o", folder / "weights.npz"]
+    yield "diff", ["diff", "--interface", small / "model.mil", large / "model.mil"]
+    yield "disasm hwx", ["disasm", hwx]
+    yield "hex", ["hex", hwx]
+    yield "correlate", ["correlate", hwx]
+    yield "patch", ["patch", large, "a.size=1024", "-o", folder / "patched.e5"]
     yield "samples", ["samples"]
     if sys.platform != "darwin":  # where it would compile
         yield "doctor", ["doctor"]

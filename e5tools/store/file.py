@@ -11,6 +11,7 @@ from e5tools.store.companions import Companion, companions_of
 
 if TYPE_CHECKING:
     from e5tools.regions import Region
+    from e5tools.store.kinds.mil import MilFile
     from e5tools.store.loading import Store
 
 T = TypeVar("T")
@@ -125,6 +126,11 @@ class File(Generic[P]):
     @property
     def bundle(self) -> str | None:
         """The folder whose other files all belong to it."""
+        return None
+
+    @property
+    def analytics(self) -> MilFile | None:
+        """The compiler's report of where each of its operations runs."""
         return None
 
     def not_one_of(self, expected: str, advice: str = "") -> E5Error:

@@ -122,7 +122,7 @@ class Folder:
         from e5tools.mil.package.manifest import root_model
 
         try:
-            root = self.store.file(root_model(package))
+            root = self.store.file(root_model(package, lambda path: self.store.file(path).data))
             if not isinstance(root, PackageFile):
                 raise root.not_one_of("a Core ML model in the package")
         except E5Error as error:

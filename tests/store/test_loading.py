@@ -12,7 +12,7 @@ from e5tools.hwx.container import Container
 from e5tools.mil import parser
 from e5tools.store import loading
 from e5tools.store.builds import build_above
-from tests import builders
+from tests import builders, packages
 from tests.support import SAMPLES, run, run_json, write
 
 SMALL, LARGE, MIXED = SAMPLES / "matmul/M4_K32_N8", SAMPLES / "matmul/M4_K77_N8", SAMPLES / "mixed"
@@ -54,6 +54,9 @@ def counts(monkeypatch):
         (["schema", "drift", SAMPLES], 0),
         (["report", SMALL, LARGE, "-o", "report.html"], 0),
         (["report", "a", "b", "-o", "report.html"], 0),
+        (["placement", "p.mlpackage"], 0),
+        (["weights", MIXED / "model.mil", "-o", "weights.npz"], 0),
+        (["disasm", "a"], 0),
         (["report", MIXED, "-o", "report.html"], 0),
     ],
     ids=lambda value: value[0] if isinstance(value, list) else "",
@@ -62,10 +65,12 @@ def test_nothing_is_opened_decoded_or_listed_twice(tmp_path, monkeypatch, counts
     monkeypatch.chdir(tmp_path)
     write(tmp_path / "a/model.hwx", builders.hwx(77))
     write(tmp_path / "b/model.hwx", builders.hwx(16))
-    e5tools.load(builders.matmul())  # The schema is read once in a process.
+    packages.package(tmp_path / "p.mlpackage")
+    e5tools.load(builders.hwx()), e5tools.placement(SMALL / "model.mil")
+    e5tools.load(builders.matmul())  # Schemas are read once in a process.
     counts.clear()
     run(*arguments, code=code)
-    assert {"open", "scandir"} < {name for name, _ in counts}
+    assert "open" in {name for name, _ in counts} and len(counts) > 2
     assert [key for key, uses in counts.items() if uses > 1] == []
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from e5tools.analysis.correlate.ports import PortMatch, match_ports
-from e5tools.analysis.correlate.stated import Stated, analytics_beside, read_stated, with_strides
+from e5tools.analysis.correlate.stated import Stated, read_stated, with_strides
 from e5tools.analysis.correlate.status import StatusFile, status_file, status_ports
 from e5tools.analysis.correlate.tasks import OperationMatch, WeightMatch, match_tasks
 from e5tools.analysis.kinds import analysis_of
@@ -61,8 +61,8 @@ def correlate(path: StrPath, source: StrPath | None = None, *, schema: SchemaSou
             inside = (Path(source, name) for name in ("model.mil", "net.plist"))
             source = next(filter(is_file, inside), None) or store.main(source).path
         found = find_source(file, path) if source is None else Found(Path(source), "as given")
-        if found is None and (analytics := analytics_beside(file)):
-            found = Found(Path(os.path.abspath(analytics)), NEARBY[0])  # noqa: PTH100 - keeps links
+        if found is None and file.analytics:
+            found = Found(Path(os.path.abspath(file.analytics.path or "")), NEARBY[0])  # noqa: PTH100 - keeps links
         if (
             found is None
             and isinstance(file, HwxFile)
@@ -90,9 +90,9 @@ def correlate_with(file: File[Any], found: Found, *, tasks: bool = False) -> Cor
         message = f"expected MIL text: a net.plist or a status file belongs to an HWX, not to {file.title}"
         raise E5Error(message, path=str(found.path))
     ports: list[PortMatch] = []
-    if analytics := analytics_beside(file):
+    if file.analytics:
         try:
-            stated = with_strides(stated, read_stated(file.store.file(analytics)))
+            stated = with_strides(stated, read_stated(file.analytics))
         except E5Error as error:
             warnings.append(f"the strides that the compiler states are not compared: {error}")
     partners: dict[str, str | None] = {}

@@ -3,17 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from e5tools.analysis.correlate.status import plist_bytes
 from e5tools.errors import naming
-from e5tools.files import is_file
 from e5tools.hwx.netplist import parse_net_plist
 from e5tools.hwx.status import is_status, parse_status
 from e5tools.mil.model import Function, Shape, Variable
 from e5tools.store.file import File
-from e5tools.store.kinds.mil import ANALYTICS, MilFile
+from e5tools.store.kinds.mil import MilFile
 from e5tools.store.sources import is_plist
 
 Range = tuple[int, int | None]
@@ -72,12 +70,6 @@ def _from_plist(data: bytes) -> Stated:
     for network, port in ports:
         networks.setdefault(network, []).append(port)
     return Stated(kind, networks)
-
-
-def analytics_beside(file: File[Any]) -> Path | None:
-    """The compiler's own account of a bundle, whose ports state their strides."""
-    path = Path(file.bundle or "", ANALYTICS)
-    return path if file.bundle and is_file(path) else None
 
 
 def with_strides(stated: Stated, analytics: Stated) -> Stated:

@@ -22,7 +22,7 @@ from e5tools.files import is_folder
 from e5tools.memory import without_collection
 from e5tools.store.file import File
 from e5tools.store.folder import Folder
-from e5tools.store.kinds.e5 import E5File
+from e5tools.store.kinds.e5 import E5File as E5File
 from e5tools.store.kinds.mil import ANALYTICS, MilFile
 from e5tools.store.loading import Source, Store
 from e5tools.store.sources import find_source
@@ -81,7 +81,7 @@ def _mil_of(file: File[Any], warnings: list[str]) -> MilFile:
         return file
     if not file.source_names or file.told_by != "content":
         raise file.not_one_of("MIL, a Core ML package or a compiled program")
-    if isinstance(file, E5File) and file.analytics:
+    if file.analytics:
         return file.analytics
     found = find_source(file)
     if not found or not isinstance(source := file.store.file(found.path), MilFile):

@@ -16,7 +16,6 @@ from e5tools.analysis.weights import Weights, weights_of
 from e5tools.errors import E5Error, FormatError
 from e5tools.files import is_folder
 from e5tools.store.file import File
-from e5tools.store.kinds.e5 import E5File
 from e5tools.store.kinds.mil import MilFile
 from e5tools.store.loading import Store
 from e5tools.store.sources import find_source
@@ -38,7 +37,7 @@ def program_files(store: Store, path: str, *, companions: bool) -> list[File[Any
 def _analytics(file: File[Any]) -> list[File[Any]]:
     """One that cannot be read is no reason to refuse its bundle, whose page warns of it."""
     with suppress(E5Error):
-        if isinstance(file, E5File) and file.analytics and file.analytics.program:
+        if file.analytics and file.analytics.program:
             return [file.analytics]
     return []
 

@@ -4,19 +4,20 @@ from __future__ import annotations
 
 import json
 import posixpath
+from collections.abc import Callable
 from pathlib import Path
 
 from e5tools.errors import E5Error, FormatError, naming
-from e5tools.files import MIB, decode_text, is_file, read_bytes
+from e5tools.files import MIB, Buffer, check_size, decode_text, is_file
 
 MANIFEST = "Manifest.json"
 _USUAL = "Data/com.apple.CoreML/model.mlmodel"
 _MAX_SIZE = MIB
 
 
-def root_model(package: Path) -> Path:
+def root_model(package: Path, read: Callable[[Path], Buffer]) -> Path:
     try:
-        stored = _stored_path(package)
+        stored = _stored_path(package, read)
     except E5Error as error:
         if is_file(package / _USUAL):
             error.message += f"; to read the model all the same, name its {_USUAL}"
@@ -26,12 +27,13 @@ def root_model(package: Path) -> Path:
     return package / stored
 
 
-def _stored_path(package: Path) -> str:
+def _stored_path(package: Path, read: Callable[[Path], Buffer]) -> str:
     if not is_file(package / MANIFEST):
         raise FormatError(f"this package lacks its {MANIFEST}", path=str(package))
     with naming(package / MANIFEST):
+        check_size(len(data := read(package / MANIFEST)), _MAX_SIZE, "a package's manifest")
         try:
-            manifest = json.loads(decode_text(read_bytes(package / MANIFEST, _MAX_SIZE, "a package's manifest")))
+            manifest = json.loads(decode_text(data[:]))
         except json.JSONDecodeError as error:
             raise FormatError(f"expected JSON: {error.msg}", line=error.lineno, column=error.colno) from None
         except (RecursionError, ValueError):

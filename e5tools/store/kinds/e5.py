@@ -71,7 +71,7 @@ class E5File(File[Program]):
 
     @property
     def analytics(self) -> MilFile | None:
-        """The compiler's report of where each operation runs, which Core ML leaves beside an E5."""
+        """Core ML leaves it beside an E5."""
         path = Path(self.path or "").with_name(ANALYTICS) if self.path else None
         file = self.store.file(path) if path and is_file(path) else None
         return file if isinstance(file, MilFile) else None
