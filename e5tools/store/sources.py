@@ -64,7 +64,7 @@ def _model_at(place: Path, file: File[Any]) -> Path | None:
         from e5tools.mil.package.manifest import root_model
 
         try:
-            place = root_model(place)
+            place = root_model(place, lambda path: file.store.file(path).data)
         except E5Error:
             return None
     return place if is_file(place) and _is_source(file.store.file(place), file) else None
