@@ -17,6 +17,9 @@ class Port(NamedTuple):
     ranges: tuple[tuple[int, int], ...] | None = None
     """The least and the greatest extent of each axis. A negative greatest means that there is none."""
     default: tuple[int, ...] | None = None
+    passed_as: str | None = None
+    """Such as `RGB image`, or empty for an array of its own type. None where the file does not say."""
+    optional: bool = False
 
 
 class Signature(NamedTuple):
@@ -27,6 +30,8 @@ class Signature(NamedTuple):
     opset: str | None = None
     enumerated: tuple[dict[str, tuple[int, ...]], ...] = ()
     """The sets of input shapes that it takes, if it lists them."""
+    is_default: bool = False
+    """Whether it serves a caller who names no function."""
 
 
 def compiled_signature(ports: Iterable[CompiledPort]) -> Signature:

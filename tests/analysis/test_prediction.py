@@ -172,3 +172,20 @@ def test_no_real_file_has_such_a_slip():
     result = check([*shared("real").rglob("*.mil"), *shared("real/models").glob("*.mlpackage")])
     assert len(result.checked) > 60
     assert not [item for item in result.findings if re.search("no operation|is declared|broadcast", item.message)]
+
+
+@pytest.mark.parametrize(
+    ("flexibility", "ane"),
+    [
+        ({"enumeratedShapes": {"shapes": [{"shape": [2]}, {"shape": [4]}]}}, None),
+        ({"shapeRange": {"sizeRanges": [{"lowerBound": 2, "upperBound": 4}]}}, False),
+    ],
+)
+def test_arithmetic_on_enumerated_shapes_is_not_refused(flexibility, ane):
+    text = """program(1.3) { func main<ios18>(tensor<fp16, [?]> x) {
+        tensor<int32, [1]> s = shape(x = x);
+        tensor<int32, [2]> t = concat(values = (tensor<int32, [1]>([1]), s), axis = int32(0));
+        tensor<fp16, [1, ?]> y = reshape(x = x, shape = t);
+    } -> (y); }"""
+    model = packages.model(text, input=[{"name": "x", "type": {"multiArrayType": flexibility}}])
+    assert [item.ane for item in placement(packages.serialized(model)).functions[0].operations] == [ane] * 3

@@ -25,6 +25,14 @@ def interface_changes(old: Mapping[str, Signature], new: Mapping[str, Signature]
         else:
             first, second = ("function", None) if name in old else (None, "function")
             yield InterfaceChange(name, first, second, STRUCTURE, breaks=name in old)
+    before, after = (next((name for name in side if side[name].is_default), None) for side in (old, new))
+    if after and before in new and before != after:
+        yield InterfaceChange("default function", before, after, STRUCTURE, breaks=True)
+
+
+def _undescribed(signature: Signature) -> Signature:
+    ports = {key: port._replace(passed_as=None, optional=False) for key, port in signature.ports.items()}
+    return signature._replace(ports=ports)
 
 
 def _release(opset: str | None) -> int | str | None:
@@ -34,6 +42,8 @@ def _release(opset: str | None) -> int | str | None:
 
 
 def _function_changes(function: str, old: Signature, new: Signature) -> Iterator[InterfaceChange]:
+    if any(port.passed_as is None for side in (old, new) for port in side.ports.values()):
+        old, new = _undescribed(old), _undescribed(new)
     if (before := _release(old.opset)) != (after := _release(new.opset)):
         is_older = isinstance(before, int) and isinstance(after, int) and after < before
         yield InterfaceChange(f"{function}.opset", old.opset, new.opset, STRUCTURE, breaks=not is_older)
@@ -44,14 +54,16 @@ def _function_changes(function: str, old: Signature, new: Signature) -> Iterator
         ours, theirs, path = old.ports.get(key), new.ports.get(key), value_path(function, key[1], set())
         if ours is None or theirs is None:
             texts = (_text(side, key) if key in side.ports else None for side in (old, new))
-            yield InterfaceChange(path, next(texts), next(texts), STRUCTURE, breaks=bool(ours) or key[0] != "output")
+            breaks = theirs is None or not (key[0] == "output" or theirs.optional)
+            yield InterfaceChange(path, next(texts), next(texts), STRUCTURE, breaks)
         elif ours != theirs or _boxes(old, key) != _boxes(new, key):
             if key[0] == "output":
-                fits = _same_output(ours, theirs, widened)
+                fits = _same_output(ours, theirs, widened) and theirs.optional <= ours.optional
             else:
                 fits = _within(_boxes(old, key), _boxes(new, key))
                 narrowed |= not fits
-            breaks = not fits or (ours.dtype, ours.layout) != (theirs.dtype, theirs.layout)
+                fits &= ours.optional <= theirs.optional
+            breaks = not fits or len({(port.dtype, port.layout, port.passed_as) for port in (ours, theirs)}) > 1
             if (first := _text(old, key, new)) != (second := _text(new, key, old)):
                 yield InterfaceChange(path, first, second, LAYOUT, breaks)
     if not narrowed and (lost := _lost_combination(old, new, [name for _, name in common])):
@@ -115,7 +127,8 @@ def _text(signature: Signature, key: tuple[str, str], other: Signature | None = 
         shapes += f" or {count(len(boxes) - _SHOWN_SHAPES, 'other')}"
     is_flexible = len(boxes) > 1 or not all(map(_is_shape, boxes))
     default = f"default {shape_text(port.default)}" if port.default and is_flexible else ""
-    return " ".join(filter(None, (key[0], port.dtype, None if port.shape is None else shapes, port.layout, default)))
+    notes = port.layout, port.passed_as, "optional" * port.optional, default
+    return " ".join(filter(None, (key[0], port.dtype, None if port.shape is None else shapes, *notes)))
 
 
 def _box_text(box: Box) -> str:

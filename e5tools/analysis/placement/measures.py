@@ -18,6 +18,8 @@ class Operand(NamedTuple):
     type: Type
     is_constant: bool = False
     literal: Any = None
+    is_listed: bool = False
+    """Whether it follows from enumerated shapes alone, and so is a constant for each of them."""
 
 
 class Measures:

@@ -27,11 +27,13 @@ from e5tools.text import size_text
 
 _OUTCOMES = {True: ("ane", SUPPORTED), False: ("cpu", REFUSED), None: ("unknown", UNDECIDED)}
 _MAX_RANK = 8
+_LISTED = "it follows from shapes alone, so the compiler may settle it for each of the enumerated ones"
 
 
 def predict(function: Function, chip: str, path: str | None = None) -> FunctionPlacement:
     """`chip` is one that `chip_named` gives."""
-    operations = _block(function.inputs, function.operations, ChainMap(), chip)
+    enumerated = bool(function.flexibility.enumerated) and not function.flexibility.ranges
+    operations = _block(function.inputs, function.operations, ChainMap(), chip, enumerated)
     return FunctionPlacement(function.name, path, PREDICTED, tuple(operations))
 
 
@@ -44,19 +46,32 @@ def weight_warnings(program: MilProgram, chip: str) -> Iterator[str]:
 
 
 def _block(
-    inputs: Sequence[Variable], operations: Sequence[Operation], outer: ChainMap[str, Operand], chip: str
+    inputs: Sequence[Variable],
+    operations: Sequence[Operation],
+    outer: ChainMap[str, Operand],
+    chip: str,
+    enumerated: bool,
 ) -> Iterator[PlacedOperation]:
     scope = outer.new_child({variable.name: Operand(variable.type) for variable in inputs})
     for operation in operations:
         constant = is_constant(operation)
-        if not constant:
+        listed = enumerated and not constant and _follows_from_shapes(operation, scope)
+        if listed:
+            name, kind, line = first_output(operation), operation.kind, operation.line
+            yield PlacedOperation(name, kind, None, _LISTED, None, *_OUTCOMES[None], line, standing=UNKNOWN)
+        elif not constant:
             yield _judge(operation, Measures(operation, scope), chip)
         for block in operation.blocks:
-            yield from _block(block.inputs, block.operations, scope, chip)
+            yield from _block(block.inputs, block.operations, scope, chip, enumerated)
         value = (operation.attributes.get("val") or operation.arguments.get("val")) if constant else None
         literal = value.literal if isinstance(value, Value) else None
-        constant = constant or _folds(operation, scope)
-        scope.update({output.name: Operand(output.type, constant, literal) for output in operation.outputs})
+        constant = constant or listed or _folds(operation, scope)
+        scope.update({output.name: Operand(output.type, constant, literal, listed) for output in operation.outputs})
+
+
+def _follows_from_shapes(operation: Operation, scope: ChainMap[str, Operand]) -> bool:
+    names = (name for name in operation.operands() if isinstance(name, str))
+    return operation.kind == "shape" or (_folds(operation, scope) and any(scope[name].is_listed for name in names))
 
 
 def _folds(operation: Operation, scope: ChainMap[str, Operand]) -> bool:

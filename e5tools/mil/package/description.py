@@ -129,3 +129,10 @@ def interface_entries(interface: Any, function: str, ports: Sequence[Variable]) 
             notes.append(f"default {getattr(array, default)}")
         if notes:
             yield f"{function}.{feature.name}", ", ".join(notes)
+
+
+def pipeline_entries(interface: Any) -> Iterator[tuple[str, str]]:
+    """The ports that its caller sees. Its members' other ports only join them to each other."""
+    for direction in ("input", "state", "output"):
+        for feature in getattr(interface, direction):
+            yield f"pipeline.{direction}[{feature.name}]", direction

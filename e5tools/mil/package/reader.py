@@ -105,6 +105,7 @@ class _Reader(Values):
         elif kind and kind.startswith("pipeline"):
             pipeline = model.pipeline if kind == "pipeline" else getattr(model, kind).pipeline
             self._describe(prefix, description.interface_entries(model.description, "pipeline", ()))
+            self._describe(prefix, description.pipeline_entries(model.description))
             self._members += len(pipeline.models)
             if self._members > _MAX_MEMBERS:
                 raise LimitError(f"the pipeline has over {_MAX_MEMBERS:,} members")
