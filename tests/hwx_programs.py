@@ -10,8 +10,8 @@ BASE, START = 0x30800000, 0x4000
 SLOTS = {"x": 4, "y": 5, "z": 6}
 
 
-def h14(*tasks, shapes=None, constants=b"", subtype=5, header=(0,) * 7):
-    """A task maps addresses to words, or to pairs of a slot and a word. `y` is the output."""
+def h14(*tasks, shapes=None, constants=b"", subtype=5, header=(0,) * 7, kernels=b""):
+    """A task maps addresses to words, or to pairs of a slot and a word. `y` is the output. `kernels` lie in slot 8."""
     text = bytes(16)
     for number, registers in enumerate(tasks):
         words = [*header]
@@ -32,10 +32,14 @@ def h14(*tasks, shapes=None, constants=b"", subtype=5, header=(0,) * 7):
         fields |= {0x28 + 4 * axis: shape[axis] for axis in range(4)} | {0x50 + 8 * n: strides[n] for n in range(4)}
         commands.append(builders._thread(3, 120, fields, b"main\0" + name.encode() + b"\0"))
         state[0x10 + 16 * SLOTS[name]] = address
+    if kernels:
+        at, state[0x90] = START + len(text) + len(constants), 2 * BASE
+        section = (b"__kern_0", 2 * BASE, len(kernels), at)
+        commands.append(builders._segment(b"__KERN_0", 2 * BASE, at, len(kernels), [section]))
     commands.append(builders._thread(4, 0x878, state, b"main\0"))
     body = b"".join(commands)
     head = struct.pack("<8I", 0xBEEFFACE, 0x80, subtype, 2, len(commands), len(body), 0x200000, 0)
-    return (head + body).ljust(START, b"\0") + text + constants
+    return (head + body).ljust(START, b"\0") + text + constants + kernels
 
 
 def sizes(inputs=4, outputs=4, side=(8, 8), out=None):

@@ -96,6 +96,8 @@ def _edits(file: File[Any], assignments: list[tuple[str, str]]) -> tuple[list[Ed
             raise E5Error(error.message, field=field) from None
         changed.update(zip(place, new, strict=True))
         edits.append(Edit(field, scalar.read(old), scalar.read(new), scalar.offset, scalar.size))
+        if doubt := scalar.doubt(text):
+            warnings.append(f"{field}: {doubt}")
         if whole and (sharers := _sharers(entities, facts[whole])):
             warnings.append(f"{field} is stored once for {len(sharers)} fields: {', '.join(sharers[:_SHOWN_FIELDS])}")
     return edits, changed, warnings

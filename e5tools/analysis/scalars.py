@@ -13,6 +13,7 @@ from e5tools.frozen import EMPTY
 
 UNSIGNED, SIGNED, FLOAT, FLOAT_BITS, NAMED = "unsigned", "signed", "float", "float bits", "named"
 _FLOATS = {16: "<e", 32: "<f", 64: "<d"}
+_FRACTION_BITS = {16: 10, 32: 23, 64: 52}
 _INTEGER = re.compile(r"[-+]?(?:0[xX][0-9a-fA-F]{1,32}|0[bB][01]{1,64}|([0-9]{1,40}))")
 
 
@@ -42,6 +43,14 @@ class Scalar(NamedTuple):
         """`content` with the value in its bits."""
         word = int.from_bytes(content, "little") & ~(self.bits << self.shift)
         return (word | self._encode(text.strip()) << self.shift).to_bytes(self.size, "little")
+
+    def doubt(self, text: str) -> str | None:
+        """A small integer for a float's bits is more likely meant as the number."""
+        width, integer = self.bits.bit_length(), _INTEGER.fullmatch(text := text.strip())
+        if self.form != FLOAT_BITS or not (integer and integer[1]) or not 0 < int(text) < 1 << _FRACTION_BITS[width]:
+            return None
+        number = struct.unpack(_FLOATS[width], int(text).to_bytes(width // 8, "little"))[0]
+        return f"{text} is taken as a float's bits, which stand for {number:g}; for the number, write {text}.0"
 
     def _encode(self, text: str) -> int:
         width, integer = self.bits.bit_length(), _INTEGER.fullmatch(text)

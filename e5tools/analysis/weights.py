@@ -16,7 +16,7 @@ from e5tools.files import StrPath, is_folder, same_file
 from e5tools.frozen import NOT_IN_JSON
 from e5tools.mil.dtypes import packed_size
 from e5tools.store.file import File
-from e5tools.store.loading import Store
+from e5tools.store.loading import SchemaSource, Store
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -68,9 +68,9 @@ class Weights:
     warnings: tuple[str, ...]
 
 
-def weights(path: StrPath, *, name: str | Iterable[str] = ()) -> Weights:
+def weights(path: StrPath, *, name: str | Iterable[str] = (), schema: SchemaSource = None) -> Weights:
     """List the tensors of MIL, an HWX or a weight file, or those that match a glob in `name`. No data is read."""
-    with Store() as store:
+    with Store(schema) as store:
         return _listing(store, os.fspath(path), name)[0]
 
 
@@ -80,11 +80,12 @@ def export_weights(
     *,
     name: str | Iterable[str] = (),
     progress: Callable[[int, int | None], None] | None = None,
+    schema: SchemaSource = None,
 ) -> Weights:
     """Write them decompressed to an `.npz` or a `.safetensors` file, whole or not at all."""
     from e5tools.analysis.export import write_tensors
 
-    with Store() as store:
+    with Store(schema) as store:
         listing, inputs = _listing(store, os.fspath(path), name)
         if any(same_file(output, source) for source in inputs):
             raise E5Error("cannot write here: it is one of the model's own files", path=os.fspath(output))

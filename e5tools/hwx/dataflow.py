@@ -100,7 +100,7 @@ def _reads(task: Task, values: Values, operation: Operation) -> Iterator[tuple[O
         is_whole = not (values.get(f"{role}_broadcast") or values.get(f"{role}_transposed"))
         is_whole &= role == "source" or operation.kind != "unknown"
         yield _operand(task, values, role, operation.input_shape if is_whole else None)
-    if (shares := shares_of(values)) and (slot := kernel_slot(task)) != CONSTANTS_SLOT:
+    if (shares := shares_of(values)) and (slot := kernel_slot(task)) not in task._scope.stored:
         start = min(share.offset for share in shares)
         end = max(share.offset + share.size for share in shares)
         yield _in_slot(task, "kernel", slot, start, None), max(end - start, 1)

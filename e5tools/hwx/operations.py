@@ -62,7 +62,7 @@ def _neural(task: Task, values: Values, found: Operation) -> Operation:
     if values.get("multiply_elements") or values.get("convolution_3d") not in (None, _NO_DEPTH_KERNEL):
         return found
     if values.label("op_mode") == "copy":
-        is_plain = all(values.get(name) == 1 for name in ("kernel_height", "kernel_width", *_STEPS))
+        is_plain = _has_no_window(values)
         adds = values.get("bias_mode") or values.get("post_scale_mode")
         return (
             replace(found, kind="copy") if is_plain and not adds and found.input_shape == found.output_shape else found
@@ -147,18 +147,30 @@ def _planar(engine: str, values: Values, found: Operation) -> Operation:
         kind, standing = "linear_activation" if offset else "mul", weakest(found.standing, READ)
         return replace(found, kind=kind, scale=scale, offset=offset or None, standing=standing)
     if engine == "reduction" and (offset, scale) == (0, 1) and pooling in ("sum", "max"):
-        *outer, height, width = found.input_shape
-        is_mean = (
-            pooling == "sum" and final != 1 and math.isclose(final * (height or 0) * (width or 0), 1, rel_tol=1e-3)
-        )
-        return replace(
-            found,
-            kind="reduce_mean" if is_mean else f"reduce_{pooling}",
-            output_shape=(*outer, 1, 1),
-            axes=(len(outer), len(outer) + 1),
-            scale=None if is_mean or final == 1 else final,
-        )
+        return _reduction(values, found, pooling, final)
     return found
+
+
+def _reduction(values: Values, found: Operation, pooling: str, final: float) -> Operation:
+    """Over all axes after the channels. In mil-hwx-compiler's layer norm, the scale of a mean counts the depth too."""
+    outer, inner = found.input_shape[:2], found.input_shape[2:]
+    reduced = (*outer, *[1] * len(inner))
+    if not _has_no_window(values) or found.output_shape not in (found.input_shape, reduced):
+        return found
+    count = math.prod(extent or 0 for extent in inner)
+    is_mean = pooling == "sum" and final != 1 and math.isclose(final * count, 1, rel_tol=1e-3)
+    return replace(
+        found,
+        kind="reduce_mean" if is_mean else f"reduce_{pooling}",
+        output_shape=reduced,
+        axes=tuple(range(2, len(reduced))),
+        scale=None if is_mean or final == 1 else final,
+        standing=weakest(found.standing, READ) if len(inner) > 2 else found.standing,
+    )
+
+
+def _has_no_window(values: Values) -> bool:
+    return all(values.get(name) == 1 for name in ("kernel_height", "kernel_width", *_STEPS))
 
 
 def operation_text(operation: Operation) -> str:

@@ -6,7 +6,7 @@ import pytest
 import e5tools
 from tests import builders
 from tests.builders import fp16
-from tests.hwx_programs import COPY, PORTS, convolution, counted, h14, reads, writes
+from tests.hwx_programs import COPY, PORTS, convolution, counted, h14, reads, sizes, writes
 from tests.support import run, run_json, shared, shared_names, write
 
 WEIGHT, SHAPE = counted(4, 4, 3, 3, start=0x3000), fp16(1, 4, 8, 8)
@@ -91,3 +91,22 @@ def test_a_status_file_stands_for_either_side(tmp_path):
     (tmp_path / "model.mil").unlink()
     assert run_json("correlate", path, code=1)["source_kind"] == "status"
     assert "Width: expected an integer" in run("correlate", write(plist, status(Width="9")), code=2).stderr
+
+
+@pytest.mark.parametrize(
+    ("kind", "value", "word", "status"),
+    [
+        ("add", 0.5, 0x3C003800, "match"),
+        ("add", 8.0, 0x3C003800, "differs"),
+        ("sub", 0.5, 0x3C003800, "differs"),
+        ("sub", 0.5, 0x3C00B800, "match"),
+        ("mul", 0.1, 0x2E660000, "match"),
+        ("mul", 2.0, 0x38000000, "differs"),
+    ],
+)
+def test_a_scalar_is_held_against_the_sources(tmp_path, kind, value, word, status):
+    tensor = "tensor<fp16, [1, 4, 8, 8]>"
+    body = f"fp16 z = const()[val = fp16({value})];\n{tensor} y = {kind}(x = x, y = z);"
+    write(tmp_path / "model.mil", f"program(1.3)\n{{\nfunc main<ios18>({tensor} x) {{\n{body}\n}} -> (y);\n}}\n")
+    path = write(tmp_path / "model.hwx", h14(sizes() | PORTS | {0x38: 0x20, 0x904: word}))
+    assert [operation.status for operation in e5tools.correlate(path).operations] == [status]

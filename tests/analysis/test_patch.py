@@ -47,6 +47,14 @@ def test_fields_of_one_word_are_set_together(tmp_path):
     assert e5tools.load(tmp_path / "out").tasks[0].registers["reg_0xd04"] == 0x111C1C
 
 
+@pytest.mark.parametrize(
+    ("text", "warns"), [("2", True), ("2.0", False), ("14336", False), ("0x2", False), ("0", False)]
+)
+def test_a_small_integer_for_a_float_is_pointed_out(tmp_path, text, warns):
+    warnings = patch(HWX, [f"tasks[0].post_scale={text}"], tmp_path / "out").warnings
+    assert any("write 2.0" in warning for warning in warnings) == warns
+
+
 def test_a_real_relu_becomes_a_copy_and_back(tmp_path):
     source = shared("real/hwx/relu_a5aced8/model.hwx")
     run("patch", source, "tasks[0].nonlinear_mode=0", "-o", tmp_path / "a")

@@ -96,6 +96,8 @@ def test_the_size_of_a_batch_covers_one_item(tmp_path):
         (sizes() | {0x38: 0x50, 0x90C: 0x3C800000}, "reduce_mean"),
         (sizes() | {0x38: 0x50, 0x90C: 0x3F000000}, "reduce_sum * 0.5"),
         (sizes() | {0x38: 0x50, 0x900: 3}, "unknown"),
+        (sizes(out=(4, 4)) | {0x38: 0x50}, "unknown"),
+        (sizes() | {0x38: 0x50, 0x20: 0x5000A082}, "unknown"),  # a window of 2x2
         (sizes() | {0x38: 0x40}, "unknown"),
         (COPY | {0xD10: 0x3000}, "copy * 0.125"),
         (COPY | {0xD0C: 17}, "copy (also sets accumulator_bias=17)"),
@@ -108,6 +110,13 @@ def test_the_size_of_a_batch_covers_one_item(tmp_path):
 def test_only_what_the_registers_establish_is_said(registers, wanted):
     (line,) = lines(h14(registers | PORTS, shapes=THREE_PORTS, constants=bytes(range(128))))
     assert line.partition(":")[0] == wanted
+
+
+def test_a_reduction_covers_the_depth():
+    registers = sizes(1, 1, (16, 4)) | {0x04: 2, 0x18: 2, 0x38: 0x50, 0x90C: 0x3C000000}
+    found = e5tools.load(h14(registers | reads())).tasks[0].operation
+    assert (found.kind, found.output_shape, found.axes) == ("reduce_mean", (1, 1, 1, 1, 1), (2, 3, 4))
+    assert found.standing == "read"
 
 
 def test_an_omitted_register_has_its_default_and_not_the_last_value():

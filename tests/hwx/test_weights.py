@@ -3,7 +3,9 @@ import json
 import numpy as np
 import pytest
 
+from e5tools.analysis.tasks import disassemble_tasks
 from e5tools.analysis.weights import weights
+from e5tools.hwx.register_file import registers_path
 from tests.hwx_programs import COPY, PORTS, convolution, counted, h14
 from tests.support import patched, run, shared, shared_names, write
 
@@ -98,3 +100,25 @@ def test_nothing_in_the_constants_is_passed_over(tmp_path):
     assert [tensor.name for tensor in found.tensors] == ["task0.weight", "task1.weight", "constants.raw"]
     assert found.tensors[2].array().tobytes() == b"rest" and found.stored_bytes == len(constants) + 4
     assert found.warnings == ("the weights of task 2 are computed at run time",)
+
+
+@pytest.mark.parametrize(("subtype", "stream", "base"), [(7, 0x5610, 0x5618), (10, 0x562C, 0x5638)])
+def test_later_chips_keep_kernels_and_tables_in_a_segment_of_their_own(tmp_path, subtype, stream, base):
+    share, table = b"w" * 64, b"t" * 128
+    task = {0x04: 1, 0x08: 1, 0x0C: 32, 0x14: 1, 0x18: 1, 0x1C: 1, 0x3C: 0, 0x4904: 0x123C00, 0x5500: 0x40}
+    task |= {0x5510: (8, 0), 0x5520: 1, 0x55A0: 64, stream: 1, stream + 4: 128, base: (8, 64)}
+    data = h14(task, constants=bytes(512), kernels=share + table, subtype=subtype, header=(0,) * 8)
+    found = weights(write(tmp_path / "a.hwx", data))
+    assert [(tensor.name, tensor.array().tobytes()) for tensor in found.tensors] == [("task0.raw", share)]
+    (listed,) = disassemble_tasks(data).tasks
+    assert [read.role for read in listed.reads] == ["source"] and listed.fields["table_size"] == 128
+
+
+def test_a_researchers_registers_decide_the_layout(tmp_path):
+    registers, constants = convolution(counted(32, 3, 1, 1), lanes=2)
+    del registers[0x1C]
+    path = write(tmp_path / "a.hwx", h14(registers | PORTS, constants=constants))
+    own = write(tmp_path / "my.toml", registers_path().read_text().replace("{ h14-h15 = 3 }", "{ h14-h15 = 1 }"))
+    run("weights", path, "--schema", own, "-o", tmp_path / "w.npz")
+    with np.load(tmp_path / "w.npz") as found:
+        assert np.array_equal(found["task0.weight"].view("<u2"), counted(32, 3, 1, 1))

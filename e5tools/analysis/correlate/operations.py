@@ -53,6 +53,8 @@ class StatedOperation(NamedTuple):
     """Of a convolution's result."""
     arrays: Mapping[str, tuple[str, Reader]] = EMPTY
     """Its `weight`, with the output channels first, and its `bias`: their names, and what reads them."""
+    scalar: float | None = None
+    """The constant that it adds, or multiplies by."""
 
 
 def stated_operations(source: File[Any], function: str) -> list[StatedOperation]:
@@ -129,6 +131,7 @@ class _Mil:
         elements = math.prod(extent or 0 for extent in shape[:8]) or None
         becomes = (kind,) if kind in _SAME_NAME else ("table",) if kind in _OTHER_UNARY else ()
         stated = StatedOperation(operation.outputs[0].name, kind, becomes, elements=elements)
+        stated = stated._replace(scalar=self._scalar(operation))
         if kind in _WITH_A_CONSTANT and (constant := [key for key in "xy" if self._is_constant(operation, key)]):
             arrays = self._arrays(operation, bias=constant[0]) if kind == "add" else EMPTY
             return stated._replace(becomes=_WITH_A_CONSTANT[kind], arrays=arrays)
@@ -146,6 +149,11 @@ class _Mil:
                 becomes=("conv",), traits={"kernel": (1, 1)}, channels=shape[-1] if shape else None, arrays=arrays
             )
         return stated
+
+    def _scalar(self, operation: Operation) -> float | None:
+        keys = {"add": "xy", "mul": "xy", "sub": "y"}.get(operation.kind, "")
+        found = next((value for key in keys if isinstance(value := self._literal(operation, key), float)), None)
+        return -found if found and operation.kind == "sub" else found
 
     def _convolution(self, operation: Operation, result: Shape) -> dict[str, object]:
         traits = {"groups": self._literal(operation, "groups", 1), "bias": "bias" in operation.arguments or None}

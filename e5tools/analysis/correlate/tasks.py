@@ -136,6 +136,11 @@ def _judge(stated: StatedOperation, tasks: list[int], steps: Mapping[int, Step],
         for key, wanted in stated.traits.items()
         if getattr(operation, key) != wanted
     ]
+    for operation in own:
+        scalar = {"add": operation.offset, "mul": operation.scale}.get(operation.kind)
+        # The task holds it as fp16.
+        if scalar and stated.scalar is not None and not math.isclose(scalar, stated.scalar, rel_tol=1e-3, abs_tol=6e-8):
+            notes.append(f"its constant is {scalar:g}, but the source says {stated.scalar:g}")
     if stated.channels and len(own) == 1 and _channels(own[0]) != stated.channels:
         notes.append(f"it has {_channels(own[0])} output channels, but the source says {stated.channels}")
     elif stated.elements and all(map(_elements, own)) and (elements := sum(map(_elements, own))) != stated.elements:

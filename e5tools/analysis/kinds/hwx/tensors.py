@@ -12,7 +12,6 @@ from e5tools.hwx.kernels import NotEstablished, Packing, Round, packing_of, roun
 from e5tools.hwx.model import HwxProgram, Operation, Task
 from e5tools.hwx.operations import operation_of
 from e5tools.hwx.registers import Values
-from e5tools.hwx.scope import CONSTANTS_SLOT
 from e5tools.hwx.shares import TABLE_SIZE, kernel_slot, shares_of, stored_bytes, table_in_shares, table_place
 from e5tools.regions import is_zero
 from e5tools.standing import UNKNOWN
@@ -35,7 +34,7 @@ def hwx_tensors(program: HwxProgram) -> StoredTensors:
         slot = kernel_slot(task)
         places = tuple(filter(None, (stored_bytes(task, slot, share.offset, share.size) for share in shares)))
         if len(places) < len(shares):
-            where = "lie outside the constants" if slot == CONSTANTS_SLOT else "are computed at run time"
+            where = "lie outside the constants" if slot in task._scope.stored else "are computed at run time"
             found.warnings.append(f"the weights of task {task.index} {where}")
             continue
         claimed.update(places)
