@@ -60,7 +60,7 @@ def check(*paths: Paths, require_ane: bool = False, values: bool = False, schema
                 continue
             for file in files:
                 run.check(file, is_folder(path), values)
-            run.add(path, [Fault(WARNING, warning) for warning in store.passed_over(path)])
+            run.passed_over(path, store.passed_over(path))
             if require_ane:
                 if is_folder(path):
                     folder = store.folder(path)
@@ -89,6 +89,11 @@ class _Run:
     def add(self, path: str, faults: Iterable[Fault]) -> None:
         for fault in faults:
             self._faults.setdefault(fault.unreadable or path, []).append(fault)
+
+    def passed_over(self, path: str, warnings: Iterable[str]) -> None:
+        """A file that has findings of its own, such as a Git LFS pointer for weights, is not named twice."""
+        named = tuple(f"{other} " for other in self._faults if other != path)
+        self.add(path, [Fault(WARNING, warning) for warning in warnings if not warning.startswith(named)])
 
     def check(self, file: File[Any], whole: bool, values: bool = False) -> None:
         path = file.path or ""
