@@ -140,7 +140,8 @@ def _lawless(laws: Sequence[Law], result: Explanation) -> list[Cell]:
     members = next((set(group.cases) for group in result.groups if group.name == law.group), None)
     values = [v for case, v in zip(result.cases, law.values, strict=True) if members is None or case.name in members]
     shown = ", ".join("-" if value is None else str(value) for value in values[:_SHOWN_VALUES])
-    remarks = "; ".join(filter(None, (law.note, _also([other.field for other in laws[1:]]))))
+    test = f"to test it, add {params_text(law.next_case)}" if law.next_case else None
+    remarks = "; ".join(filter(None, (law.note, test, _also([other.field for other in laws[1:]]))))
     return [Span(law.field, "cyan"), shown + ", ..." * (len(values) > _SHOWN_VALUES), Span(remarks, "dim")]
 
 

@@ -16,8 +16,14 @@ from e5tools.files import StrPath, is_file, is_folder, same_file, write_whole
 from e5tools.store.loading import Store
 
 # What a spreadsheet would run as a formula, or turn into a number, a date or a truth value.
+_MONTH = (
+    r"(jan(uary)?|feb(ruary)?|mar(ch)?|apr(il)?|may|june?|july?|aug(ust)?|sept?|oct(ober)?|(septem|novem|decem)ber"
+    r"|nov|dec)"
+)
 _NOT_TEXT = re.compile(
-    r"\s*([-=+@'\uff0d\uff1d\uff0b\uff20].*|[\d.][-+\d.,/:%e ]*|true|false)", re.IGNORECASE | re.DOTALL
+    r"\s*([-=+@'#\uff0d\uff1d\uff0b\uff20].*|[$(]?[\d.][-+\d.,/:%e ]*(\)|[ap]m)?|true|false"
+    rf"|{_MONTH}[-/ ]?\d[-/, \d]*|\d+[-/ ]?{_MONTH}[-/, \d]*)",
+    re.IGNORECASE | re.DOTALL,
 )
 _WHOLE_NUMBER = re.compile(r"0|[1-9][0-9]{0,10}")
 
@@ -36,9 +42,12 @@ def write_csv(explanation: Explanation, output: StrPath, *, redact: bool = False
         return f"'{word}" if _NOT_TEXT.fullmatch(word) and not _WHOLE_NUMBER.fullmatch(word) else word
 
     names = list(dict.fromkeys(name for case in explanation.cases for name in case.params))
+    taken = {"case", *names}
+    head = [f"{name} (parameter)" if name == "case" else name for name in names]
+    head += [f"{field} (field)" if field in taken else field for field in explanation.table]
     stream = io.StringIO()
     writer = csv.writer(stream)
-    writer.writerow(map(cell, ("case", *names, *explanation.table)))
+    writer.writerow(map(cell, ("case", *head)))
     for index, case in enumerate(explanation.cases):
         fields = (values[index] for values in explanation.table.values())
         writer.writerow(map(cell, (case.name, *map(case.params.get, names), *fields)))

@@ -45,7 +45,7 @@ def refine(job: Job, grid: Grid, budget: int, folder: CorpusFolder, sweep: Sweep
         groups = {group.name: {*group.cases} for group in explanation.groups} if explanation else {}
         steps = [state.threshold(found, groups.get(found.group or "")) for found in thresholds]
         failures = state.failures()
-        asked = {"to tell rivals apart": state.against_rivals(laws), "to narrow a threshold": _narrowest(steps)}
+        asked = {"to test a formula": state.against_rivals(laws), "to narrow a threshold": _narrowest(steps)}
         wanted = {**asked, "to narrow a failure": _narrowest(failures)}
         is_over = not any(wanted.values()) or len(added) >= budget
         if is_over and not is_stale:

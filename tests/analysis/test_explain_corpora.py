@@ -70,6 +70,17 @@ def test_a_source_that_does_not_match_gives_no_parameters(tmp_path):
     assert ["w077" in note for note in result.notes if "does not match" in note] == [True]
 
 
+def test_groups_whose_parameters_come_from_different_places_are_named(tmp_path):
+    text = builders.program(builders.mil({"x": fp16(4, 20)}, {"y": fp16(4, 32)}))
+    builders.case(tmp_path / "sourced", builders.matmul(4, 20), text)
+    builders.case(tmp_path / "bare", builders.e5(builders.function([tensor("p", 5)], [tensor("y", 11)])))
+    notes = [note for note in e5tools.explain(tmp_path).notes if "taken from" in note]
+    assert {note.split(":")[0]: note.endswith("case's source") for note in notes} == {
+        "in E5 with ports p, y": False,
+        "in E5 with ports x, y": True,
+    }
+
+
 def test_the_real_h14_series_beside_a_concat(tmp_path):
     for source in (*shared("hwx-records").glob("h14_binary_add_1x*"), shared("real/hwx/concat_e03759f")):
         shutil.copytree(source, tmp_path / source.name)
@@ -102,6 +113,15 @@ def test_the_table_has_a_row_for_each_case_and_its_names_stay_text(tmp_path):
     assert head == ["case", "K", "'+p", "'=size"]
     assert [row[0] for row in table] == ["'=1+1", "'@x", "'-2", "'007", "'1-2", 'a,"b"\\x0a']
     assert [(int(row[1]), int(row[3])) for row in table] == [(k, -k) for k in WIDTHS] and "ann" not in table[0][2]
+
+
+def test_no_name_becomes_a_date_or_an_amount_and_no_two_columns_share_a_name(tmp_path):
+    names, plain = ["SEPT2", "Jan-1", "1 Mar", "$5", "(5)", "5 PM", "#N/A"], ["M1_K2", "decoder1", "mar"]
+    rows = [(name, {"K": k, "case": k % 3}, {"K": 2 * k}) for k, name in enumerate(names + plain)]
+    run("explain", measured(tmp_path, rows), "--csv", tmp_path / "out.csv")
+    head, *table = csv.reader((tmp_path / "out.csv").read_text().splitlines())
+    assert head == ["case", "K", "case (parameter)", "K (field)"]
+    assert [row[0] for row in table] == [f"'{name}" for name in names] + plain
 
 
 @pytest.mark.parametrize("name", ["corpus.json", "0.e5"])

@@ -72,6 +72,15 @@ def test_a_rounded_sum_is_not_taken_for_a_sum_of_roundings():
     assert "align(2*K, 32) + align(2*N, 32)" in found.alternatives
 
 
+@pytest.mark.parametrize("formula", ["min(K, N)", "2*max(K, N) + 64"])
+def test_a_limit_that_no_case_reaches_is_a_rival_if_the_ranges_overlap(formula):
+    points = [{"K": k, "N": n} for k, n in ((5, 38), (23, 58), (91, 165), (92, 213), (113, 202), (60, 77), (8, 150))]
+    found = fit(formula, points)
+    assert found.alternatives == (formula,) and found.next_case["K"] > found.next_case["N"]
+    apart = fit(formula, [{**point, "N": point["N"] + 100} for point in points])
+    assert apart.formula and (apart.alternatives, apart.note) == ((), None)
+
+
 def test_a_parameter_with_two_values_is_noted():
     found = fit("M*(K//8)", grid(M=(1, 2, 3, 5, 9), K=(77, 256)))
     assert found.formula == "M*(K//8)" and "K has only 2 values" in found.note
@@ -95,6 +104,11 @@ def test_adding_the_proposed_cases_ends_with_the_law(formula):
 def test_a_proposed_case_keeps_tied_parameters_tied():
     found = fit("2*N", [{"M": m, "N": 2 * m} for m in (16, 32, 64, 128, 256)])
     assert found.next_case["N"] == 2 * found.next_case["M"] and "M and N always moved together" in found.note
+
+
+def test_a_law_names_every_parameter_that_moved_with_its_own():
+    found = fit("align(2*K, 64)", [{"M": m, "K": m, "N": 2 * m} for m in (32, 33, 64, 128, 256)])
+    assert "M and K always" in found.note and "M and N always" in found.note
 
 
 @pytest.mark.parametrize(("cases", "greatest"), [(3, 1 << 20), (4, 1000), (6, 4), (8, 2), (14, 3), (14, 1 << 32)])

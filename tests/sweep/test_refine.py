@@ -52,6 +52,15 @@ def test_it_compiles_what_explain_proposes_until_the_true_law_is_left(tmp_path):
     assert refined("relu", dims, tmp_path).refinement.added == ()
 
 
+@pytest.mark.parametrize("ks", ["1,64,500", "64,65,128"])
+def test_a_fit_that_could_be_chance_is_tested_until_it_is_a_law(tmp_path, ks):
+    run_sweep("matmul", {"K": ks}, tmp_path, backend="synthetic")
+    assert "could be chance; to test it, add" in run("explain", tmp_path).stdout
+    assert not refined("matmul", {"K": ks}, tmp_path).refinement.budget_spent
+    law = next(law for law in explain(tmp_path).laws if law.field == "a.size")
+    assert (law.formula, law.alternatives, law.note) == ("64*align(2*K, 64)", (), None)
+
+
 def test_a_failure_is_bisected_on_each_line_and_a_second_run_goes_on(tmp_path, plant):
     plant(lambda n, c, h, s: s > 777 and "fail")
     sweep = ("sweep", "--op=relu", "--dim=C=2,3", "--dim=S=640,896", "--backend=synthetic", "--refine", "-o", tmp_path)

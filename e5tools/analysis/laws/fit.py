@@ -49,6 +49,9 @@ class Fitter:
     def _trials(self) -> Trials:
         return Trials(self._columns, functools.partial(obeying, self._ties))
 
+    def _named(self, point: Point | None) -> dict[str, int] | None:
+        return dict(zip(self._names, point, strict=True)) if point else None
+
     def fit(self, values: Sequence[int]) -> Fit:
         """`values` has one for each case, and they vary."""
         listing = evidence.listing_bits(values)
@@ -60,18 +63,21 @@ class Fitter:
         law, *others = formulas
         text = spell(law, self._names)
         if not evidence.is_supported(law, self._columns):
-            is_short = simplicity.bits(law) <= _LONGEST_NAMED
-            return Fit(note=f"{text} fits, but with so few cases that could be chance" if is_short else None)
+            if simplicity.bits(law) > _LONGEST_NAMED:
+                return Fit()
+            test = self._named(self._trials.confirming(law, self._columns))
+            return Fit(next_case=test, note=f"{text} fits, but with so few cases that could be chance")
         others = sorted(dict.fromkeys([*others, *neighbours(law, self._columns)]), key=simplicity.bits)
         rivals = self._trials.rivals(law, others) if others else None
         doubts = list(evidence.doubts(law, self._columns[: self._useful], self._names))
-        doubts += [tie.text(self._names) for tie in self._ties if {tie.leader, tie.follower} & law.parameters()]
+        leaders = {tie.leader for tie in self._ties if {tie.leader, tie.follower} & law.parameters()}
+        doubts += [tie.text(self._names) for tie in self._ties if tie.leader in leaders]
         if rivals and rivals.beyond:
             doubts.append(f"{spell(rivals.beyond, self._names)} fits too, and differs outside the range swept")
         return Fit(
             text,
             evidence.support(law, self._columns),
             tuple(spell(rival, self._names) for rival in rivals.formulas) if rivals else (),
-            dict(zip(self._names, rivals.point, strict=True)) if rivals and rivals.point else None,
+            self._named(rivals.point) if rivals else None,
             "; ".join(dict.fromkeys(doubts)) or None,
         )

@@ -50,9 +50,12 @@ class Grouping:
         series = self._split(everything, _outline)
         self._extents: dict[int, parameters.Params] = {}
         if not any(read.case.params for read in reads):
-            for cases in series.values() or [everything]:
-                found = parameters.extents(corpus, [reads[case] for case in cases], self.notes)
+            said: dict[str, list[str]] = {}
+            for name, cases in series.items() or [("", list(everything))]:
+                found = parameters.extents(corpus, [reads[case] for case in cases], said.setdefault(name, []))
                 self._extents.update(zip(cases, found, strict=True))
+            for name, notes in said.items():
+                self.notes += [n if all(n in own for own in said.values()) else f"in {name}: {n}" for n in notes]
         self.groups += [self._group(name, cases) for name, cases in series.items()]
         self.laws = self._explain(everything, None, table, series)
         if not any(len(set(own)) > 1 for own in self._parameter_columns()):

@@ -51,7 +51,7 @@ class Law:
     alternatives: tuple[str, ...] = ()
     """Other formulas that fit every case too."""
     next_case: Mapping[str, int] | None = None
-    """Parameters for which the formula and its alternatives disagree."""
+    """Parameters for which the formula and its alternatives disagree, or that test a fit that could be chance."""
     where_present: str | None = None
     """For a field that some cases lack: its formula in the others."""
     note: str | None = None

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from e5tools.analysis.laws.formula import CEIL, FLOOR, MOD, Array, Call, Formula, exact, number, of, total
+from e5tools.analysis.laws.formula import CEIL, FLOOR, MAX, MIN, MOD, Array, Call, Formula, exact, number, of, total
 
 _MAX_SHOWN = 4
 _MAX_COMPARED, _FEW_VALUES = 24, 8
@@ -29,8 +29,8 @@ class Rivals(NamedTuple):
 
 
 def neighbours(formula: Formula, columns: Array) -> Iterator[Formula]:
-    """What fits as well with one small change: a parameter rounded to a factor that all its values share, or a
-    fitted constant moved. These are rivals however long they are to write."""
+    """What fits as well with one small change: a parameter rounded to a factor that all its values share, or
+    limited by another that it never passed, or a fitted constant moved. These are rivals however long they are."""
     values = formula.values(columns)
 
     def fitting(old: int | Call, new: Formula) -> Formula | None:
@@ -40,6 +40,10 @@ def neighbours(formula: Formula, columns: Array) -> Iterator[Formula]:
     for index in sorted(formula.parameters()):
         if (common := math.gcd(*columns[index])) > 1:
             yield _replaced(formula, index, of(Call(CEIL, of(index), number(common))).times(common))
+        for other, column in enumerate(columns):
+            for op, low, high in ((MIN, columns[index], column), (MAX, column, columns[index])):
+                if other != index and all(a <= b for a, b in zip(low, high, strict=True)) and low.max() > high.min():
+                    yield _replaced(formula, index, of(Call(op, *map(of, sorted((index, other))))))
     for call in formula.calls():
         for move in _moves(call, len(set(call.left.values(columns)))):
             # The nearest may differ on too few shapes to be noticed, so the farthest is offered too.
@@ -114,6 +118,16 @@ class Trials:
         self._within = usable(sorted(along + scattered, key=sum))
         wider = [(min(low, 1), 2 * abs(high)) for low, high in ranges]
         self._beyond = usable([tuple(draw(*ends) for ends in wider) for _ in range(_SCATTERED // 3)])
+
+    def confirming(self, formula: Formula, columns: Array) -> Point | None:
+        """A shape of middling size at which the formula foretells a value that no case has; or, while they are few,
+        one with a new setting of its parameters."""
+        own, seen = sorted(formula.parameters()), set(formula.values(columns))
+        settings = set(zip(*columns[own], strict=True))
+        novel = [index for index, value in enumerate(formula.values(self._within)) if value not in seen]
+        if not novel and len(settings) < _FEW_VALUES:
+            novel = [index for index, point in enumerate(self._within[own].T) if tuple(point) not in settings]
+        return tuple(self._within[:, novel[len(novel) // 2]]) if novel else None
 
     def rivals(self, law: Formula, others: Sequence[Formula]) -> Rivals:
         own = law.values(self._within)
