@@ -33,7 +33,9 @@ def main() -> int:
     extras = f"[{','.join(sys.argv[1:])}]" if sys.argv[1:] else ""
     make = [python, "-m", "venv", *(["--clear"] if is_stale else []), str(venv)]
     install = [str(venv / "bin/python"), "-m", "pip", "install", "-q", "-e", f".{extras}"]
-    return subprocess.call(make) or subprocess.call(install, cwd=ROOT)
+    # pip compiles no bytecode for an editable install, and compiling takes longer than most commands do.
+    compile_all = [str(venv / "bin/python"), "-m", "compileall", "-q", "e5tools"]
+    return subprocess.call(make) or subprocess.call(install, cwd=ROOT) or subprocess.call(compile_all, cwd=ROOT)
 
 
 if __name__ == "__main__":

@@ -193,3 +193,11 @@ class MilProgram:
                 for operand in operation.operands():
                     if isinstance(operand, Value) and isinstance(operand.literal, Blob):
                         yield operation, operand.type, operand.literal
+
+
+SELECTED = "SelectedBackend"
+
+
+def has_answer(function: Function) -> bool:
+    """Whether the compiler has written into it where each operation runs, as in an `analytics.mil`."""
+    return any(SELECTED in operation.attributes for operation in function.all_operations())

@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 Loaded: TypeAlias = "Program | HwxProgram | MilProgram | WeightFile"
 Source = StrPath | bytes | bytearray | memoryview
 SchemaSource = Schema | StrPath | None
+_BYTES = (bytes, bytearray, memoryview)
 
 # A mapped file holds a descriptor, and a decoded one many times its size. So a store keeps some 500 small files or 16
 # large ones, and opens an earlier one anew if it is needed again.
@@ -86,7 +87,7 @@ class Store:
 
     def file(self, source: Source) -> File[Any]:
         """Never raises: a file that cannot be opened has a `problem`."""
-        if isinstance(source, bytes | bytearray | memoryview):
+        if isinstance(source, _BYTES):
             data: Buffer = bytes(source)
             of, told_by, problem = classify(data, None)
             file = of(self, None, told_by, problem)
@@ -153,7 +154,7 @@ class Store:
 
 
 def _is_folder(source: Source) -> bool:
-    return not isinstance(source, bytes | bytearray | memoryview) and is_folder(source)
+    return not isinstance(source, _BYTES) and is_folder(source)
 
 
 def _key(path: str) -> str:

@@ -15,11 +15,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from e5tools.analysis.placement.answer import has_answer, read_answer
+from e5tools.analysis.placement.answer import read_answer
 from e5tools.analysis.placement.model import COMPILER, PREDICTED, FunctionPlacement, Placement
 from e5tools.errors import E5Error
 from e5tools.files import is_folder
 from e5tools.memory import without_collection
+from e5tools.mil.model import has_answer
 from e5tools.store.file import File
 from e5tools.store.folder import Folder
 from e5tools.store.kinds.e5 import E5File as E5File

@@ -22,17 +22,13 @@ from e5tools.analysis.placement.model import (
     is_constant,
 )
 from e5tools.frozen import FrozenMap
-from e5tools.mil.model import Function, MilProgram, Operation, Value
+from e5tools.mil.model import SELECTED, Function, MilProgram, Operation, Value, has_answer
 from e5tools.standing import OBSERVED, UNKNOWN
 
-SELECTED, SUPPORT, ESTIMATES, MESSAGES = "SelectedBackend", "BackendSupport", "EstimatedRuntime", "ValidationMessage"
+SUPPORT, ESTIMATES, MESSAGES = "BackendSupport", "EstimatedRuntime", "ValidationMessage"
 # Only the first three have been seen selected. The others go by their names, as an E5's opcodes do.
 _BACKENDS = {"ane": "ane", "bnns": "cpu", "classic_cpu": "cpu", "e5_minimal_cpu": "cpu", "mps_graph": "gpu"}
 _MAX_MS = 1e18
-
-
-def has_answer(function: Function) -> bool:
-    return any(SELECTED in operation.attributes for operation in function.all_operations())
 
 
 def answers(program: MilProgram) -> list[FunctionPlacement]:

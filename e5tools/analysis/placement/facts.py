@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from e5tools.analysis.facts import PLACEMENT, Entity, Fact, Facts
-from e5tools.analysis.placement.answer import ESTIMATES, MESSAGES, SELECTED, SUPPORT, placed, read_answer
+from e5tools.analysis.placement.answer import ESTIMATES, MESSAGES, SUPPORT, placed, read_answer
 from e5tools.analysis.placement.model import CONVERSION
-from e5tools.mil.model import MilProgram
+from e5tools.mil.model import SELECTED, MilProgram
 
 _SELECTED = f".attributes.{SELECTED}"
 # `milId` is only an operation's position, and the estimates of all change with the size of the input.

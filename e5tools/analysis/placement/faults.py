@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from e5tools.analysis.faults import ERROR, INFO, WARNING, Fault
-from e5tools.analysis.placement.answer import has_answer, read_answer
+from e5tools.analysis.placement.answer import read_answer
 from e5tools.analysis.placement.model import CHEAPER, CONVERSION, ON_ANE, REFUSED, PlacedOperation
-from e5tools.mil.model import MilProgram
+from e5tools.mil.model import MilProgram, has_answer
 from e5tools.standing import OBSERVED, UNKNOWN
 
 _PLACES = {"cpu": "the CPU", "gpu": "the GPU"}

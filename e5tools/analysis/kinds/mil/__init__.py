@@ -13,7 +13,6 @@ from e5tools.analysis.kinds.mil.facts import mil_facts
 from e5tools.analysis.kinds.mil.faults import mil_faults
 from e5tools.analysis.kinds.mil.signatures import mil_operation_kinds, mil_signatures
 from e5tools.analysis.kinds.mil.tensors import mil_tensors
-from e5tools.analysis.placement.answer import has_answer
 from e5tools.analysis.placement.facts import with_placement
 from e5tools.analysis.placement.faults import placement_faults
 from e5tools.analysis.signatures import Signature
@@ -21,6 +20,7 @@ from e5tools.analysis.stored import StoredTensors
 from e5tools.errors import E5Error
 from e5tools.flatbuffer.nodes import SlotId
 from e5tools.mil.listing import program_tree
+from e5tools.mil.model import has_answer
 from e5tools.store.kinds.mil import ANALYTICS, MilFile
 
 

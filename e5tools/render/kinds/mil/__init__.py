@@ -7,9 +7,8 @@ from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 from e5tools.analysis.padding import Padding, padding_of
-from e5tools.mil.model import DESCRIPTION, Flexibility, Function, Shape, Variable
+from e5tools.mil.model import DESCRIPTION, Flexibility, Function, Shape, Variable, has_answer
 from e5tools.render.kinds import KindView, fact_lines
-from e5tools.render.placement import summary_document, summary_lines
 from e5tools.render.terminal import Cell, Line, Span, columns
 from e5tools.store.kinds.mil import MilFile
 from e5tools.text import count, shape_text
@@ -36,7 +35,11 @@ class View(KindView[MilFile]):
         self.label = "MIL" if file.program.form == "text" else "MIL in protobuf"
 
     def document(self) -> dict[str, Any]:
-        program = self.file.program
+        program, placement = self.file.program, []
+        if any(map(has_answer, program.functions)):  # importing it takes a tenth of a short run
+            from e5tools.render.placement import summary_document
+
+            placement = summary_document(program)
         return {
             "kind": program.kind,
             "path": program.path,
@@ -45,7 +48,7 @@ class View(KindView[MilFile]):
             "version": program.version,
             "build_info": program.build_info,
             "functions": [*map(_function, program.functions)],
-            "placement": summary_document(program),
+            "placement": placement,
             "warnings": program.warnings,
             "weight_files": [companion._asdict() for companion in self.file.companions],
         }
@@ -62,7 +65,10 @@ class View(KindView[MilFile]):
             yield [Span(f"function {function.name}", "bold"), f" ({function.opset})"]
             yield from _port_lines(function, notes)
             yield from _kind_lines(_kinds(function))
-        yield from summary_lines(program)
+        if any(map(has_answer, program.functions)):
+            from e5tools.render.placement import summary_lines
+
+            yield from summary_lines(program)
 
 
 def _port_lines(function: Function, notes: Mapping[str, str]) -> Iterator[Line]:

@@ -6,11 +6,11 @@ import math
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from e5tools.analysis.placement.answer import has_answer, placed
+from e5tools.analysis.placement.answer import placed
 from e5tools.analysis.placement.model import CHEAPER, CONVERSION, REFUSED
 from e5tools.e5.names import SYNTHETIC_KEY
 from e5tools.mil.listing import literal_text
-from e5tools.mil.model import Blob, Function, Operation, Value, Variable
+from e5tools.mil.model import Blob, Function, Operation, Value, Variable, has_answer
 from e5tools.render.html.graph import Graphs
 from e5tools.render.html.kind import KindPage, Named
 from e5tools.store.kinds.mil import MilFile
