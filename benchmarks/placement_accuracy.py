@@ -20,10 +20,7 @@ from e5tools.analysis.placement.answer import read_answer  # noqa: E402
 from e5tools.analysis.placement.model import CONVERSION, PlacedOperation  # noqa: E402
 from e5tools.analysis.placement.predict import predict  # noqa: E402
 from e5tools.analysis.placement.rules import chip_named  # noqa: E402
-from e5tools.mil.model import (
-    Operation,
-    has_answer,
-)
+from e5tools.mil.model import Operation, has_answer  # noqa: E402
 from e5tools.mil.parser import parse_mil  # noqa: E402
 
 RIGHT, FALSELY_REFUSED = 0.90, 1 / 25
