@@ -13,6 +13,7 @@ from markupsafe import Markup
 
 from e5tools import __version__
 from e5tools.analysis.report.model import Page, ProgramPage, Report
+from e5tools.memory import without_collection
 from e5tools.render.html.changes import diff_data
 from e5tools.render.html.excerpt import Excerpt
 from e5tools.render.html.plots import corpus_data
@@ -29,6 +30,7 @@ _SCRIPTS = (
 )  # fmt: skip
 
 
+@without_collection
 def page_html(report: Report, *, redact: bool) -> str:
     programs = {id(page): page for page in report.pages if isinstance(page, ProgramPage)}
     excerpts = {key: Excerpt(page.bytes) for key, page in programs.items() if page.bytes}
