@@ -28,9 +28,7 @@ from e5tools.analysis.diff.tensors import TensorComparison
 from e5tools.analysis.facts import CATEGORIES, PROVENANCE, STRUCTURE, WEIGHTS, ambiguous_slots
 from e5tools.analysis.kinds import analysis_of
 from e5tools.errors import E5Error
-from e5tools.files import StrPath, is_folder, read_or_map
-from e5tools.flatbuffer.nodes import SlotId
-from e5tools.flatbuffer.schema import Schema
+from e5tools.files import is_folder
 from e5tools.memory import without_collection
 from e5tools.store.companions import is_lfs_pointer
 from e5tools.store.file import File
@@ -38,7 +36,7 @@ from e5tools.store.folder import Folder
 from e5tools.store.kinds.weights import WeightsFile
 from e5tools.store.loading import SchemaSource, Source, Store
 
-__all__ = ["CATEGORIES", "Change", "Diff", "Schema", "SlotId", "StrPath", "diff", "diff_in", "read_or_map"]
+__all__ = ["CATEGORIES", "Change", "Diff", "diff", "diff_in"]
 
 _NAMELESS = "a weight file has no names: compare the models' folders to see which tensors changed"
 

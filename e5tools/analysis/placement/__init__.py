@@ -23,7 +23,6 @@ from e5tools.memory import without_collection
 from e5tools.mil.model import has_answer
 from e5tools.store.file import File
 from e5tools.store.folder import Folder
-from e5tools.store.kinds.e5 import E5File as E5File
 from e5tools.store.kinds.mil import ANALYTICS, MilFile
 from e5tools.store.loading import Source, Store
 from e5tools.store.sources import find_source

@@ -23,11 +23,10 @@ from e5tools.analysis.report.views import VIEWS, view_of
 from e5tools.cache.scan import Progress, scan_caches
 from e5tools.errors import E5Error, LimitError
 from e5tools.files import is_folder
-from e5tools.flatbuffer.schema import Schema
 from e5tools.store.file import File
 from e5tools.store.loading import Store
 
-__all__ = ["VIEWS", "Report", "Schema", "gather"]
+__all__ = ["VIEWS", "Report", "gather"]
 
 MAX_PROGRAMS = 64
 

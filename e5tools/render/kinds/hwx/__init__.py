@@ -9,14 +9,10 @@ from e5tools.hwx.dataflow import steps_of
 from e5tools.hwx.generations import generation_of
 from e5tools.render.document import fields_of
 from e5tools.render.kinds import PORT_HEAD, SHOWN_ROWS, KindView, fact_lines, layout_cells, with_padding
-from e5tools.render.marks import BACKEND_NAMES as BACKEND_NAMES
-from e5tools.render.marks import BACKEND_STYLES as BACKEND_STYLES
-from e5tools.render.marks import clip as clip
 from e5tools.render.marks import first_rows
 from e5tools.render.terminal import Line, Span, columns
 from e5tools.store.kinds.hwx import HwxFile
 from e5tools.text import count, size_text
-from e5tools.text import shape_text as shape_text
 
 
 class View(KindView[HwxFile]):
