@@ -12,7 +12,8 @@ if TYPE_CHECKING:
     from e5tools.store.file import File
     from e5tools.store.loading import Store
 
-_MODEL_PATH = "@model_path/"
+MODEL_PATH = "@model_path/"
+"""How MIL names the folder that it lies in."""
 _MAX_POINTER_SIZE = 1024
 
 
@@ -27,7 +28,7 @@ class Companion(NamedTuple):
 
 def locate(program: str, stored: str) -> Path | None:
     """The place of a file that `program` names; None if that is outside its folder."""
-    return confined(Path(program).parent, stored.removeprefix(_MODEL_PATH))
+    return confined(Path(program).parent, stored.removeprefix(MODEL_PATH))
 
 
 def is_lfs_pointer(file: File[Any]) -> bool:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from e5tools.errors import E5Error
+from e5tools.store.kinds.mil import ANALYTICS
 from e5tools.store.sources import CACHE_FOLDER
 from e5tools.sweep import child, host
 from e5tools.sweep.backend import Attempt, Backend, check_devices
@@ -58,6 +59,6 @@ class CoreMl(Backend):
             attempt = keep_bundle(reply, home, folder, self._devices, ["compile_seconds"])
         finally:
             shutil.rmtree(home, ignore_errors=True)
-        if attempt.ok and not any((folder / CACHE_FOLDER).rglob("analytics.mil")):
+        if attempt.ok and not any((folder / CACHE_FOLDER).rglob(ANALYTICS)):
             return replace(attempt, message="; ".join(filter(None, [attempt.message, "it has no analytics.mil"])))
         return attempt

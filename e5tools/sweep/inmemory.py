@@ -7,9 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from e5tools.errors import E5Error
+from e5tools.store.companions import MODEL_PATH
 from e5tools.sweep import child, host
 from e5tools.sweep.backend import Attempt, Backend, run_times
-from e5tools.sweep.source import MIL_NAME, MODEL_PATH, Source
+from e5tools.sweep.source import MIL_NAME, Source
 from e5tools.sweep.worker import ane
 from e5tools.sweep.worker.native import Evaluation
 from e5tools.sweep.worker.surfaces import LISTS, dictionaries

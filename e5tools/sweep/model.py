@@ -15,12 +15,13 @@ from e5tools.files import StrPath, decode_text, is_file, is_folder, map_file, op
 from e5tools.mil.model import MilProgram
 from e5tools.mil.parser import MAX_SIZE, parse_mil
 from e5tools.mil.weights import read_record
+from e5tools.store.companions import MODEL_PATH
 from e5tools.store.loading import Store
 from e5tools.store.sources import CACHE_FOLDER
 from e5tools.sweep import child, host
 from e5tools.sweep.coreml import require
 from e5tools.sweep.folder import HWX_NAME
-from e5tools.sweep.source import MIL_NAME, MODEL_PATH, Params, Source
+from e5tools.sweep.source import MIL_NAME, Params, Source
 from e5tools.sweep.worker.coreml import COMPILE
 
 _EXPECTED = "expected MIL text, an .mlmodelc, an .mlpackage or an .mlmodel"

@@ -9,7 +9,8 @@ from functools import partial
 
 from e5tools.errors import E5Error
 from e5tools.frozen import EMPTY
-from e5tools.sweep.source import MODEL_PATH, Params, Source
+from e5tools.store.companions import MODEL_PATH
+from e5tools.sweep.source import Params, Source
 from e5tools.sweep.weights import Weight, next_offset
 from e5tools.text import shape_text
 

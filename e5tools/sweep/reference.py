@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from e5tools.files import read_or_map
 from e5tools.mil.model import Blob, Function, Operation, Type, Value, Variable
 from e5tools.mil.weights import read_record
-from e5tools.sweep.source import MODEL_PATH
+from e5tools.store.companions import MODEL_PATH
 
 Array = NDArray[Any]
 DTYPES = {

@@ -12,8 +12,6 @@ from e5tools.frozen import EMPTY
 from e5tools.sweep.weights import Weight, write_weights
 
 MIL_NAME = "model.mil"
-MODEL_PATH = "@model_path/"
-"""How MIL names the folder that it lies in."""
 
 Params = Mapping[str, Any]
 """Whole numbers by name; and for the hwx backend, the name of a chip as `target`."""

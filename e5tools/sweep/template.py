@@ -13,9 +13,10 @@ from e5tools.errors import E5Error, FormatError
 from e5tools.files import StrPath, decode_text, read_bytes
 from e5tools.mil.model import Blob, MilProgram, Type
 from e5tools.mil.parser import MAX_SIZE, parse_mil
+from e5tools.store.companions import MODEL_PATH
 from e5tools.store.sources import CACHE_FOLDER
 from e5tools.sweep.expression import Expression, parse_expression
-from e5tools.sweep.source import MIL_NAME, MODEL_PATH, Params, Source
+from e5tools.sweep.source import MIL_NAME, Params, Source
 from e5tools.sweep.weights import TYPE_CODES, Weight, next_offset
 
 _OFFSET = "offset"

@@ -17,7 +17,7 @@ from e5tools.mil.dtypes import BITS, packed_size
 from e5tools.mil.model import Blob, Operation, Type
 from e5tools.mil.weights import WeightRecord, read_record, read_version, version_message
 from e5tools.standing import TESTED, UNKNOWN
-from e5tools.store.companions import locate
+from e5tools.store.companions import MODEL_PATH, locate
 from e5tools.store.file import File
 from e5tools.store.kinds.mil import MilFile
 
@@ -39,7 +39,7 @@ def weight_file(file: MilFile, stored: str) -> File[Any]:
 
 
 def _outside(stored: str) -> str:
-    if os.path.normpath(stored.removeprefix("@model_path/")).startswith(("..", "/")):
+    if os.path.normpath(stored.removeprefix(MODEL_PATH)).startswith(("..", "/")):
         return f"the weight file {stored} lies outside the model's folder, and is not followed"
     return (
         f"the weight file {stored} is a link that leads outside the model's folder, and is not followed; copy the model"
