@@ -16,12 +16,11 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 sys.path.insert(0, str(ROOT))
 
-from e5tools.analysis.placement.answer import read_answer  # noqa: E402
-from e5tools.analysis.placement.model import CONVERSION, PlacedOperation  # noqa: E402
-from e5tools.analysis.placement.predict import predict  # noqa: E402
-from e5tools.analysis.placement.rules import chip_named  # noqa: E402
-from e5tools.mil.model import Operation, has_answer  # noqa: E402
+from e5tools.commands.placement.predict import predict  # noqa: E402
+from e5tools.commands.placement.rules import chip_named  # noqa: E402
+from e5tools.mil.analytics import CONVERSION, PlacedOperation, read_answer  # noqa: E402
 from e5tools.mil.parser import parse_mil  # noqa: E402
+from e5tools.mil.program import Operation  # noqa: E402
 
 RIGHT, FALSELY_REFUSED = 0.90, 1 / 25
 
@@ -39,7 +38,7 @@ def stripped(operations: tuple[Operation, ...]) -> tuple[Operation, ...]:
 
 def pairs(path: Path, chip: str) -> Iterator[tuple[PlacedOperation, PlacedOperation]]:
     """The compiler's answer and our prediction, for each operation that computes."""
-    for function in filter(has_answer, parse_mil(path.read_bytes(), str(path)).functions):
+    for function in filter(lambda function: function.has_answer, parse_mil(path.read_bytes(), str(path)).functions):
         predicted = predict(replace(function, operations=stripped(function.operations), attributes={}), chip)
         for theirs, ours in zip(read_answer(function, None).operations, predicted.operations, strict=True):
             if theirs.status != CONVERSION and theirs.ane is not None:

@@ -22,11 +22,11 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parent.parent))
 
-from e5tools.arm64.decode import decode
-from e5tools.arm64.macho import Image
-from e5tools.arm64.model import RecoveredField, RecoveredSchema, RecoveredTable
-from e5tools.arm64.recover import recover_schema
-from e5tools.arm64.tables import entries
+from e5tools.commands.recover.decode import decode
+from e5tools.commands.recover.macho import Image
+from e5tools.commands.recover.recover import recover_schema
+from e5tools.commands.recover.result import RecoveredField, RecoveredSchema, RecoveredTable
+from e5tools.commands.recover.tables import entries
 from tests import random_schemas as model
 from tests.arm64_libraries import without_symbols
 from tests.fixtures.arm64.build import EXPORTED, OUTLINED, SIGNED, compile_library, keep_all, keep_root

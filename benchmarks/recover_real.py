@@ -24,10 +24,10 @@ from typing import NamedTuple
 sys.path.insert(0, str(Path(__file__).parent.parent))
 
 from benchmarks.recover_truth import Truth, from_fbs, from_flatcc, from_python
-from e5tools.arm64.macho import Image
-from e5tools.arm64.model import RecoveredField, RecoveredSchema
-from e5tools.arm64.recover import recover_schema
-from e5tools.errors import E5Error
+from e5tools.commands.recover.macho import Image
+from e5tools.commands.recover.recover import recover_schema
+from e5tools.commands.recover.result import RecoveredField, RecoveredSchema
+from e5tools.core.errors import E5Error
 from tests.arm64_libraries import without_symbols
 
 WHEELS = ("pyarrow==27.0.0", "onnxruntime==1.32.0", "ai-edge-litert==2.4.1", "executorch==1.6.0")

@@ -17,9 +17,9 @@ from typing import Any
 
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 
-from e5tools.analysis.report import gather
-from e5tools.render.html import write_report
-from e5tools.store.loading import Store
+from e5tools.commands.report import write_report
+from e5tools.commands.report.gather import gather
+from e5tools.models.store import Store
 from tests import builders, cache_trees, reports
 from tests.support import write
 

@@ -1,16 +1,15 @@
-"""Read, diff and explain what Apple's Neural Engine compiler writes.
+"""Read, run, diff and explain Core ML models and what Apple's Neural Engine compiler makes of them.
 
 The public API is `__all__` here, with the attributes of what those functions return. Imports go downward:
 
-    cli/        one module a command; only this layer prints or exits
-    render/     text, JSON, Markdown and HTML from typed results
-    sweep/      shape grids, MIL templates, the compiler backends, doctor
-    schema/     drift, inference and recovery of schemas
-    analysis/   inspect, check, correlate, diff and laws, over the table in analysis/kinds/
-    cache/      the compiler's caches
-    store/      programs, bundles and corpora on disk
-    e5/ mil/ hwx/ arm64/    one package a format
-    flatbuffer/ checked reads, `.fbs`, the schemaless walk; it knows nothing of E5
+    cli.py            the group of commands, and exit codes
+    commands/         one folder for each feature: its logic, its result, its text and its click command
+    apple/            all that calls macOS
+    models/           finds the models under a path
+    kinds/            one module for each kind of file
+    e5/ mil/ hwx/     one package for each format: bytes in, objects out
+    flatbuffer/       reads any FlatBuffer, with or without a schema
+    core/             errors, files, outputs, standings, verdicts and safe text
 """
 
 from __future__ import annotations
@@ -18,40 +17,40 @@ from __future__ import annotations
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from e5tools.errors import E5Error, FormatError, LimitError
+from e5tools.core.errors import E5Error, FormatError, LimitError
 
 if TYPE_CHECKING:
-    from e5tools.analysis.check import check
-    from e5tools.analysis.correlate import correlate
-    from e5tools.analysis.diff import diff
-    from e5tools.analysis.inspect import inspect
-    from e5tools.analysis.laws import explain
-    from e5tools.analysis.patch import patch
-    from e5tools.analysis.placement import placement
-    from e5tools.analysis.raw import byte_map, raw_tree
-    from e5tools.analysis.tasks import disassemble_tasks
-    from e5tools.analysis.weights import export_weights, weights
-    from e5tools.cache.pull import pull_caches
-    from e5tools.cache.scan import scan_caches
-    from e5tools.cache.selection import Selection
+    from e5tools.commands.cache.pull import pull_caches
+    from e5tools.commands.cache.scan import scan_caches
+    from e5tools.commands.cache.selection import Selection
+    from e5tools.commands.check import check
+    from e5tools.commands.compile import compile_model
+    from e5tools.commands.correlate import correlate
+    from e5tools.commands.diff import diff
+    from e5tools.commands.disasm import disassemble_tasks
+    from e5tools.commands.doctor import run_doctor
+    from e5tools.commands.explain import explain
+    from e5tools.commands.explain.spreadsheet import write_csv
+    from e5tools.commands.hex import byte_map, raw_tree
+    from e5tools.commands.inspect import inspect
+    from e5tools.commands.patch import patch
+    from e5tools.commands.placement import placement
+    from e5tools.commands.recover import disassemble, recover_schema
+    from e5tools.commands.report import write_report
+    from e5tools.commands.run import run_model
+    from e5tools.commands.schema.drift import schema_drift
+    from e5tools.commands.schema.infer import infer_schema
+    from e5tools.commands.schema.reference import export_schema, schema_docs
+    from e5tools.commands.schema.register_page import register_docs
+    from e5tools.commands.sweep import run_sweep
+    from e5tools.commands.trace import trace_model
+    from e5tools.commands.weights import export_weights, weights
     from e5tools.e5.model import Program
     from e5tools.flatbuffer.fbs import load_schema
     from e5tools.hwx.model import HwxProgram
-    from e5tools.mil.model import MilProgram
-    from e5tools.mil.weights import WeightFile
-    from e5tools.render.html import write_report
-    from e5tools.render.reference import export_schema, schema_docs
-    from e5tools.render.register_page import register_docs
-    from e5tools.render.spreadsheet import write_csv
-    from e5tools.schema.drift import schema_drift
-    from e5tools.schema.infer import infer_schema
-    from e5tools.schema.recover import disassemble, recover_schema
-    from e5tools.store.loading import load
-    from e5tools.sweep.compiling import compile_model
-    from e5tools.sweep.doctor import run_doctor
-    from e5tools.sweep.run import run_sweep
-    from e5tools.sweep.running import run_model
-    from e5tools.sweep.tracing import trace_model
+    from e5tools.mil.program import MilProgram
+    from e5tools.mil.weight_file import WeightFile
+    from e5tools.models.store import load
 
 __version__ = "0.1.0"
 
@@ -65,37 +64,37 @@ __all__ = [
 
 # Importing Construct, Capstone or jinja2 costs more than reading a bundle, so each name is loaded when it is used.
 _HOMES = {
-    "analysis.check": ("check",),
-    "analysis.correlate": ("correlate",),
-    "analysis.diff": ("diff",),
-    "analysis.inspect": ("inspect",),
-    "analysis.laws": ("explain",),
-    "analysis.patch": ("patch",),
-    "analysis.placement": ("placement",),
-    "analysis.raw": ("byte_map", "raw_tree"),
-    "analysis.tasks": ("disassemble_tasks",),
-    "analysis.weights": ("export_weights", "weights"),
-    "cache.pull": ("pull_caches",),
-    "cache.scan": ("scan_caches",),
-    "cache.selection": ("Selection",),
+    "commands.check": ("check",),
+    "commands.correlate": ("correlate",),
+    "commands.diff": ("diff",),
+    "commands.inspect": ("inspect",),
+    "commands.explain": ("explain",),
+    "commands.patch": ("patch",),
+    "commands.placement": ("placement",),
+    "commands.hex": ("byte_map", "raw_tree"),
+    "commands.disasm": ("disassemble_tasks",),
+    "commands.weights": ("export_weights", "weights"),
+    "commands.cache.pull": ("pull_caches",),
+    "commands.cache.scan": ("scan_caches",),
+    "commands.cache.selection": ("Selection",),
     "e5.model": ("Program",),
     "flatbuffer.fbs": ("load_schema",),
     "hwx.model": ("HwxProgram",),
-    "mil.model": ("MilProgram",),
-    "mil.weights": ("WeightFile",),
-    "render.html": ("write_report",),
-    "render.reference": ("export_schema", "schema_docs"),
-    "render.register_page": ("register_docs",),
-    "render.spreadsheet": ("write_csv",),
-    "schema.drift": ("schema_drift",),
-    "schema.infer": ("infer_schema",),
-    "schema.recover": ("disassemble", "recover_schema"),
-    "store.loading": ("load",),
-    "sweep.compiling": ("compile_model",),
-    "sweep.doctor": ("run_doctor",),
-    "sweep.run": ("run_sweep",),
-    "sweep.running": ("run_model",),
-    "sweep.tracing": ("trace_model",),
+    "mil.program": ("MilProgram",),
+    "mil.weight_file": ("WeightFile",),
+    "commands.report": ("write_report",),
+    "commands.schema.reference": ("export_schema", "schema_docs"),
+    "commands.schema.register_page": ("register_docs",),
+    "commands.explain.spreadsheet": ("write_csv",),
+    "commands.schema.drift": ("schema_drift",),
+    "commands.schema.infer": ("infer_schema",),
+    "commands.recover": ("disassemble", "recover_schema"),
+    "models.store": ("load",),
+    "commands.compile": ("compile_model",),
+    "commands.doctor": ("run_doctor",),
+    "commands.sweep": ("run_sweep",),
+    "commands.run": ("run_model",),
+    "commands.trace": ("trace_model",),
 }
 
 

@@ -1,6 +1,6 @@
 """`python -m e5tools` is `e5dump`."""
 
-from e5tools.cli.main import main
+from e5tools.cli import main
 
 if __name__ == "__main__":
     main()

@@ -4,9 +4,9 @@ import functools
 import gzip
 import struct
 
-from e5tools.arm64.macho import Image
-from e5tools.arm64.names import demangle
-from e5tools.arm64.recover import recover_schema
+from e5tools.commands.recover.macho import Image
+from e5tools.commands.recover.names import demangle
+from e5tools.commands.recover.recover import recover_schema
 from tests.support import ROOT
 
 FIXTURES = ROOT / "tests" / "fixtures" / "arm64"

@@ -5,8 +5,8 @@ import os
 import time
 from pathlib import Path
 
+from e5tools.core.files import CACHE_FOLDER
 from e5tools.e5.writer import FunctionSpec, OperationSpec, TensorSpec, companion_path, write_e5
-from e5tools.store.sources import CACHE_FOLDER
 
 BUILD = "25G83"
 DEAD_PID = 2**22 + 1

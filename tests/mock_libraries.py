@@ -5,9 +5,9 @@ import os
 import subprocess
 from typing import NamedTuple
 
-from e5tools.sweep.run import run_sweep
-from e5tools.sweep.synthetic import Synthetic
-from e5tools.sweep.template import Template
+from e5tools.apple.synthetic import Synthetic
+from e5tools.commands.sweep import run_sweep
+from e5tools.commands.sweep.template import Template
 from tests import builders
 from tests.support import ROOT, require, tool, write
 
@@ -74,7 +74,7 @@ class Mocks:
         monkeypatch.setenv("PYTHONPYCACHEPREFIX", str(self._libraries / "bytecode"))
         monkeypatch.setenv("HOME", str(self._folder))
         # Never Apple's own libraries, even on a Mac.
-        monkeypatch.setattr("e5tools.sweep.host.is_mac", lambda: False)
+        monkeypatch.setattr("e5tools.apple.host.is_mac", lambda: False)
         for variable in ("E5TOOLS_ESPRESSO", "E5TOOLS_ANE"):
             monkeypatch.delenv(variable, raising=False)
 

@@ -3,10 +3,10 @@
 import json
 import struct
 
-from e5tools.mil.model import Blob, Value
-from e5tools.mil.package.messages import model_class
+from e5tools.mil.package.messages import message_class
 from e5tools.mil.package.values import DTYPES
 from e5tools.mil.parser import parse_mil
+from e5tools.mil.program import Blob, Value
 from tests.support import write
 
 MODEL = "Data/com.apple.CoreML/model.mlmodel"
@@ -74,7 +74,7 @@ def _value(of, literal):
 
 
 def _attributes(attributes):
-    return [{"key": key, "value": _value(*value)} for key, value in attributes.items()]
+    return {key: _value(*value) for key, value in attributes.items()}
 
 
 def _variables(variables):
@@ -90,7 +90,7 @@ def _block(inputs, operations, outputs):
     listed = [
         {
             "type": operation.kind,
-            "inputs": [{"key": key, "value": _argument(item)} for key, item in operation.arguments.items()],
+            "inputs": {key: _argument(item) for key, item in operation.arguments.items()},
             "outputs": _variables(operation.outputs),
             "blocks": [_block(block.inputs, block.operations, block.outputs) for block in operation.blocks],
             "attributes": _attributes(operation.attributes),
@@ -101,28 +101,26 @@ def _block(inputs, operations, outputs):
 
 
 def model(text=RELU, **description):
-    program, functions = parse_mil(text.encode()), []
+    program, functions = parse_mil(text.encode()), {}
     for function in program.functions:
         opset = f"CoreML{int(function.opset[3:]) - 10}"
         body = _block((), function.operations, [output.name for output in function.outputs])
         fields = {"inputs": _variables(function.inputs), "opset": opset, "attributes": _attributes(function.attributes)}
-        functions.append(
-            {"key": function.name, "value": fields | {"block_specializations": [{"key": opset, "value": body}]}}
-        )
+        functions[function.name] = fields | {"block_specializations": {opset: body}}
     content = {"version": 1, "functions": functions, "attributes": _attributes(program.attributes)}
     return {"specificationVersion": 9, "description": description, "mlProgram": content}
 
 
-def neural_network():
-    return {"specificationVersion": 4, "description": {}, "other500": b"\x0a\x03\x0a\x01a"}
+def neural_network(**description):
+    return {"specificationVersion": 4, "description": description, "neuralNetwork": b"\x0a\x03\x0a\x01a"}
 
 
-def pipeline(*members):
-    return {"specificationVersion": 9, "description": {}, "pipeline": {"models": members}}
+def pipeline(*members, **description):
+    return {"specificationVersion": 9, "description": description, "pipeline": {"models": members}}
 
 
 def serialized(message):
-    return model_class()(**message).SerializeToString()
+    return message_class()(**message).SerializeToString()
 
 
 def package(folder, message=None, name="model.mlmodel"):

@@ -9,7 +9,7 @@ import click
 import pytest
 from click.testing import CliRunner
 
-from e5tools.cli.main import cli
+from e5tools.cli import cli
 
 ROOT = Path(__file__).parent.parent
 SAMPLES = ROOT / "samples"

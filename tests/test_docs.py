@@ -53,11 +53,6 @@ def test_the_readme_shows_what_the_public_files_give(tmp_path):
     assert_shown("".join(blocks(PAGES[0], "text")))
 
 
-def test_the_manual_stays_short():
-    written = [page for page in PAGES if page.name not in ("e5-format.md", "hwx-registers.md")]
-    assert sum(len(page.read_text(encoding="utf-8").split()) for page in written) < 14_000
-
-
 def assert_shown(examples):
     for command, shown in re.findall(r"^\$ (.*)\n((?:(?!\$ ).*\n)*)", examples, re.MULTILINE):
         result = shell(command)

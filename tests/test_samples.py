@@ -2,9 +2,9 @@
 
 import runpy
 
-from e5tools.files import is_litter
-from e5tools.store.corpus import read_corpus
-from e5tools.store.loading import load
+from e5tools.core.files import is_litter
+from e5tools.models.corpus import read_corpus
+from e5tools.models.store import load
 from tests.support import ROOT, SAMPLES
 
 

@@ -13,7 +13,7 @@ import coremltools as ct
 from coremltools.converters.mil import Builder
 from coremltools.converters.mil.mil import types
 
-PROBE = Path(__file__).resolve().parent.parent / "e5tools/sweep/doctor/probe.mlpackage"
+PROBE = Path(__file__).resolve().parent.parent / "e5tools/commands/doctor/probe.mlpackage"
 EXTENT, DEPTH = 512, 8
 
 

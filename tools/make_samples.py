@@ -7,9 +7,9 @@ import sys
 import tempfile
 from pathlib import Path
 
-from e5tools.sweep.run import run_sweep
-from e5tools.sweep.synthetic import Synthetic
-from e5tools.sweep.template import Template
+from e5tools.apple.synthetic import Synthetic
+from e5tools.commands.sweep import run_sweep
+from e5tools.commands.sweep.template import Template
 
 # Rows of 40, 154, 200 and 260 bytes are padded, and no two parameters move together.
 MATMUL_SHAPES = (

@@ -5,7 +5,7 @@ name: mac
 on:
   workflow_dispatch:
   pull_request:
-    paths: ["e5tools/sweep/**", "tests/sweep/test_mac.py", ".github/workflows/mac.yml"]
+    paths: ["e5tools/apple/**", "tests/apple/test_mac.py", ".github/workflows/mac.yml"]
 
 permissions:
   contents: read

@@ -7,7 +7,7 @@ import struct
 from pathlib import Path
 
 import e5tools
-from e5tools.sweep.run import run_sweep
+from e5tools.commands.sweep import run_sweep
 from tests import builders
 
 

@@ -10,9 +10,9 @@ from typing import Any
 import e5tools
 from benchmarks.speed import inputs
 from benchmarks.speed.measure import Row, peak_bytes, seconds
+from e5tools.commands.hex.command import hex_lines
+from e5tools.core.terminal import paint
 from e5tools.flatbuffer.fbs import parse_schema
-from e5tools.render.hexdump import hex_lines
-from e5tools.render.terminal import paint
 
 
 def _hex(data: bytes) -> None:

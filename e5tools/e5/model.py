@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import ClassVar, Literal
 
+from e5tools.core.frozen import NOT_IN_JSON
 from e5tools.e5.names import SOURCE_KEY
-from e5tools.frozen import NOT_IN_JSON
 
 
 @dataclass(frozen=True, slots=True)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from e5tools.files import Buffer
+from e5tools.core.files import Buffer
 
 SYNTHETIC_KEY = "e5tools-synthetic"
 """The build-info key in every file that our writer makes for a user."""

@@ -9,9 +9,9 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, Protocol
 
+from e5tools.core.errors import E5Error, FormatError
 from e5tools.e5.records import Decoded, Record, attributes_symbol, table, tables
 from e5tools.e5.schema import bundled_schema
-from e5tools.errors import E5Error, FormatError
 from e5tools.flatbuffer.decode import Values
 from e5tools.flatbuffer.schema import Field
 

@@ -6,17 +6,17 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from e5tools.core.errors import LimitError
+from e5tools.core.files import Buffer
+from e5tools.core.frozen import EMPTY, FrozenMap
+from e5tools.core.memory import without_collection
 from e5tools.e5 import names
 from e5tools.e5.model import Block, Function, Operand, Operation, Platform, Program, Section
 from e5tools.e5.records import NOTHING, Decoded, decode, table, tables
 from e5tools.e5.references import stray_references
 from e5tools.e5.schema import Layout, layout_of
-from e5tools.errors import LimitError
-from e5tools.files import Buffer
 from e5tools.flatbuffer.decode import Values, work_limit
 from e5tools.flatbuffer.schema import Schema
-from e5tools.frozen import EMPTY, FrozenMap
-from e5tools.memory import without_collection
 
 OPERATION_NAME = re.compile(r"(.*)__Op([0-9]+)_(.*)", re.DOTALL)
 _SIGN = 1 << 63

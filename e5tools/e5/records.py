@@ -8,10 +8,10 @@ import struct
 from itertools import pairwise
 from typing import Any, NamedTuple
 
+from e5tools.core.errors import FormatError
+from e5tools.core.files import MIB, Buffer, check_size
 from e5tools.e5.names import INNER_SYMBOL
 from e5tools.e5.schema import FIELDS_READ, Layout, is_reliable, layout_of
-from e5tools.errors import FormatError
-from e5tools.files import MIB, Buffer, check_size
 from e5tools.flatbuffer.decode import Damage, Reader, Values, u32_at
 from e5tools.flatbuffer.plans import Plan
 

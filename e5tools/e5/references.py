@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
+from e5tools.core.standing import READ, TESTED, UNKNOWN
 from e5tools.e5.model import Function, Operand, Operation
 from e5tools.e5.records import Decoded
-from e5tools.standing import READ, TESTED, UNKNOWN
 
 
 def stray_references(

@@ -9,12 +9,12 @@ from __future__ import annotations
 import functools
 from pathlib import Path
 
-from e5tools.errors import E5Error
-from e5tools.files import packaged
+from e5tools.core.errors import E5Error
+from e5tools.core.files import packaged
+from e5tools.core.standing import is_certain
 from e5tools.flatbuffer.fbs import load_schema
 from e5tools.flatbuffer.plans import FieldId, Planner
 from e5tools.flatbuffer.schema import Field, Schema, Table, Type
-from e5tools.standing import is_certain
 
 FIELDS_READ = {
     "Program": ("header", "sections", "symtab", "section_data"),

@@ -6,8 +6,8 @@ from collections import Counter
 from collections.abc import Collection
 from typing import NamedTuple
 
+from e5tools.core.errors import FormatError
 from e5tools.e5.records import Decoded, table
-from e5tools.errors import FormatError
 from e5tools.flatbuffer.decode import Damage, u32_at
 from e5tools.flatbuffer.locate import Locator, damage_node
 from e5tools.flatbuffer.nodes import Node, SlotId

@@ -13,9 +13,9 @@ from typing import Any, NamedTuple
 from flatbuffers import Builder
 
 from e5tools import __version__
+from e5tools.core.errors import E5Error
 from e5tools.e5 import names
 from e5tools.e5.schema import bundled_schema, layout_of, number
-from e5tools.errors import E5Error
 
 _DTYPE_CODES = {name: code for code, name in names.DTYPES.items()}
 _COMPANIONS = {

@@ -11,8 +11,8 @@ import struct
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from e5tools.errors import E5Error, FormatError, LimitError
-from e5tools.files import MIB
+from e5tools.core.errors import E5Error, FormatError, LimitError
+from e5tools.core.files import MIB
 from e5tools.flatbuffer.plans import TABLE_COST, Plan, Planner, TableType
 from e5tools.flatbuffer.schema import SCALARS, Field, Type
 

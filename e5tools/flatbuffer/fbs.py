@@ -6,11 +6,11 @@ import os
 from collections import Counter
 from pathlib import Path
 
-from e5tools.errors import E5Error, FormatError
-from e5tools.files import MIB, StrPath, decode_text, read_bytes
+from e5tools.core.errors import E5Error, FormatError
+from e5tools.core.files import MIB, StrPath, decode_text, read_bytes
+from e5tools.core.memory import without_collection
 from e5tools.flatbuffer.fbs_syntax import Declaration, Entry, File, Source, Token, unquote
 from e5tools.flatbuffer.schema import SCALARS, WIDTHS, Enum, Field, Member, Schema, Table, Type
-from e5tools.memory import without_collection
 
 MAX_SIZE = 16 * MIB
 _MAX_NESTING = 64

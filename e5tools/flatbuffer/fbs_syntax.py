@@ -6,7 +6,7 @@ import json
 import re
 from typing import NamedTuple, NoReturn
 
-from e5tools.errors import FormatError
+from e5tools.core.errors import FormatError
 
 _TOKEN = re.compile(
     r"""\s*(?:(?P<doc>///[^\n]*)|(?P<skip>//[^\n]*|/\*.*?\*/)"""

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 
+from e5tools.core.text import printable
 from e5tools.flatbuffer.schema import Enum, Field, Schema, Table, Type
-from e5tools.text import printable
 
 Notes = Mapping[tuple[str, str], str]
 """Plain comments, by the names of a definition and of one of its fields. An empty name means the whole."""

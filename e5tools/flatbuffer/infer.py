@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
-from e5tools.errors import LimitError
+from e5tools.core.errors import LimitError
 from e5tools.flatbuffer.drift import new_values
 from e5tools.flatbuffer.evidence import Evidence, Form, SlotEvidence, TableEvidence
 from e5tools.flatbuffer.fbs_writer import schema_text

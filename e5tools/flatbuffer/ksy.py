@@ -7,8 +7,8 @@ from typing import Any
 
 import yaml
 
+from e5tools.core.text import printable
 from e5tools.flatbuffer.schema import SCALARS, WIDTHS, Enum, Field, Schema, Table, Type
-from e5tools.text import printable
 
 Ksy = dict[str, Any]
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection
 from typing import Any
 
-from e5tools.errors import E5Error
+from e5tools.core.errors import E5Error
 from e5tools.flatbuffer.decode import Damage, Reader, Values, i32_at, u32_at
 from e5tools.flatbuffer.nodes import Node, SlotId, slot_name
 from e5tools.flatbuffer.plans import Planner, Slot

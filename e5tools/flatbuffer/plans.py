@@ -10,7 +10,7 @@ import struct
 from collections.abc import Callable, Collection, Mapping
 from typing import Any, NamedTuple
 
-from e5tools.errors import FormatError
+from e5tools.core.errors import FormatError
 from e5tools.flatbuffer.nodes import slot_name
 from e5tools.flatbuffer.schema import SCALARS, WIDTHS, Field, Schema, Table, Type
 

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-from e5tools.errors import FormatError
-from e5tools.files import Buffer
+from e5tools.core.errors import FormatError
+from e5tools.core.files import Buffer
+from e5tools.core.regions import Region, tile
 from e5tools.flatbuffer.nodes import Node
-from e5tools.regions import Region, tile
 
 MAX_PADDING = 15
 """`force_align: 16` is the widest alignment in common use; a longer run of zeros is not taken for padding."""
@@ -33,7 +33,7 @@ def is_named_record(node: Node) -> bool:
 
 
 def regions(root: Node) -> Iterator[Region]:
-    """The bytes that each node accounts for, in no order and with gaps: see `e5tools.regions.tile`."""
+    """The bytes that each node accounts for, in no order and with gaps: see `e5tools.core.regions.tile`."""
     for path, node in descend(root):
         label, at, guess = path or "root", node.offset, node.guess
         if node.kind == "damage":

@@ -8,11 +8,11 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from e5tools.errors import FormatError, LimitError
-from e5tools.files import MIB, Buffer
+from e5tools.core.errors import FormatError, LimitError
+from e5tools.core.files import MIB, Buffer
+from e5tools.core.standing import is_certain
 from e5tools.hwx import specs
 from e5tools.hwx.generations import generation_of
-from e5tools.standing import is_certain
 
 MAX_COMMANDS = 100_000
 MAX_ENTRIES = 1_000_000

@@ -8,12 +8,12 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
+from e5tools.core.text import shape_text
 from e5tools.hwx.model import Operation, Shape, Task
 from e5tools.hwx.operations import operation_of, operation_text
 from e5tools.hwx.registers import Values
 from e5tools.hwx.scope import CONSTANTS_SLOT, SCRATCH_SLOT
 from e5tools.hwx.shares import kernel_slot, shares_of
-from e5tools.text import shape_text
 
 _SLOT_NAMES = {CONSTANTS_SLOT: "constants", SCRATCH_SLOT: "scratch"}
 _MAX_WRITERS, _SHOWN_WRITERS = 64, 4

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from e5tools.frozen import EMPTY
-from e5tools.standing import READ, TESTED, UNKNOWN
+from e5tools.core.frozen import EMPTY
+from e5tools.core.standing import READ, TESTED, UNKNOWN
 
 Keys = Mapping[int, str | tuple[str, str]]
 """By byte address. A pair names the low and the high half of one word."""

@@ -9,12 +9,12 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from e5tools.files import Buffer
+from e5tools.core.files import Buffer
+from e5tools.core.regions import is_zero
+from e5tools.core.standing import INFERRED, READ, is_certain, weakest
 from e5tools.hwx.model import Operation, Task
 from e5tools.hwx.registers import Values
 from e5tools.hwx.shares import TABLE_SIZE, table_in_shares
-from e5tools.regions import is_zero
-from e5tools.standing import INFERRED, READ, is_certain, weakest
 
 LENGTH_SIZE = 3
 """Of the number of bytes that leads a sparse round's masks and values."""

@@ -6,8 +6,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import ClassVar, Literal, NamedTuple
 
-from e5tools.files import Buffer
-from e5tools.frozen import NOT_IN_JSON
+from e5tools.core.files import Buffer
+from e5tools.core.frozen import NOT_IN_JSON
 from e5tools.hwx.registers import Values, unnamed_register
 from e5tools.hwx.scope import Scope
 

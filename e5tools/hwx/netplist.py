@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 from xml.parsers.expat import ExpatError
 
-from e5tools.errors import FormatError
-from e5tools.files import MIB, check_size, decode_text
+from e5tools.core.errors import FormatError
+from e5tools.core.files import MIB, check_size, decode_text
 
 MAX_SIZE = 64 * MIB
 _DTYPES = {"float16": "fp16", "float32": "fp32"}

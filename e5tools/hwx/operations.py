@@ -5,10 +5,10 @@ from __future__ import annotations
 import math
 from dataclasses import replace
 
+from e5tools.core.standing import READ, UNKNOWN, weakest
 from e5tools.hwx.model import Operation, Shape, Task
 from e5tools.hwx.registers import Values
 from e5tools.hwx.shares import shares_of, table_name
-from e5tools.standing import READ, UNKNOWN, weakest
 
 _NO_DEPTH_KERNEL = 0x2041
 # The fields that the rules below account for, and those that only say how the weights are stored.

@@ -7,13 +7,13 @@ from collections.abc import Iterator, Mapping
 from itertools import pairwise
 from typing import TYPE_CHECKING
 
-from e5tools.errors import FormatError
+from e5tools.core.errors import FormatError
+from e5tools.core.standing import is_certain
 from e5tools.hwx import specs
 from e5tools.hwx.container import Container, LoadCommand, text_of
 from e5tools.hwx.model import Command, HwxProgram, Kernel, Port, Relocation, Section, Segment, Stab, Symbol
 from e5tools.hwx.scope import CONSTANTS_SLOT, FIRST_PORT_SLOT, Scope
 from e5tools.hwx.tasks import read_tasks
-from e5tools.standing import is_certain
 
 if TYPE_CHECKING:
     from e5tools.hwx.register_file import RegisterFile

@@ -9,12 +9,12 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from e5tools.files import Buffer
+from e5tools.core.files import Buffer
+from e5tools.core.regions import Region, is_zero
 from e5tools.hwx import specs
 from e5tools.hwx.container import Container, LoadCommand, Part, Text, size_of, text_of
 from e5tools.hwx.model import HwxProgram
 from e5tools.hwx.reader import KERNEL_NAME
-from e5tools.regions import Region, is_zero
 
 _WORD_NOT_ZERO = re.compile(rb"(?:\0{4})*+(?!\0{4})(.{1,4})", re.DOTALL)
 _PRINTABLE = re.compile(rb"(?:[ -~]|[\xc2-\xf4][\x80-\xbf]{1,3}){8,}+")

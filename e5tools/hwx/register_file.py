@@ -9,11 +9,11 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
-from e5tools.errors import FormatError, LimitError, naming
-from e5tools.files import MIB, StrPath, decode_text, packaged, read_bytes
+from e5tools.core.errors import FormatError, LimitError, naming
+from e5tools.core.files import MIB, StrPath, decode_text, packaged, read_bytes
+from e5tools.core.standing import INFERRED, READ, STANDINGS, weakest
 from e5tools.hwx.generations import GENERATIONS
 from e5tools.hwx.registers import FLOAT_FORMATS, Field, Register, RegisterMap
-from e5tools.standing import INFERRED, READ, STANDINGS, weakest
 
 MAX_SIZE = MIB
 _MAX_COUNT, _MAX_REGISTERS = 256, 10_000

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from e5tools.files import Buffer
+from e5tools.core.files import Buffer
 from e5tools.hwx.generations import Generation
 
 if TYPE_CHECKING:

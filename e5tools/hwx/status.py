@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from e5tools.errors import FormatError
+from e5tools.core.errors import FormatError
 from e5tools.hwx.netplist import Extents, dtype_of, integer_at, load_plist
 
 STATUS_NAME = "model.hwx.status.plist"

@@ -7,14 +7,14 @@ import struct
 from collections.abc import Iterator
 from itertools import chain
 
+from e5tools.core.regions import Bits, Region, tile
+from e5tools.core.standing import is_certain
 from e5tools.hwx import specs
 from e5tools.hwx.container import Container
 from e5tools.hwx.model import HwxProgram, Task
 from e5tools.hwx.regions import Member, Owner, container_members, fields_of_spec, unknown_members
 from e5tools.hwx.registers import Register, unnamed_register
 from e5tools.hwx.tasks import slot_of_packet
-from e5tools.regions import Bits, Region, tile
-from e5tools.standing import is_certain
 
 _UNNAMED_BITS = {key: Bits((), count) for key, count in specs.UNNAMED_HEADER_BITS.items()}
 

@@ -7,9 +7,9 @@ import bisect
 import struct
 from collections.abc import Iterator, Mapping, Sequence
 
-from e5tools.errors import FormatError, LimitError
-from e5tools.files import MIB, Buffer
-from e5tools.frozen import FrozenMap
+from e5tools.core.errors import FormatError, LimitError
+from e5tools.core.files import MIB, Buffer
+from e5tools.core.frozen import FrozenMap
 from e5tools.hwx import specs
 from e5tools.hwx.container import MAX_ENTRIES, Container, Part, size_of, text_of
 from e5tools.hwx.model import Packet, Task

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from e5tools.files import Buffer
+from e5tools.core.files import Buffer
 from e5tools.hwx.kernels import NotEstablished, Packing, Round
 
 Halves = NDArray[np.uint16]

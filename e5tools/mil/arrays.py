@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from e5tools.errors import FormatError
-from e5tools.files import Buffer, pieces
+from e5tools.core.errors import FormatError
+from e5tools.core.files import Buffer, pieces
 from e5tools.mil.dtypes import BITS, array_type, packed_size
 
 Array = NDArray[Any]

@@ -9,10 +9,10 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from e5tools.errors import E5Error, FormatError
+from e5tools.core.errors import E5Error, FormatError
+from e5tools.core.text import shape_text
 from e5tools.mil.dtypes import BITS
-from e5tools.mil.model import Blob, Type, Value
-from e5tools.text import shape_text
+from e5tools.mil.program import Blob, Type, Value
 
 PREFIX = "constexpr_"
 _MAX_RANK = 15

@@ -8,13 +8,13 @@ from collections.abc import Callable
 
 import numpy as np
 
-from e5tools.errors import FormatError, LimitError
-from e5tools.files import Buffer
+from e5tools.core.errors import FormatError, LimitError
+from e5tools.core.files import Buffer
+from e5tools.core.text import size_text
 from e5tools.mil.arrays import Array, dequantise, gather, look_up, scatter, stored_array, unpack
 from e5tools.mil.constants import Constant, Step, axis, elements, extents, grids
 from e5tools.mil.dtypes import array_type
-from e5tools.mil.model import Blob, Value
-from e5tools.text import size_text
+from e5tools.mil.program import Blob, Value
 
 Locator = Callable[[Blob], tuple[Buffer, int]]
 """The weight file of a blob, and where the data starts in it."""

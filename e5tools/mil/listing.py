@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from e5tools.mil.model import Argument, Blob, MilProgram, Operation, Type, Value, Variable
+from e5tools.mil.program import Argument, Blob, MilProgram, Operation, Type, Value, Variable
 from e5tools.mil.scanner import NAME, Numbers
 
 _NAME = re.compile(NAME)
@@ -50,7 +50,7 @@ def _operation_lines(operations: tuple[Operation, ...], indent: str) -> Iterator
         call = f"{kind}({_assigned(operation.arguments)}){_attributes(operation.attributes)}"
         yield f"{indent}{outputs}{call}" + ";" * (not operation.blocks)
         for number, block in enumerate(operation.blocks, 1):
-            yield f"{indent}{_INDENT}({_declared(block.inputs)}) {{"
+            yield f"{indent}{_INDENT}({_declared(block.inputs)}){_attributes(block.attributes)} {{"
             yield from _operation_lines(block.operations, indent + _INDENT * 2)
             yield f"{indent}{_INDENT}}} -> ({', '.join(map(_name, block.outputs))})" + ";" * (
                 number == len(operation.blocks)
@@ -122,6 +122,7 @@ def _texts(arguments: Mapping[str, Argument]) -> dict[str, str]:
 def _operation(operation: Operation) -> dict[str, Any]:
     blocks = [
         {"inputs": _types(b.inputs), "operations": [*map(_operation, b.operations)], "outputs": list(b.outputs)}
+        | ({"attributes": _texts(b.attributes)} if b.attributes else {})
         for b in operation.blocks
     ]
     return {

@@ -6,11 +6,11 @@ import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from e5tools.errors import FormatError
-from e5tools.files import MIB, Buffer, check_size, decode_text
-from e5tools.frozen import EMPTY, FrozenMap
-from e5tools.memory import without_collection
-from e5tools.mil.model import (
+from e5tools.core.errors import FormatError
+from e5tools.core.files import MIB, Buffer, check_size, decode_text
+from e5tools.core.frozen import EMPTY, FrozenMap
+from e5tools.core.memory import without_collection
+from e5tools.mil.program import (
     FLEXIBLE_SHAPES,
     Argument,
     Block,
@@ -162,9 +162,9 @@ class _Parser(Scanner):
         if not self.match(_BLOCK_LABEL):
             self.fail(expected)
         inputs = tuple(self.items(self._variable, ")"))
-        self.attributes()
+        attributes = self.attributes()
         operations = self._body()
-        return Block(inputs, operations, tuple(self.items(self.name, ")")))
+        return Block(inputs, operations, tuple(self.items(self.name, ")")), attributes)
 
 
 def build_info_of(attributes: Mapping[str, Value]) -> FrozenMap[str, str]:

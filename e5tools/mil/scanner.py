@@ -11,9 +11,9 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NoReturn, TypeVar
 
-from e5tools.errors import FormatError, LimitError
-from e5tools.frozen import EMPTY, FrozenMap
-from e5tools.mil.model import Blob, Type, Value
+from e5tools.core.errors import FormatError, LimitError
+from e5tools.core.frozen import EMPTY, FrozenMap
+from e5tools.mil.program import Blob, Type, Value
 
 MAX_DEPTH = 64
 MAX_ITEMS = 8_000_000

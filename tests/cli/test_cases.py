@@ -2,17 +2,20 @@
 
 import json
 import re
+import shutil
 
 import pytest
 from click.testing import CliRunner
 
-from e5tools.cli.main import cli
+from e5tools.cli import cli
 from tests.support import shared, shared_names
 
 
-@pytest.mark.parametrize("name", shared_names("cases/*/expect.json"))
-def test_a_case_runs_as_expected(monkeypatch, name):
-    monkeypatch.chdir(shared(name).parent)
+@pytest.mark.parametrize(
+    "name", [name for group in ("*", "models/*", "defaults/*") for name in shared_names(f"cases/{group}/expect.json")]
+)
+def test_a_case_runs_as_expected(monkeypatch, tmp_path, name):
+    monkeypatch.chdir(shutil.copytree(shared(name).parent, tmp_path / "case"))
     for wanted in json.loads(shared(name).read_text())["runs"]:
         result = CliRunner().invoke(cli, wanted["command"], catch_exceptions=False)
         assert result.exit_code in wanted["exit"], result.output

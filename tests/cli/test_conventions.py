@@ -9,7 +9,7 @@ import sys
 import pytest
 
 import e5tools
-from e5tools.text import redact
+from e5tools.core.text import redact
 from tests import builders
 from tests.builders import fp16, tensor
 from tests.support import ROOT, SAMPLES, commands, run, run_json, write
@@ -99,7 +99,7 @@ def test_what_cannot_be_read_exits_with_2_and_is_named(tmp_path, command, name):
 
 
 def test_a_folder_of_several_programs_is_not_taken_for_one():
-    with pytest.raises(e5tools.E5Error, match="expected one program, found 10 E5 files"):
+    with pytest.raises(e5tools.E5Error, match="expected one model, found 10 models \\(M12_K33_N33/"):
         e5tools.load(SAMPLES / "matmul")
 
 
@@ -146,7 +146,7 @@ def test_colour_only_on_a_terminal_and_never_under_no_color():
 
 
 def test_inspect_loads_no_heavy_library():
-    script = "import sys, e5tools.cli.main as m; m.cli(sys.argv[1:], standalone_mode=False)"
+    script = "import sys, e5tools.cli as m; m.cli(sys.argv[1:], standalone_mode=False)"
     script += "; print(*sys.modules, file=sys.stderr)"
     file = next((SAMPLES / "mixed").rglob("*.e5"))
     result = subprocess.run([sys.executable, "-c", script, "--json", file], cwd=ROOT, capture_output=True, text=True)

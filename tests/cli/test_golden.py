@@ -6,7 +6,7 @@ import shlex
 import pytest
 from click.testing import CliRunner
 
-from e5tools.cli.main import cli
+from e5tools.cli import cli
 from tests.support import ROOT
 
 

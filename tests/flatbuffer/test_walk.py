@@ -8,7 +8,7 @@ import subprocess
 import flatbuffers
 import pytest
 
-from e5tools.errors import E5Error, FormatError, LimitError
+from e5tools.core.errors import E5Error, FormatError, LimitError
 from e5tools.flatbuffer.fbs import parse_schema
 from e5tools.flatbuffer.locate import read_buffer
 from e5tools.flatbuffer.walk import walk, walk_record

@@ -7,15 +7,20 @@ import struct
 import tempfile
 from pathlib import Path
 
-from e5tools.analysis.check import check, check_file
-from e5tools.analysis.diff import diff
-from e5tools.analysis.kinds import analysis_of
-from e5tools.analysis.placement import placement
-from e5tools.analysis.raw import byte_map, raw_tree
-from e5tools.analysis.weights import export_weights, weights_of
+from e5tools.commands.check import check, check_file
+from e5tools.commands.diff import diff
+from e5tools.commands.hex import byte_map, raw_tree
+from e5tools.commands.hex.command import hex_document, hex_lines
+from e5tools.commands.placement import placement
+from e5tools.commands.placement.gate import ane_faults
+from e5tools.commands.placement.text import placement_lines
+from e5tools.commands.weights import export_weights, weights_of
+from e5tools.core.document import to_json
+from e5tools.core.errors import E5Error
+from e5tools.core.regions import tile
+from e5tools.core.terminal import paint
 from e5tools.e5.ksy import e5_ksy
 from e5tools.e5.schema import Layout, schema_path
-from e5tools.errors import E5Error
 from e5tools.flatbuffer import views
 from e5tools.flatbuffer.fbs import parse_schema
 from e5tools.flatbuffer.walk import walk
@@ -25,15 +30,10 @@ from e5tools.hwx.status import parse_status
 from e5tools.mil.listing import program_lines
 from e5tools.mil.package.reader import parse_model
 from e5tools.mil.parser import parse_mil
-from e5tools.mil.weights import parse_weights
-from e5tools.regions import tile
-from e5tools.render.document import to_json
-from e5tools.render.hexdump import hex_document, hex_lines
-from e5tools.render.kinds import view_of
-from e5tools.render.placement import placement_lines
-from e5tools.render.terminal import paint
-from e5tools.store.corpus import parse_corpus
-from e5tools.store.loading import Store
+from e5tools.mil.weight_file import parse_weights
+from e5tools.models.corpus import parse_corpus
+from e5tools.models.model import lone_model
+from e5tools.models.store import Store
 from tests import builders, packages, placements
 from tests.support import SAMPLES, write
 
@@ -51,11 +51,11 @@ def show(data, schema=None):
     with Store(schema) as store:
         file = store.file(data)
         assert file.program.kind == file.kind
-        to_json(view_of(file).document())
-        assert all(paint(line).isprintable() for line in view_of(file).lines())
+        to_json(file.document())
+        assert all(paint(line).isprintable() for line in file.lines())
         check_file(file)
         with contextlib.suppress(E5Error):
-            list(analysis_of(file).ane_faults())
+            list(ane_faults(lone_model(file)))
 
 
 def dump(data):

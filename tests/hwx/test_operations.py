@@ -5,7 +5,7 @@ import struct
 import pytest
 
 import e5tools
-from e5tools.analysis.tasks import disassemble_tasks
+from e5tools.commands.disasm import disassemble_tasks
 from tests import builders
 from tests.hwx_programs import ADD, COPY, PORTS, THREE_PORTS, convolution, counted, h14, reads, sizes, writes
 from tests.support import SAMPLES, run, run_json, shared, shared_names, write

@@ -1,8 +1,8 @@
 import pytest
 
 import e5tools
+from e5tools.commands.schema.register_page import register_docs
 from e5tools.hwx.register_file import bundled_registers, parse_registers
-from e5tools.render.register_page import register_docs
 from tests.hwx_programs import COPY, PORTS, h14
 from tests.support import ROOT, SAMPLES, as_saved, run, run_json, shared, shared_names, write
 

@@ -3,8 +3,8 @@ import json
 import numpy as np
 import pytest
 
-from e5tools.analysis.tasks import disassemble_tasks
-from e5tools.analysis.weights import weights
+from e5tools.commands.disasm import disassemble_tasks
+from e5tools.commands.weights import weights
 from e5tools.hwx.register_file import registers_path
 from tests.hwx_programs import COPY, PORTS, convolution, counted, h14
 from tests.support import patched, run, shared, shared_names, write

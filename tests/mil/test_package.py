@@ -9,20 +9,20 @@ import sys
 import pytest
 
 import e5tools
-from e5tools.errors import E5Error, FormatError, LimitError
+from e5tools.core.errors import E5Error, FormatError, LimitError
+from e5tools.kinds import kind_of
 from e5tools.mil import scanner
 from e5tools.mil.listing import program_lines
 from e5tools.mil.package import reader
-from e5tools.mil.package.messages import model_class
+from e5tools.mil.package.messages import message_class
 from e5tools.mil.parser import parse_mil
-from e5tools.store.kinds import kind_of
 from tests import packages
 from tests.packages import RELU, RICH, model, serialized
 from tests.support import SAMPLES, run, shared, shared_names, write
 
 
 def body(message):
-    return message["mlProgram"]["functions"][0]["value"]["block_specializations"][0]["value"]
+    return next(iter(message["mlProgram"]["functions"]["main"]["block_specializations"].values()))
 
 
 def field(number, content):
@@ -37,9 +37,7 @@ def field(number, content):
 def constant(of, stored, values):
     """The literal that is read from a constant of the type `of`, whose elements lie in the field `stored`."""
     message = model(RELU.replace("relu(x = x)", f"const()[val = {of}([])]"))
-    body(message)["operations"][0]["attributes"][0]["value"]["immediateValue"] = {
-        "tensor": {stored: {"values": values}}
-    }
+    body(message)["operations"][0]["attributes"]["val"]["immediateValue"] = {"tensor": {stored: {"values": values}}}
     return e5tools.load(serialized(message)).functions[0].operations[0].attributes["val"].literal
 
 
@@ -116,7 +114,7 @@ def test_spellings_are_no_change_but_values_are():
         listed = {"shapes": [{"shape": [size]} for size in sizes]}
         bare = source[: source.index("[Flexible")] + source[source.index("))] {") + 3 :]
         message = model(bare, input=[{"name": "x", "type": {"multiArrayType": {"enumeratedShapes": listed}}}])
-        message["mlProgram"]["functions"][0]["value"]["inputs"].reverse()
+        message["mlProgram"]["functions"]["main"]["inputs"].reverse()
         return [
             change.field for change in e5tools.diff(text.encode(), serialized(message), ignore="provenance").changes
         ]
@@ -147,7 +145,7 @@ def test_a_pipeline_names_the_members_that_it_cannot_read():
 def test_what_is_not_known_is_a_warning():
     message = model()
     body(message)["operations"][0]["outputs"][0]["type"]["tensorType"]["dataType"] = 99
-    message = model_class()(**message)
+    message = message_class()(**message)
     message.mlProgram.MergeFromString(field(77, b"new"))
     program = e5tools.load(message.SerializeToString())
     assert program.functions[0].outputs[0].dtype == "type_99"

@@ -1,6 +1,7 @@
 """Packages that coremltools writes, against what it was asked to write."""
 
 import importlib.util
+import re
 import warnings
 
 import numpy as np
@@ -47,7 +48,7 @@ def read(path):
 
 
 def test_our_messages_are_those_of_coremltools(ct):
-    pending, seen = [(messages.model_class().DESCRIPTOR, ct.proto.Model_pb2.Model.DESCRIPTOR)], set()
+    pending, seen = [(messages.message_class().DESCRIPTOR, ct.proto.Model_pb2.Model.DESCRIPTOR)], set()
     left_out = set()
     while pending:
         ours, theirs = pending.pop()
@@ -55,13 +56,13 @@ def test_our_messages_are_those_of_coremltools(ct):
         left_out |= {f"{theirs.name}.{f.name}" for f in theirs.fields if f.number not in ours.fields_by_number}
         for field in ours.fields:
             other = theirs.fields_by_number[field.number]
-            assert field.name in (other.name, f"other{field.number}")
+            assert field.name == other.name
             as_read = {other.TYPE_ENUM: other.TYPE_INT32, other.TYPE_MESSAGE: other.TYPE_BYTES}.get(other.type)
             assert field.type in (other.type, as_read), other.full_name
             assert (field.default_value == []) == (other.default_value == []), other.full_name
             if field.message_type and (field.message_type.name, other.message_type.full_name) not in seen:
                 pending.append((field.message_type, other.message_type))
-    assert left_out == {"Block.attributes", "TensorType.attributes"}
+    assert not left_out
     theirs = {
         code: name.lower().replace("bfloat", "bf").replace("float", "fp")
         for name, code in ct.proto.MIL_pb2.DataType.items()
@@ -203,4 +204,5 @@ def test_a_neural_network_is_named(ct, mb, tmp_path):
     program = mb.program([mb.TensorSpec((1, 4))])(lambda x: mb.relu(x=x))
     model = ct.convert(program, convert_to="neuralnetwork", pass_pipeline=ct.PassPipeline.EMPTY, skip_model_load=True)
     model.save(str(tmp_path / "old.mlmodel"))
-    assert "this is a neural network" in run("inspect", tmp_path / "old.mlmodel", code=2).stderr
+    said = run("inspect", tmp_path / "old.mlmodel").stdout
+    assert "this is a neural network" in said and re.search(r"input +x +fp32 array +\[1, 4\]", said)

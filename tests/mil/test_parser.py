@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import e5tools
-from e5tools.mil.model import Blob
+from e5tools.mil.program import Blob
 from tests import builders
 from tests.builders import RICH_MIL, constant
 from tests.fuzz import targets

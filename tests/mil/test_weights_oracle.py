@@ -8,7 +8,7 @@ import warnings
 import numpy as np
 import pytest
 
-from e5tools.analysis.weights import weights
+from e5tools.commands.weights import weights
 from tests.support import require
 
 RANDOM = np.random.default_rng(13)

@@ -10,9 +10,9 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+from e5tools.core.regions import is_zero
 from e5tools.flatbuffer.guess.columns import FIRM, SHARES, Cell, Column
 from e5tools.flatbuffer.guess.survey import Survey
-from e5tools.regions import is_zero
 
 _LARGEST_STRUCT = 256
 _LOOK_AHEAD = 6

@@ -6,7 +6,7 @@ import re
 import struct
 from typing import NamedTuple
 
-from e5tools.errors import LimitError
+from e5tools.core.errors import LimitError
 
 MAX_DEPTH = 100
 """Of tables and nested buffers together. FlatBuffers' own verifier stops at 64."""

@@ -7,9 +7,9 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+from e5tools.core.regions import is_zero
 from e5tools.flatbuffer.guess.columns import FIRM, SHARES, Cell, Column, evidence_of
 from e5tools.flatbuffer.guess.probe import Layout, Probe, check_depth, frames_in
-from e5tools.regions import is_zero
 
 
 class _Claim(NamedTuple):

@@ -3,21 +3,79 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from dataclasses import replace
+from itertools import islice
+from typing import Any
 
-from e5tools.frozen import FrozenMap
-from e5tools.mil.model import Flexibility, Type, Value, Variable
+from e5tools.core.errors import FormatError
+from e5tools.core.files import MIB, Buffer, check_size
+from e5tools.core.frozen import FrozenMap
+from e5tools.mil.description import ML_PROGRAM, PIPELINE, Description, Feature, paired_shapes
+from e5tools.mil.package import wire
+from e5tools.mil.package.messages import decode
 from e5tools.mil.package.values import Values
+from e5tools.mil.program import Flexibility, Type, Value, Variable
 
 _COLOURS = {10: "grayscale", 20: "RGB", 30: "BGR", 40: "grayscale fp16"}
-_MAX_IMAGE_RANK = 5
+_MAX_IMAGE_RANK, _MAX_FIELDS, _MAX_SIZE = 5, 16, 16 * MIB
+_VERSION, _DESCRIPTION = 1, 2  # These are fields of `Model`.
 _ARRAY_TYPES = {65552: "fp16", 65568: "fp32", 65600: "fp64", 131080: "int8", 131104: "int32"}
 
 
-class _Shapes(NamedTuple):
-    default: tuple[int, ...]
-    ranges: tuple[tuple[int, int], ...]
-    enumerated: list[tuple[int, ...]]
+def read_description(data: Buffer) -> Description:
+    """Read a model's description without touching the rest, which in an older network is all its weights."""
+    own = {field.number: field for field in islice(wire.fields(data, 0, len(data)), _MAX_FIELDS)}
+    number = next((number for number in own if number in wire.MODEL_TYPES), None)
+    if number is None or _DESCRIPTION not in own:
+        raise FormatError("expected a Core ML model with a description, found none")
+    check_size(own[_DESCRIPTION].end - own[_DESCRIPTION].offset, _MAX_SIZE, "a model's description")
+    model = decode(b"".join(data[own[key].offset : own[key].end] for key in (_VERSION, _DESCRIPTION) if key in own))
+    functions = {name: _features(interface) for name, interface in interfaces(model.description).items()}
+    other = wire.OTHER_MODELS.get(number, "").partition(" ")[2]
+    about = model.description.metadata
+    return Description(
+        other or (ML_PROGRAM if number == wire.PROGRAM else PIPELINE),
+        model.specificationVersion or None,
+        FrozenMap(functions),
+        model.description.defaultFunctionName or "main",
+        about.shortDescription,
+        about.author,
+        about.versionString,
+        about.license,
+    )
+
+
+def _features(interface: Any) -> tuple[Feature, ...]:
+    return tuple(_feature(item, way) for way in ("input", "state", "output") for item in getattr(interface, way))
+
+
+def _feature(message: Any, direction: str) -> Feature:
+    choice = message.type.WhichOneof("choice") or "unknown"
+    feature = Feature(message.name, direction, choice.removesuffix("Type"))
+    feature = replace(feature, optional=message.type.isOptional, description=message.shortDescription)
+    if choice == "imageType":
+        image, sizes = message.type.imageType, message.type.imageType.imageSizeRange
+        return replace(
+            feature,
+            colours=_COLOURS.get(image.colorSpace, f"colour space {image.colorSpace}"),
+            shape=(image.height, image.width) if image.height else (),
+            ranges=(_range(sizes.heightRange), _range(sizes.widthRange)) if image.HasField("imageSizeRange") else (),
+            enumerated=tuple((size.height, size.width) for size in image.enumeratedSizes.sizes),
+        )
+    if choice in ("dictionaryType", "sequenceType"):
+        items = getattr(message.type, choice).WhichOneof("choice") or ""
+        return replace(feature, dtype=items.removesuffix("Type").removesuffix("Key") or None)
+    if choice in ("multiArrayType", "stateType"):
+        array = _array(message)
+        return replace(
+            feature,
+            kind="array",
+            dtype=_ARRAY_TYPES.get(array.dataType, f"type {array.dataType}") if array.dataType else None,
+            shape=tuple(array.shape),
+            ranges=tuple(map(_range, array.shapeRange.sizeRanges)),
+            enumerated=tuple(tuple(item.shape) for item in array.enumeratedShapes.shapes),
+        )
+    return feature
 
 
 def interfaces(description: Any) -> dict[str, Any]:
@@ -31,25 +89,23 @@ def flexibility_of(interface: Any, inputs: Sequence[Variable], values: Values) -
     declared = {variable.name: variable.shape for variable in inputs}
     defaults, ranges, listed = {}, {}, {}
     values.spend(len(interface.input) + len(interface.state))
-    for feature in sorted((*interface.input, *interface.state), key=lambda feature: feature.name):
-        name = feature.name
+    for message in sorted((*interface.input, *interface.state), key=lambda message: message.name):
+        feature, name = _feature(message, "input"), message.name
         if name not in declared:
             values.warn(f"the description has the input {name}, which the program does not have")
             continue
-        shapes = _image_shapes(feature, declared[name]) if feature.type.HasField("imageType") else _shapes(feature)
-        if shapes.ranges:
-            ranges[name] = shapes.ranges
-            defaults[name] = shapes.default or tuple(low for low, _ in shapes.ranges)
-        if shapes.enumerated:
-            listed[name] = shapes.enumerated
-            defaults[name] = shapes.default or shapes.enumerated[0]
-    # Core ML pairs the enumerated shapes of several inputs by their position.
+        # An image states only its height and width, which are the last axes of the program's tensor.
+        axes = (declared[name] or ())[-_MAX_IMAGE_RANK:-2] if feature.kind == "image" else ()
+        front = tuple(extent or 1 for extent in axes)
+        if feature.ranges:
+            ranges[name] = (*((extent, extent) for extent in front), *feature.ranges)
+            defaults[name] = (*front, *(feature.shape or (low for low, _ in feature.ranges)))
+        if feature.enumerated:
+            listed[name] = [(*front, *shape) for shape in feature.enumerated]
+            defaults[name] = (*front, *(feature.shape or feature.enumerated[0]))
     if len({len(shapes) for shapes in listed.values()}) > 1:
         values.warn("the inputs have different numbers of enumerated shapes, so these are not paired")
-        groups = [{name: shape} for name, shapes in listed.items() for shape in shapes]
-    else:
-        groups = [dict(zip(listed, shapes, strict=True)) for shapes in zip(*listed.values(), strict=True)]
-    return Flexibility(FrozenMap(defaults), FrozenMap(ranges), tuple(dict.fromkeys(map(FrozenMap, groups))))
+    return Flexibility(FrozenMap(defaults), FrozenMap(ranges), paired_shapes(listed))
 
 
 def _array(feature: Any) -> Any:
@@ -58,24 +114,6 @@ def _array(feature: Any) -> Any:
 
 def _range(message: Any) -> tuple[int, int]:
     return message.lowerBound, message.upperBound
-
-
-def _shapes(feature: Any) -> _Shapes:
-    array = _array(feature)
-    listed = [tuple(item.shape) for item in array.enumeratedShapes.shapes]
-    return _Shapes(tuple(array.shape), tuple(map(_range, array.shapeRange.sizeRanges)), listed)
-
-
-def _image_shapes(feature: Any, declared: tuple[int | None, ...] | None) -> _Shapes:
-    """An image states its height and width, which are the last axes of the program's tensor."""
-    image = feature.type.imageType
-    front = tuple(extent or 1 for extent in (declared or ())[-_MAX_IMAGE_RANK:-2])
-    ranges: tuple[tuple[int, int], ...] = ()
-    if image.HasField("imageSizeRange"):
-        sizes = image.imageSizeRange
-        ranges = (*((extent, extent) for extent in front), _range(sizes.heightRange), _range(sizes.widthRange))
-    listed = [(*front, size.height, size.width) for size in image.enumeratedSizes.sizes]
-    return _Shapes((*front, image.height, image.width) if image.height else (), ranges, listed)
 
 
 def flexibility_attribute(flexibility: Flexibility, values: Values) -> Value:
@@ -100,7 +138,7 @@ def model_entries(model: Any) -> Iterator[tuple[str, str]]:
     for field, value in description.metadata.ListFields():
         if isinstance(value, str):
             yield f"metadata.{field.name}", value
-    yield from sorted((f"metadata.userDefined.{entry.key}", entry.value) for entry in description.metadata.userDefined)
+    yield from sorted((f"metadata.userDefined.{key}", text) for key, text in description.metadata.userDefined.items())
     if description.defaultFunctionName:
         yield "defaultFunctionName", description.defaultFunctionName
     if model.isUpdatable:
@@ -113,22 +151,15 @@ def interface_entries(interface: Any, function: str, ports: Sequence[Variable]) 
     for key in ("predictedFeatureName", "predictedProbabilitiesName"):
         if name := getattr(interface, key):
             yield f"{function}.{key}", name
-    for feature in (*interface.input, *interface.state, *interface.output):
-        if feature.shortDescription:
-            yield f"metadata.{function}.{feature.name}", feature.shortDescription
-        notes, array = [], _array(feature)
-        if feature.type.HasField("imageType"):
-            colours = feature.type.imageType.colorSpace
-            notes.append(f"{_COLOURS.get(colours, f'colour space {colours}')} image")
-        dtype = _ARRAY_TYPES.get(array.dataType, f"type {array.dataType}")
-        if array.dataType and dtype != dtypes.get(feature.name):
-            notes.append(f"{dtype} array")
-        if feature.type.isOptional:
-            notes.append("optional")
+    for message in (*interface.input, *interface.state, *interface.output):
+        feature, array = _feature(message, ""), _array(message)
+        if feature.description:
+            yield f"metadata.{function}.{feature.name}", feature.description
+        notes = [feature.passed_as(dtypes.get(feature.name)), "optional" if feature.optional else ""]
         if default := array.WhichOneof("choice"):
             notes.append(f"default {getattr(array, default)}")
-        if notes:
-            yield f"{function}.{feature.name}", ", ".join(notes)
+        if any(notes):
+            yield f"{function}.{feature.name}", ", ".join(filter(None, notes))
 
 
 def pipeline_entries(interface: Any) -> Iterator[tuple[str, str]]:

@@ -7,8 +7,8 @@ import posixpath
 from collections.abc import Callable
 from pathlib import Path
 
-from e5tools.errors import E5Error, FormatError, naming
-from e5tools.files import MIB, Buffer, check_size, decode_text, is_file
+from e5tools.core.errors import E5Error, FormatError, naming
+from e5tools.core.files import MIB, Buffer, check_size, is_file, parse_json
 
 MANIFEST = "Manifest.json"
 _USUAL = "Data/com.apple.CoreML/model.mlmodel"
@@ -32,12 +32,7 @@ def _stored_path(package: Path, read: Callable[[Path], Buffer]) -> str:
         raise FormatError(f"this package lacks its {MANIFEST}", path=str(package))
     with naming(package / MANIFEST):
         check_size(len(data := read(package / MANIFEST)), _MAX_SIZE, "a package's manifest")
-        try:
-            manifest = json.loads(decode_text(data[:]))
-        except json.JSONDecodeError as error:
-            raise FormatError(f"expected JSON: {error.msg}", line=error.lineno, column=error.colno) from None
-        except (RecursionError, ValueError):
-            raise FormatError("expected a package's manifest, found JSON that is too deep or too long") from None
+        manifest = parse_json(data[:])
         try:
             stored = posixpath.normpath(
                 posixpath.join("Data", manifest["itemInfoEntries"][manifest["rootModelIdentifier"]]["path"])
@@ -48,3 +43,15 @@ def _stored_path(package: Path, read: Callable[[Path], Buffer]) -> str:
         if not stored.startswith("Data/"):
             raise FormatError(f"expected the model's path to stay in the package's Data, found {stored[:200]!r}")
     return stored
+
+
+def without_ids(data: Buffer) -> object:
+    """The content of a manifest without the random ids that each save gives to its items."""
+    check_size(len(data), _MAX_SIZE, "a package's manifest")
+    manifest = parse_json(data[:])
+    try:
+        items = manifest.pop("itemInfoEntries")
+        root = items[manifest.pop("rootModelIdentifier")]
+        return manifest, root, sorted(json.dumps(item, sort_keys=True) for item in items.values())
+    except (AttributeError, LookupError, TypeError):
+        raise FormatError("expected a package's manifest") from None

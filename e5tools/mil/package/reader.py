@@ -9,11 +9,15 @@ import re
 from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
-from e5tools.errors import E5Error, FormatError, LimitError
-from e5tools.files import Buffer, check_size, fingerprint
-from e5tools.frozen import EMPTY, FrozenMap
-from e5tools.memory import without_collection
-from e5tools.mil.model import (
+from e5tools.core.errors import E5Error, FormatError, LimitError
+from e5tools.core.files import Buffer, check_size, fingerprint
+from e5tools.core.frozen import EMPTY, FrozenMap
+from e5tools.core.memory import without_collection
+from e5tools.mil.package import description, wire
+from e5tools.mil.package.messages import decode
+from e5tools.mil.package.values import Values
+from e5tools.mil.parser import MAX_SIZE, OPERATION_ITEMS, build_info_of, flexibility_in
+from e5tools.mil.program import (
     DESCRIPTION,
     FLEXIBLE_SHAPES,
     Argument,
@@ -26,10 +30,6 @@ from e5tools.mil.model import (
     Value,
     Variable,
 )
-from e5tools.mil.package import description, wire
-from e5tools.mil.package.messages import decode
-from e5tools.mil.package.values import Values
-from e5tools.mil.parser import MAX_SIZE, OPERATION_ITEMS, build_info_of, flexibility_in
 
 T = TypeVar("T")
 
@@ -66,13 +66,16 @@ def parse_model(data: Buffer, path: str | None = None) -> MilProgram:
     )
     functions, warnings = tuple(reader.functions), tuple(reader.warnings)
     return MilProgram(
-        path, reader.version, attributes, build_info_of(attributes), functions, warnings, data, "protobuf"
+        path,
+        reader.version,
+        attributes,
+        build_info_of(attributes),
+        functions,
+        warnings,
+        data,
+        "protobuf",
+        tuple(reader.unread),
     )
-
-
-def _by_key(entries: Iterable[Any]) -> list[tuple[str, Any]]:
-    """A protobuf map has no order, and the text has each by name."""
-    return sorted({entry.key: entry.value for entry in entries}.items())
 
 
 class _Reader(Values):
@@ -83,6 +86,7 @@ class _Reader(Values):
         self.functions: list[Function] = []
         self.entries: dict[str, str] = {}
         self.others: list[str] = []
+        self.unread: list[str] = []
         self._line, self._members = _HEAD_LINES, 0
 
     def _next_line(self) -> int:
@@ -90,7 +94,8 @@ class _Reader(Values):
         return self._line
 
     def _map(self, entries: Any, read: Callable[[Any], T]) -> FrozenMap[str, T]:
-        return FrozenMap({key: read(value) for key, value in _by_key(entries)}) if entries else EMPTY
+        """A protobuf map has no order. The compiled text sorts each by name, and so do we."""
+        return FrozenMap({key: read(value) for key, value in sorted(entries.items())}) if entries else EMPTY
 
     def _describe(self, prefix: str, entries: Iterable[tuple[str, str]]) -> None:
         for key, value in entries:
@@ -115,9 +120,12 @@ class _Reader(Values):
             for name, member in zip(names, pipeline.models, strict=True):
                 self.model(member, f"{prefix}{name}/")
         elif prefix:
-            what = wire.OTHER_MODELS[model.DESCRIPTOR.fields_by_name[kind].number] if kind else "of an unknown type"
+            number = model.DESCRIPTOR.fields_by_name[kind].number if kind else 0
+            what = wire.OTHER_MODELS.get(number, "of an unknown type")
             self.others.append(f"the pipeline's member {prefix[:-1]} is {what}")
-            self.warn(f"{self.others[-1]}, which has no MIL and was not read")
+            self.warn(message := f"{self.others[-1]}, which has no MIL and was not read")
+            if not kind or number in wire.NEURAL_NETWORKS:
+                self.unread.append(message)
             self.entries[prefix[:-1]] = f"{what}, {fingerprint(getattr(model, kind) if kind else b'')}"
 
     def _program(self, model: Any, prefix: str) -> None:
@@ -126,7 +134,7 @@ class _Reader(Values):
             raise FormatError("expected a function in the ML program, found none", field=prefix[:-1] or None)
         self.version = self.version or str(program.version)
         interfaces = description.interfaces(model.description)
-        for name, function in _by_key(program.functions):
+        for name, function in sorted(program.functions.items()):
             try:
                 self.functions.append(self._function(prefix + name, function, interfaces.get(name)))
             except E5Error as error:
@@ -139,9 +147,9 @@ class _Reader(Values):
                 self.attributes[prefix + key if is_taken else key] = value
 
     def _function(self, name: str, message: Any, interface: Any) -> Function:
-        bodies = dict(_by_key(message.block_specializations))
+        bodies = message.block_specializations
         if message.opset not in bodies:
-            found = ", ".join(repr(key[:40]) for key in list(bodies)[:3]) or "none"
+            found = ", ".join(repr(key[:40]) for key in sorted(bodies)[:3]) or "none"
             raise FormatError(f"expected a body for the function's opset {message.opset[:40]!r}, found {found}")
         if len(bodies) > 1:
             self.warn(f"{name} has bodies for other opsets than its own {message.opset}, which were not read")
@@ -158,7 +166,8 @@ class _Reader(Values):
             if output not in known:
                 raise FormatError(f"expected an output that the function defines, found {output[:40]!r}")
         outputs = tuple(known[output] for output in body.outputs)
-        attributes, flexibility = self._map(message.attributes, self.value), Flexibility()
+        attributes = FrozenMap(self._map(body.attributes, self.value) | self._map(message.attributes, self.value))
+        flexibility = Flexibility()
         if interface is not None:
             self.entries.update(description.interface_entries(interface, name[-_NAME_LENGTH:], (*inputs, *outputs)))
             flexibility = description.flexibility_of(interface, inputs, self)
@@ -196,4 +205,4 @@ class _Reader(Values):
         inputs = self._variables(message.inputs, self._next_line())
         operations = tuple(map(self._operation, message.operations))
         self._next_line()
-        return Block(inputs, operations, tuple(message.outputs))
+        return Block(inputs, operations, tuple(message.outputs), self._map(message.attributes, self.value))

@@ -8,10 +8,12 @@ from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import Any
 
-from e5tools.errors import FormatError, LimitError
+from e5tools.core.errors import FormatError, LimitError
+from e5tools.core.frozen import FrozenMap
 from e5tools.mil import scanner
 from e5tools.mil.dtypes import BITS
-from e5tools.mil.model import Blob, Type, Value
+from e5tools.mil.listing import literal_text
+from e5tools.mil.program import Blob, Type, Value
 
 DTYPES = {
     1: "bool", 2: "string", 10: "fp16", 11: "fp32", 12: "fp64", 13: "bf16", 21: "int8", 22: "int16", 23: "int32",
@@ -80,7 +82,11 @@ class Values:
             return Type("tensor", (Type(dtype), None))
         if message.rank != len(message.dimensions):
             self.warn(f"a tensor of rank {message.rank} has {len(message.dimensions)} extents")
-        return self.tensor(dtype, *map(_extent, message.dimensions))
+        shape = tuple(map(_extent, message.dimensions))
+        if not message.attributes:
+            return self.tensor(dtype, *shape)
+        named = {key: literal_text(self.value(item).literal) for key, item in sorted(message.attributes.items())}
+        return Type("tensor", (Type(dtype), shape), FrozenMap(named))
 
     def value(self, message: Any) -> Value:
         self.spend(1)

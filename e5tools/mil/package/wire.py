@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import NamedTuple
 
-from e5tools.errors import FormatError
-from e5tools.files import Buffer
+from e5tools.core.errors import FormatError
+from e5tools.core.files import Buffer
 
 VARINT, LENGTH = 0, 2
 _FIXED_SIZES = {1: 8, 5: 4}
@@ -27,7 +27,7 @@ OTHER_MODELS = NEURAL_NETWORKS | {
     2002: "a vision feature print", 2003: "a sound preprocessor", 2004: "a gazetteer", 2005: "a word embedding",
     2006: "an audio feature print", 3000: "a serialized model",
 }  # fmt: skip
-_TYPES = {PROGRAM, *PIPELINES, *OTHER_MODELS}
+MODEL_TYPES = {PROGRAM, *PIPELINES, *OTHER_MODELS}
 _MAX_FIELDS, _MAX_MEMBERS = 16, 256
 _CONVERT = 'convert its source again with coremltools\' `convert_to="mlprogram"`'
 _RUN = "load it on a Mac and look for its compiled bundle with `e5dump cache scan`"
@@ -79,7 +79,7 @@ def is_model(data: Buffer) -> bool:
     except FormatError:
         return False
     *head, (number, wire_type) = [field for field in found if field != (10, VARINT)] or [(0, 0)]
-    return head == [(1, VARINT), (2, LENGTH)] and number in _TYPES and wire_type == LENGTH and len(found) < 5
+    return head == [(1, VARINT), (2, LENGTH)] and number in MODEL_TYPES and wire_type == LENGTH and len(found) < 5
 
 
 def without_mil(data: Buffer) -> str | None:
@@ -106,7 +106,7 @@ def _member_types(data: Buffer) -> list[int]:
 
     types, models = [], [(0, len(data))]
     for span in models:
-        own = [f for f in islice(fields(data, *span), _MAX_FIELDS) if f.number in _TYPES and f.wire_type == LENGTH]
+        own = [f for f in islice(fields(data, *span), _MAX_FIELDS) if f.number in MODEL_TYPES and f.wire_type == LENGTH]
         if len(own) != 1 or len(models) > _MAX_MEMBERS:
             return []
         if own[0].number in PIPELINES:

@@ -1,1 +1,0 @@
-"""Questions about loaded files: check, correlate, diff and the laws behind fields."""

@@ -1,0 +1,49 @@
+"""Groups the entries that are one program but for provenance, and says what differs."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable
+from itertools import chain
+
+from e5tools.commands.cache.result import Entry, Recompile
+from e5tools.core.frozen import FrozenMap
+from e5tools.e5.names import SOURCE_KEY
+
+_NAMES = {SOURCE_KEY: "path", "espressoc-version": "compiler"}
+_FIRST = ("path", "os_build", "compiler", "chip", "owner")
+
+
+def find_recompiles(entries: Iterable[Entry]) -> list[Recompile]:
+    """Largest first."""
+    programs = defaultdict(list)
+    for entry in entries:
+        if entry.state == "complete":
+            programs[frozenset([bundle.program for bundle in entry.bundles])].append(entry)
+    groups = [_group(members) for members in programs.values() if len(members) > 1]
+    return sorted(groups, key=lambda group: -group.bytes)
+
+
+def _group(members: list[Entry]) -> Recompile:
+    members.sort(key=lambda entry: entry.modified)
+    # For each name, the values of each entry: several bundles of one entry may differ among themselves.
+    values: dict[str, list[list[str | None]]] = {
+        "os_build": [[entry.os_build] for entry in members],
+        "chip": [[bundle.chip for bundle in entry.bundles] for entry in members],
+        "owner": [[entry.owner] for entry in members],
+    }
+    for key in sorted(set().union(*(bundle.build_info for entry in members for bundle in entry.bundles))):
+        name = _NAMES.get(key) or (f"build_info.{key}" if key in _FIRST else key)
+        values[name] = [[bundle.build_info.get(key) for bundle in entry.bundles] for entry in members]
+    differs = {
+        name: tuple(dict.fromkeys(chain.from_iterable(values[name])))
+        for name in dict.fromkeys((*_FIRST, *values))
+        if len(set(map(frozenset, values.get(name, ())))) > 1
+    }
+    return Recompile(
+        tuple(entry.path for entry in members),
+        sum(entry.bytes for entry in members),
+        FrozenMap(differs),
+        members[-1].source,
+        any(entry.synthetic for entry in members),
+    )

@@ -1,0 +1,164 @@
+"""Which bytes of a cache their owner cannot need. People delete what is listed, so in doubt it is not waste.
+
+An entry comes with the waste that shows in it alone: abandoned bundles and leftovers. Each byte goes to the
+first kind that claims it.
+"""
+
+from __future__ import annotations
+
+import errno
+import functools
+import os
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path, PurePath
+from xml.parsers.expat import ExpatError
+
+from e5tools.commands.cache.builds import build_order
+from e5tools.commands.cache.layout import Place
+from e5tools.commands.cache.places import in_container
+from e5tools.commands.cache.reading import read_small
+from e5tools.commands.cache.result import Bundle, Entry, Waste
+from e5tools.commands.cache.selection import WASTE_KINDS
+
+SYSTEM_VERSION = Path("/System/Library/CoreServices/SystemVersion.plist")
+_HASH_SIZE = 256
+
+
+class Judge:
+    """Judges entries against each other, and against this machine where they are its own."""
+
+    def __init__(self, entries: Sequence[Entry], places: Mapping[str, Place], home: str, containers: bool) -> None:
+        self._entries = entries
+        self._places = places
+        self._source_exists = functools.cache(
+            lambda source: _source_exists(source) if containers or not in_container(source or "") else None
+        )
+        self._newer = _newer_builds({places[entry.path] for entry in entries}, home)
+
+    def source_exists(self, entry: Entry) -> bool | None:
+        """Whether any of its sources does; None where that cannot be told."""
+        if not self._places[entry.path].local or not entry.bundles:
+            return None
+        answers = {self._source_exists(bundle.source) for bundle in entry.bundles}
+        return True if True in answers else None if None in answers else False
+
+    def judged(self) -> list[Entry]:
+        """The entries, each with its `waste`."""
+        verdicts = {}
+        for entry in self._entries:
+            if newer := self._newer.get(self._places[entry.path]):
+                verdicts[entry.path] = "older-build", f"{entry.os_build} is older than {newer}"
+            elif self.source_exists(entry) is False:
+                verdicts[entry.path] = "source-gone", f"{entry.source} is gone"
+        # The copy that is kept must be waste of no kind, or the list of paths would hold every copy.
+        rest = [e for e in self._entries if e.path not in verdicts and all(w.kind != "leftover" for w in e.waste)]
+        verdicts |= {path: ("duplicate", f"the same as {kept}") for path, kept in _duplicates(rest).items()}
+        return [_wasted(entry, *verdicts[entry.path]) if entry.path in verdicts else entry for entry in self._entries]
+
+
+def _wasted(entry: Entry, kind: str, reason: str) -> Entry:
+    """The entry as waste in whole, unless a compile may be running in it."""
+    waste = [item for item in entry.waste if item.kind == "abandoned"]
+    if len(waste) < len(entry.temporaries):
+        return entry
+    rest = entry.bytes - sum(item.bytes for item in waste)
+    if rest or not waste:
+        waste.append(Waste(kind, entry.path, rest, reason))
+    return replace(entry, waste=tuple(waste))
+
+
+def _newer_builds(places: set[Place], home: str) -> dict[Place, str]:
+    """For each place of an older OS build, the newest build of the same device."""
+    builds, in_use = defaultdict(list), (home, _running_build())
+    for device, build in [*((place.device, place.os_build) for place in places), in_use]:
+        if build and (order := build_order(build)):
+            builds[device].append((order, build))
+    newest = {device: max(found)[1] for device, found in builds.items()}
+    # After a downgrade, the build in use is not the newest, and is no waste.
+    return {
+        place: newest[place.device]
+        for place in places
+        if build_order(place.os_build)
+        and place.os_build != newest[place.device]
+        and (place.device, place.os_build) != in_use
+    }
+
+
+def _running_build() -> str | None:
+    try:
+        content = SYSTEM_VERSION.read_bytes()
+    except OSError:
+        return None
+    import plistlib
+
+    try:
+        return str(plistlib.loads(content)["ProductBuildVersion"])
+    except (ValueError, KeyError, TypeError, ExpatError):
+        return None
+
+
+def _source_exists(source: str | None) -> bool | None:
+    """The path is only looked up, never opened."""
+    if source is None or not source.startswith("/"):
+        return None
+    try:
+        Path(source).stat()
+    except OSError as error:
+        parts = PurePath(source).parts
+        unplugged = parts[1:2] == ("Volumes",) and not os.path.lexists(PurePath(*parts[:3]))
+        return False if error.errno in (errno.ENOENT, errno.ENOTDIR) and not unplugged else None
+    except ValueError:
+        return None
+    return True
+
+
+def _duplicates(entries: Sequence[Entry]) -> dict[str, str]:
+    """For each entry whose bundles are another's to the byte, the copy to keep.
+
+    An app reads only its own cache, so both must lie in one folder, of a known owner. An E5 holds no weights, so
+    only the source's path tells two models of the same shape apart: it must be recorded, in full.
+    """
+    copies = defaultdict(list)
+    for entry in entries:
+        if entry.state == "complete" and entry.owner and all(map(_is_comparable, entry.bundles)):
+            bundles = sorted([(bundle.sha256, bundle.program) for bundle in entry.bundles])
+            copies[entry.path.rpartition("/")[0], *bundles].append(entry)
+    # A pointer seems to name its own entry. Should one name another, that one may be in use.
+    named = {f"{entry.path.rpartition('/')[0]}/{entry.target}".lower() for entry in entries if entry.target}
+    found: dict[str, str] = {}
+    for group in (same for alike in copies.values() if len(alike) > 1 for same in _by_hashes(alike)):
+        if len(group) > 1:
+            kept = max(group, key=lambda entry: entry.modified)
+            found |= {other.path: kept.path for other in group if other is not kept and other.path.lower() not in named}
+    return found
+
+
+def _by_hashes(entries: Sequence[Entry]) -> Iterable[list[Entry]]:
+    """A `model.anehash` names the Neural Engine's program, and can change while the E5 does not."""
+    groups = defaultdict(list)
+    for entry in entries:
+        with suppress(OSError):
+            hashes = [
+                read_small(f"{bundle.path.rpartition('/')[0]}/{name}", min(size, _HASH_SIZE))
+                for bundle in sorted(entry.bundles, key=lambda bundle: bundle.sha256 or "")
+                for name, size in bundle.companions
+                if name.endswith(".anehash")
+            ]
+            groups[tuple(hashes)].append(entry)
+    return groups.values()
+
+
+def _is_comparable(bundle: Bundle) -> bool:
+    return bool(bundle.source and bundle.source.startswith("/"))
+
+
+def wasted_folders(entries: Iterable[Entry], kinds: Sequence[str] = WASTE_KINDS) -> list[Waste]:
+    """The folders that hold waste of these kinds, each with all its bytes. None lies in another."""
+    folders = []
+    for entry in entries:
+        own = [waste for waste in entry.waste if waste.kind in kinds]
+        folders += [replace(waste, bytes=entry.bytes) for waste in own if waste.path == entry.path] or own
+    return folders

@@ -1,0 +1,81 @@
+"""The bytes of a file that go into a report: all of a usual one, and of a large one all but its long runs."""
+
+from __future__ import annotations
+
+import bisect
+from collections.abc import Iterator
+
+from e5tools.commands.hex import ByteMap
+from e5tools.commands.report.privacy import Gate
+from e5tools.core.files import MIB
+
+WHOLE = 4 * MIB
+# Past these a browser's tallest element, and the size that an issue tracker takes, come near.
+MAX_BYTES, MAX_REGIONS = 6 * MIB, 400_000
+_ROW, _LONG, _HEAD = 16, 2048, 256
+_CONTEXT = 1024
+"""macOS's longest path. A span is redacted with this much around it, since it may start within one."""
+
+
+class Excerpt:
+    def __init__(self, found: ByteMap) -> None:
+        self.found = found
+        self.spans: list[tuple[int, int]] = []
+        """Sorted and apart. Each starts a row of the hex view."""
+        self.regions = 0
+        """How many of the file's regions are shown. Those after them are left out."""
+        self._pieces: list[bytes] = []
+        self.hidden: list[tuple[int, int]] = []
+        """What `take` redacted, sorted and apart."""
+        size, start, end, kept = len(found.data), 0, 0, 0
+        for region in found.regions[:MAX_REGIONS]:
+            if kept + region.offset - start > MAX_BYTES:
+                break
+            self.regions += 1
+            end = region.offset + region.size
+            if size > WHOLE and region.size > _LONG:
+                stop = (region.offset + _HEAD) // _ROW * _ROW
+                self.spans.append((start, stop))
+                kept += stop - start
+                start = (end - 1) // _ROW * _ROW
+        self.spans.append((start, end))
+
+    def windows(self) -> Iterator[tuple[int, bytes]]:
+        """For each span, an offset at or before it and the bytes from there to beyond its end."""
+        for start, end in self.spans:
+            first = max(start - _CONTEXT, 0)
+            yield first, self.found.data[first : end + _CONTEXT]
+
+    def take(self, gate: Gate) -> None:
+        """Read the spans, with an `x` for each private byte so that no offset moves."""
+        for (start, end), (first, window) in zip(self.spans, self.windows(), strict=True):
+            masked = bytearray(window)
+            for low, high in gate.private_spans(window):
+                masked[low:high] = b"x" * (high - low)
+                low, high = max(first + low, start), min(first + high, end)
+                if low >= high:
+                    continue
+                if self.hidden and low <= self.hidden[-1][1]:
+                    before = self.hidden.pop()
+                    low, high = before[0], max(before[1], high)
+                self.hidden.append((low, high))
+            self._pieces.append(bytes(masked[start - first : end - first]))
+
+    @property
+    def content(self) -> bytes:
+        return b"".join(self._pieces)
+
+    def hides(self, start: int, end: int) -> bool:
+        index = bisect.bisect_left(self.hidden, (end, 0))
+        return index > 0 and self.hidden[index - 1][1] > start
+
+    def read(self, start: int, end: int) -> bytes:
+        """As much from `start` on as its span has."""
+        index = bisect.bisect_right(self.spans, start, key=lambda span: span[0]) - 1
+        first = self.spans[index][0]
+        return self._pieces[index][start - first : end - first]
+
+    def shows(self, start: int, end: int) -> bool:
+        """Whether these bytes are in the report as they are in the file."""
+        end = min(end, len(self.found.data))
+        return len(self.read(start, end)) == end - start and not self.hides(start, end)

@@ -1,0 +1,113 @@
+"""A file's regions and the tree of their fields, in columns: a megabyte has over a hundred thousand."""
+
+from __future__ import annotations
+
+import base64
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from e5tools.commands.hex.command import meaning, summary
+from e5tools.commands.report.excerpt import Excerpt
+from e5tools.commands.report.privacy import Gate
+from e5tools.core.regions import Region
+from e5tools.kinds.facts import COUNT, Fact, Facts
+
+_LAST_STEP = re.compile(r"(?:\[[^\[\]]*\](?:#[0-9]+)?|\.[^.\[\]]*)\Z")
+_STEP_LENGTH, _NOTE_LENGTH, _MAX_DEPTH = 320, 300, 200
+_GROUP = "(other records)"
+
+
+class _Tree:
+    """A node's path is its ancestors' steps and its own, without those of groups."""
+
+    def __init__(self, records: Mapping[str, str]) -> None:
+        self.parents: list[int] = []
+        self.steps: list[str] = []
+        self._records = records
+        self._nodes: dict[str, int] = {}
+        self.groups: dict[str, int] = {}
+
+    def node(self, path: str, depth: int = 0) -> int:
+        if (known := self._nodes.get(path)) is not None:
+            return known
+        step = _LAST_STEP.search(path, max(len(path) - _STEP_LENGTH, 1))
+        if group := self._records.get(path):
+            if group not in self.groups:
+                self.groups[group] = self._add(-1, group)
+            node = self._add(self.groups[group], path)
+        elif step and depth < _MAX_DEPTH:
+            node = self._add(self.node(path[: step.start()], depth + 1), step[0])
+        else:
+            node = self._add(-1, path)
+        self._nodes[path] = node
+        return node
+
+    def _add(self, parent: int, step: str) -> int:
+        self.parents.append(parent)
+        self.steps.append(step)
+        return len(self.steps) - 1
+
+
+def fields_data(excerpt: Excerpt, records: Mapping[str, str], facts: Facts, gate: Gate) -> dict[str, Any]:
+    """`records` gives the group of each name that starts a path. Such a name is whole, even with a dot in it."""
+    found = excerpt.found
+    regions = found.regions[: excerpt.regions]
+    others = {region.field: _GROUP for region in regions if region.field.endswith("__op_attrs")}
+    # A path is redacted before it is cut into steps, since a user's name may have a dot.
+    tree = _Tree({gate.text(name): group for name, group in (others | dict(records)).items()})
+    paths = {field: tree.node(gate.text(field)) for field in dict.fromkeys(region.field for region in regions)}
+    texts: dict[str, int] = {}
+    kinds: dict[str, int] = {}
+    notes = [texts.setdefault(_note(region, excerpt), len(texts)) for region in regions]
+    shown = [gate.text(text, _NOTE_LENGTH) for text in texts]
+    steps: dict[str, int] = {}
+    left_out = len(found.data) - sum(end - start for start, end in excerpt.spans)
+    return {
+        "size": len(found.data),
+        "summary": summary(found),
+        "left_out": left_out,
+        "spans": excerpt.spans,
+        "hidden": excerpt.hidden,
+        "base64": base64.b64encode(excerpt.content).decode(),
+        "sizes": [region.size for region in regions],
+        "kind": [kinds.setdefault(_kind(region), len(kinds)) for region in regions],
+        "kinds": list(kinds),
+        "node": [paths[region.field] for region in regions],
+        "note": notes,
+        "notes": shown,
+        "parent": tree.parents,
+        "step": [steps.setdefault(step, len(steps)) for step in tree.steps],
+        "steps": list(steps),
+        "groups": list(tree.groups.values()),
+        "diff_paths": _diff_paths(facts),
+    }
+
+
+def _diff_paths(facts: Facts) -> dict[str, Any]:
+    """Where each field lies by the name that `diff` gives it. A vector has the width and the number of its elements."""
+    keys: dict[str, int] = {}
+
+    def row(key: str, fact: Fact) -> tuple[int | None, ...]:
+        length = len(fact.value) if type(fact.value) is tuple and fact.offset else 0
+        return keys.setdefault(key, len(keys)), fact.offset, *((fact.size // length, length) if length else ())
+
+    owners = [
+        (path, entity.offset, [row(*item) for item in entity.facts.items() if item[1].bookkeeping != COUNT])
+        for path, entity in facts.entities.items()
+    ]
+    return {"owners": owners, "keys": list(keys)}
+
+
+def _kind(region: Region) -> str:
+    return "damage" if region.damage else f"{region.kind} guess" if region.guess else region.kind
+
+
+def _note(region: Region, excerpt: Excerpt) -> str:
+    start, end = region.offset, region.offset + region.size
+    if excerpt.hidden and excerpt.hides(start, end):
+        # Read as a number, the value would spell the hidden bytes.
+        if region.damage or not isinstance(region.value, str):
+            return "(redacted)"
+        region = region._replace(value=excerpt.read(start, end).rstrip(b"\0").decode("utf-8", "surrogateescape"))
+    return region.damage or meaning(region)

@@ -1,0 +1,145 @@
+"""The weights of an HWX: each convolution's kernel and bias, and as raw bytes whatever else its constants hold."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+from e5tools.core.files import MIB, Buffer
+from e5tools.core.regions import is_zero
+from e5tools.core.standing import UNKNOWN
+from e5tools.hwx.kernels import NotEstablished, Packing, Round, packing_of, rounds_of, standing_of
+from e5tools.hwx.model import HwxProgram, Operation, Task
+from e5tools.hwx.operations import operation_of
+from e5tools.hwx.registers import Values
+from e5tools.hwx.shares import TABLE_SIZE, kernel_slot, shares_of, stored_bytes, table_in_shares, table_place
+from e5tools.kinds.stored import DENSE, RAW, StoredTensor, StoredTensors
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+Decoded = dict[Packing, list[StoredTensor] | str]
+"""Tasks may share their weights. Text says why these cannot be decoded."""
+
+
+def hwx_tensors(program: HwxProgram) -> StoredTensors:
+    found, claimed, decoded = StoredTensors(), set[range](), Decoded()
+    for task in program.tasks:
+        values = task._values()
+        if values.label("nonlinear_mode") == "table" and (table := table_place(task, values)):
+            claimed.add(table)
+        if not (shares := shares_of(values)):
+            continue
+        slot = kernel_slot(task)
+        places = tuple(filter(None, (stored_bytes(task, slot, share.offset, share.size) for share in shares)))
+        if len(places) < len(shares):
+            where = "lie outside the constants" if slot in task._scope.stored else "are computed at run time"
+            found.warnings.append(f"the weights of task {task.index} {where}")
+            continue
+        claimed.update(places)
+        if table_in_shares(values) and all(share.size == TABLE_SIZE for share in shares):
+            continue
+        operation = operation_of(task, values)
+        found.tensors.extend(
+            replace(tensor, name=f"task{task.index}.{tensor.name}", used_by=(f"{operation.kind} task{task.index}",))
+            for tensor in _of_task(task, values, operation, places, decoded)
+        )
+    if rest := list(_unclaimed(program, claimed)):
+        found.tensors.append(_raw("constants.raw", rest, program.data, "no task takes them as a kernel or a table"))
+    return found
+
+
+def _of_task(
+    task: Task, values: Values, operation: Operation, places: tuple[range, ...], decoded: Decoded
+) -> list[StoredTensor]:
+    data = task._scope.data
+    try:
+        packing = packing_of(task, values, operation, places)
+    except NotEstablished as reason:
+        return [_raw("raw", places, data, str(reason))]
+    if packing not in decoded:
+        try:
+            decoded[packing] = _decode(packing, data, standing_of(packing, operation.standing))
+        except NotEstablished as reason:
+            decoded[packing] = str(reason)
+    tensors = decoded[packing]
+    return [_raw("raw", places, data, tensors)] if isinstance(tensors, str) else tensors
+
+
+def _decode(packing: Packing, data: Buffer, standing: str) -> list[StoredTensor]:
+    rounds = rounds_of(packing, data)
+
+    def kernel() -> NDArray[Any]:
+        from e5tools.hwx.weights import kernel_of
+
+        return kernel_of(packing, rounds, data)
+
+    def bias() -> NDArray[Any]:
+        from e5tools.hwx.weights import bias_of
+
+        return bias_of(packing, rounds, data)
+
+    def tensor(name: str, shape: tuple[int, ...], encoding: str, size: int, read: Callable[[], Any]) -> StoredTensor:
+        # Only decoding shows whether masks, padded taps and copies are as expected.
+        if packing.mask_bits or packing.sides != packing.shape[2:]:
+            read()
+        shared = (((name, packing.shares), size),)
+        return StoredTensor(
+            name, "fp16", shape, encoding, size, read,
+            standing=standing, shared_parts=shared, content=lambda: _content(packing, rounds, name, data),
+        )  # fmt: skip
+
+    biases = 2 * packing.shape[0] * packing.copies * packing.bias
+    size = sum(len(share) - packing.skipped for share in packing.shares) - biases
+    tensors = [tensor("weight", packing.shape, "sparse" if packing.mask_bits else DENSE, size, kernel)]
+    return tensors + ([tensor("bias", packing.shape[:1], DENSE, biases, bias)] if biases else [])
+
+
+def _content(packing: Packing, rounds: Sequence[Round], name: str, data: Buffer) -> Iterator[object]:
+    yield packing._replace(shares=(), skipped=0), len(packing.shares)
+    for _, lanes, biases, weights in rounds:
+        yield (
+            data[biases : biases + 2 * lanes * packing.copies] if name == "bias" else data[weights.start : weights.stop]
+        )
+
+
+def _raw(name: str, places: Sequence[range], data: Buffer, why: str) -> StoredTensor:
+    places = list(dict.fromkeys(places))
+
+    def read() -> NDArray[Any]:
+        from e5tools.hwx.weights import bytes_of
+
+        return bytes_of(places, data)
+
+    def content() -> Iterator[object]:
+        return (data[at : min(at + MIB, place.stop)] for place in places for at in place[::MIB])
+
+    size = sum(map(len, places))
+    shared = ((tuple(places), size),)
+    return StoredTensor(
+        name,
+        "uint8",
+        (size,),
+        RAW,
+        size,
+        read,
+        note=f"raw bytes: {why}",
+        standing=UNKNOWN,
+        shared_parts=shared,
+        content=content,
+    )
+
+
+def _unclaimed(program: HwxProgram, claimed: set[range]) -> Iterator[range]:
+    """The runs of the constants that are in none of `claimed`, unless they are all zeros."""
+    edges = [(place.start, 0, 1) for place in claimed] + [(place.stop, 0, -1) for place in claimed]
+    for segment in program.segments:
+        for section in segment.sections:
+            if section.offset and (section.name == "__const" or segment.name.startswith("__KERN")):
+                edges += (section.offset, 1, 0), (section.offset + section.size, -1, 0)
+    start = sections = claims = 0
+    for at, section_step, claim_step in sorted(edges):
+        if sections and not claims and not is_zero(program.data, start, at):
+            yield range(start, at)
+        start, sections, claims = at, sections + section_step, claims + claim_step

@@ -1,0 +1,278 @@
+"""The facts of a MIL program. An operation is known by the name of its first output.
+
+What can be spelled in two ways has one fact, so that a package and its compiled text agree.
+"""
+
+from __future__ import annotations
+
+import codecs
+import functools
+import json
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import accumulate
+from typing import Any
+
+from e5tools.kinds.facts import (
+    LAYOUT,
+    NUMBERING,
+    OFFSET,
+    PLACEMENT,
+    PROVENANCE,
+    STRUCTURE,
+    WEIGHTS,
+    Entity,
+    Fact,
+    Facts,
+    Members,
+    file_entity,
+    value_path,
+)
+from e5tools.mil.analytics import CONVERSION, ESTIMATES, MESSAGES, SUPPORT, placed, read_answer
+from e5tools.mil.listing import argument_text, literal_text
+from e5tools.mil.parser import flexibility_in
+from e5tools.mil.program import (
+    DESCRIPTION,
+    FLEXIBLE_SHAPES,
+    SELECTED,
+    Argument,
+    Blob,
+    Function,
+    MilProgram,
+    Operation,
+    Type,
+    Value,
+    Variable,
+)
+
+_TOP = {"file", "program", "build_info"}
+_NEARBY = 4096
+_LINE = re.compile(r"[^\r\n]*+(?:\r\n?|\n|\Z)")
+
+
+def mil_facts(program: MilProgram) -> Facts:
+    return _with_placement(_Builder(program).facts, program)
+
+
+class _Offsets:
+    """Byte offsets in the file as it was saved, from lines and columns."""
+
+    def __init__(self, data: bytes) -> None:
+        codec = json.detect_encoding(data)
+        self._codec = {"utf-8-sig": "utf-8", "utf-16": "utf-16-le", "utf-32": "utf-32-le"}.get(codec, codec)
+        text = codecs.decode(data, codec).lstrip("\ufeff")
+        self._lines = _LINE.findall(text)
+        sizes = [len(line.encode(self._codec)) for line in self._lines]
+        self._starts = list(accumulate(sizes, initial=len(data) - sum(sizes)))
+        self._last = 0, 1, 0
+
+    def of(self, item: Variable | Operation | Function) -> int:
+        """Counts on from the last answer, since one line may hold a whole program."""
+        line, column, at = self._last
+        if line != item.line:
+            column, at = 1, self._starts[item.line - 1]
+        low, high = sorted((column, item.column))
+        step = len(self._lines[item.line - 1][low - 1 : high - 1].encode(self._codec))
+        self._last = item.line, item.column, at + (step if column <= item.column else -step)
+        return self._last[2]
+
+
+class _Builder:
+    def __init__(self, program: MilProgram) -> None:
+        self.facts = Facts()
+        is_text = program.form == "text"
+        # The protobuf library does not say where it found a field.
+        self._offset: Callable[[Variable | Operation | Function], int | None]
+        self._offset = _Offsets(program.data).of if is_text else lambda item: None
+        start = 0 if is_text else None
+        self._reserved = _TOP | {function.name for function in program.functions}
+        operations = sum(function.operation_count for function in program.functions)
+        self.facts.add("file", file_entity(len(program.data), operation_count=operations))
+        others = {key: value for key, value in program.attributes.items() if key != "buildInfo"}
+        for key, value in () if is_text else others.pop(DESCRIPTION).literal:
+            category = PROVENANCE if key.startswith("metadata.") else STRUCTURE
+            self.facts.add(f"description[{key}]", Entity(value, None, category, {"": Fact(value, category)}))
+        facts = {".form": Fact(program.form, PROVENANCE), ".version": Fact(program.version, STRUCTURE, start)}
+        self.facts.add("program", Entity("program", start, facts=facts | dict(_arguments(others, start))))
+        at = start
+        for key, value in program.build_info.items():
+            if at is not None:
+                at = max(program.data.find(f'"{key}"'.encode("utf-8", "replace"), at, at + _NEARBY), at)
+            self.facts.add(
+                f"build_info[{key}]", Entity(value, at, PROVENANCE, {"": Fact(value, PROVENANCE, at, len(value))})
+            )
+        for function in program.functions:
+            at = self._offset(function)
+            entity = Entity(f"function {function.name}", at)
+            path = self.facts.add(f"{function.name}()" if function.name in _TOP else function.name, entity)
+            entity.facts[".opset"] = Fact(function.opset, STRUCTURE, at)
+            for key, fact in _arguments(_attributes(function), at):
+                entity.facts[key] = fact._replace(category=LAYOUT) if FLEXIBLE_SHAPES in key else fact
+            outputs = tuple(output.name for output in function.outputs)
+            entity.facts |= self._body(function.name, path, "", function.inputs, function.operations, outputs, at)
+
+    def _body(
+        self,
+        function: str,
+        owner: str,
+        prefix: str,
+        inputs: Sequence[Variable],
+        operations: Sequence[Operation],
+        outputs: tuple[str, ...],
+        at: int | None,
+    ) -> dict[str, Fact]:
+        ports = []
+        for variable in inputs:
+            place = self._offset(variable)
+            entity = Entity(
+                f"input {variable.type}", place, facts=dict(_type(variable.type, "", place)), owners=(owner,)
+            )
+            ports.append(self.facts.add(value_path(function, variable.name, self._reserved), entity))
+        members = Members([self._operation(function, owner, operation) for operation in operations])
+        return {
+            f"{prefix}.inputs": Fact(Members(ports), STRUCTURE, at),
+            f"{prefix}.operations": Fact(members, STRUCTURE, at),
+            f"{prefix}.outputs": Fact(outputs, STRUCTURE, at),
+        }
+
+    def _operation(self, function: str, owner: str, operation: Operation) -> str:
+        at = self._offset(operation)
+        names = [output.name for output in operation.outputs]
+        used = ", ".join(operand for operand in operation.operands() if isinstance(operand, str))
+        entity = Entity(f"{operation.kind}({used})", at, owners=(owner,))
+        if not names:
+            entity.match_keys = ((owner, operation.kind),)
+        path = self.facts.add(value_path(function, names[0] if names else entity.summary, self._reserved), entity)
+        kind = f"{operation.kind}<{operation.opset}>" if operation.opset else operation.kind
+        entity.facts[".operation"] = Fact(kind, STRUCTURE, at)
+        entity.facts[".outputs"] = Fact(tuple(names[1:]), STRUCTURE, at)
+        for index, output in enumerate(operation.outputs):
+            entity.facts.update(_type(output.type, f".outputs[{index}]" if index else "", self._offset(output)))
+        own = _plain(operation.outputs[0].type) if names else None
+        entity.facts.update(_arguments(operation.arguments, at, ".arguments", own))
+        entity.facts.update(_arguments(operation.attributes, at, ".attributes", own))
+        if ".attributes.name" in entity.facts:  # converters number these
+            entity.facts[".attributes.name"] = entity.facts[".attributes.name"]._replace(bookkeeping=NUMBERING)
+        for index, block in enumerate(operation.blocks):
+            entity.facts |= self._body(
+                function, path, f".blocks[{index}]", block.inputs, block.operations, block.outputs, at
+            )
+            entity.facts.update(_arguments(block.attributes, at, f".blocks[{index}].attributes"))
+        return path
+
+
+def _attributes(function: Function) -> Mapping[str, Argument]:
+    """Flexible shapes come sorted, without their keys and without the inputs whose shape is fixed."""
+    unknown: list[str] = []
+    flexibility = flexibility_in(function.attributes, function.name, unknown.append)
+    if unknown or FLEXIBLE_SHAPES not in function.attributes:
+        return function.attributes
+    fixed = {(item.name, item.shape) for item in function.inputs}
+    fixed |= {(name, tuple((extent, extent) for extent in shape)) for name, shape in fixed if shape}  # type: ignore[misc]
+
+    def flexible(shapes: Mapping[str, Any]) -> tuple[Any, ...]:
+        return tuple(sorted(item for item in shapes.items() if item not in fixed))
+
+    parts = {
+        "DefaultShapes": flexible(flexibility.defaults),
+        "EnumeratedShapes": tuple(sorted({*map(flexible, flexibility.enumerated)} - {()})),
+        "RangeDims": flexible(flexibility.ranges),
+    }
+    text = literal_text(tuple(part for part in parts.items() if part[1]))
+    others = {key: value for key, value in function.attributes.items() if key != FLEXIBLE_SHAPES}
+    return {**others, FLEXIBLE_SHAPES: text} if any(parts.values()) else others
+
+
+@functools.lru_cache(maxsize=4096)
+def _plain(of: Type) -> Type:
+    """With each scalar as `T`. Version 1.0 writes `tensor<T, []>`."""
+    if of.name == "tensor" and of.shape == ():
+        return Type(of.dtype or "")
+    return Type(of.name, tuple(_plain(item) if isinstance(item, Type) else item for item in of.arguments), of.named)
+
+
+def _spelled(argument: Argument) -> Argument:
+    """Protobuf cannot tell a tuple of one from its item."""
+    if isinstance(argument, Value):
+        return Value(_plain(argument.type), argument.literal)
+    if isinstance(argument, str):
+        return argument
+    return _spelled(argument[0]) if len(argument) == 1 else tuple(map(_spelled, argument))
+
+
+def _type(of: Type, prefix: str, at: int | None) -> Iterator[tuple[str, Fact]]:
+    of = _plain(of)
+    inner = of.arguments[0] if of.name == "state" and of.arguments and isinstance(of.arguments[0], Type) else of
+    simple = inner.name == "tensor" or not (inner.arguments or inner.named)
+    yield f"{prefix}.type", Fact((of.name if of.arguments else "scalar") if simple else str(of), LAYOUT, at)
+    yield f"{prefix}.dtype", Fact(of.dtype, LAYOUT, at)
+    yield f"{prefix}.shape", Fact(of.shape, LAYOUT, at)
+    for key, item in inner.named.items() if simple else ():
+        yield f"{prefix}.type.{key}", Fact(item, LAYOUT, at)
+
+
+def _arguments(
+    arguments: Mapping[str, Argument], at: int | None, prefix: str = ".attributes", own: Type | None = None
+) -> Iterator[tuple[str, Fact]]:
+    """A value's type is a fact of its own unless it only repeats `own`, that of the operation's output."""
+    for key, given in arguments.items():
+        path, argument = f"{prefix}.{key}", _spelled(given)
+        if not isinstance(argument, Value):
+            yield path, Fact(argument_text(argument), STRUCTURE, at)
+            continue
+        of, literal = argument
+        if of != own:
+            yield f"{path}.type", Fact(str(of), LAYOUT, at)
+        if isinstance(literal, Blob):
+            yield f"{path}.path", Fact(literal.path, WEIGHTS, at)
+            yield f"{path}.offset", Fact(literal.offset, WEIGHTS, at, bookkeeping=OFFSET)
+        else:
+            is_data = bool(of.shape) and of.dtype not in ("int32", "uint32", "bool", "string")
+            value = literal if isinstance(literal, str | int) else literal_text(literal)
+            yield path, Fact(value, WEIGHTS if is_data else STRUCTURE, at)
+
+
+_SELECTED = f".attributes.{SELECTED}"
+# `milId` is only an operation's position, and the estimates of all change with the size of the input.
+_REPLACED = [
+    f".attributes.{name}{part}" for name in (SELECTED, SUPPORT, ESTIMATES, MESSAGES, "milId") for part in ("", ".type")
+]
+_COSTS = (".attributes.Launch_", ".attributes.Src_")
+_WITH_NEIGHBOUR = "conversion"
+"""Bookkeeping: a buffer conversion goes where the operation beside it goes."""
+
+
+def _with_placement(facts: Facts, program: MilProgram) -> Facts:
+    """Puts the answer in place of the attributes that state it. Entities are in the order of the text."""
+    entities = [entity for entity in facts.entities.values() if _SELECTED in entity.facts]
+    if not entities:
+        return facts
+    operations = [
+        operation
+        for function in program.functions
+        for operation in function.all_operations()
+        if SELECTED in operation.attributes
+    ]
+    if len(entities) != len(operations):  # an attribute of a form that has not been seen; all stay as they are
+        return facts
+    for entity, operation in zip(entities, map(placed, operations), strict=True):
+        for key in _REPLACED:
+            entity.facts.pop(key, None)
+        bookkeeping = _WITH_NEIGHBOUR if operation.status == CONVERSION else None
+        values = {".selected": operation.selected, ".supported": operation.supported, ".reason": operation.reason}
+        for key, value in values.items():
+            if value is not None:
+                entity.facts[key] = Fact(value, PLACEMENT, entity.offset, bookkeeping=bookkeeping)
+    functions = {entity.summary: entity for entity in facts.entities.values() if ".opset" in entity.facts}
+    for function in program.functions:
+        times = [share.estimated_ms for share in read_answer(function, None).shares if share.estimated_ms is not None]
+        if times and (owner := functions.get(f"function {function.name}")):
+            _add_estimate(owner, sum(times))
+    return facts
+
+
+def _add_estimate(function: Entity, ms: float) -> None:
+    for key, fact in function.facts.items():
+        if key.startswith(_COSTS):
+            function.facts[key] = fact._replace(category=PLACEMENT)
+    function.facts[".estimated_ms"] = Fact(float(f"{ms:.4g}"), PLACEMENT, function.offset)

@@ -1,1 +1,0 @@
-"""Text, JSON and HTML from the typed results of the layers below."""

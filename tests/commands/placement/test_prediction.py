@@ -1,0 +1,191 @@
+"""Placement as predicted, and `check`'s warnings of slips in an operation."""
+
+import csv
+import json
+import re
+import subprocess
+import sys
+import tomllib
+
+import pytest
+
+from e5tools.commands.check import check
+from e5tools.commands.placement import placement
+from e5tools.commands.placement.measures import Measures
+from e5tools.commands.placement.rules import limits
+from e5tools.core.standing import STANDINGS
+from e5tools.kinds.mil.faults import known_operations
+from e5tools.mil.parser import parse_mil
+from tests import packages
+from tests.placements import ints, single, tensor, weight
+from tests.support import ROOT, run, run_json, shared, write
+
+IMAGE = [1, 64, 32, 32]
+
+
+def conv(height, width, stride=1, groups=1):
+    arguments = f"weight = {weight(64, 64, height, width)}, strides = {ints(stride, stride)}, groups = int32({groups})"
+    return single("conv", IMAGE, arguments)
+
+
+def pool(kind, height, width):
+    return single(kind, IMAGE, f"kernel_sizes = {ints(height, width)}")
+
+
+def matmul(inner, transposed=False):
+    arguments = f"y = {weight(inner, 16)}, transpose_x = bool({json.dumps(transposed)})"
+    return single("matmul", [inner, 16] if transposed else [16, inner], arguments, tensor([16, 16]))
+
+
+def last(text, chip=None):
+    return placement(text.encode(), chip=chip).functions[0].operations[-1]
+
+
+CAST_INDICES = f'{tensor([2], "uint16")} i = cast(dtype = string("uint16"), x = {ints(0, 1)});\n'
+NAMED_WINDOW = f"{tensor([2], 'int32')} k = const()[val = {ints(3, 9)}];\n"
+# For M1 to M5: y(es), n(o), or ? where we cannot tell.
+VERDICTS = {
+    "widest before M4": (single("relu", [1, 2048, 1, 16384]), "yyyyy"),
+    "wider": (single("relu", [1, 2048, 1, 16385]), "nnnyy"),
+    "higher": (single("relu", [1, 1, 16385, 1]), "nnnyy"),
+    "many channels": (single("relu", [1, 16385, 1, 1]), "?yyyy"),
+    "too many channels": (single("relu", [1, 65537, 1, 1]), "nnnnn"),
+    "rank 6": (single("relu", [1] * 6), "nnnnn"),
+    "flexible": (single("relu", [1, "?"]), "?????"),
+    "flexible and too wide": (single("relu", ["?", 70000]), "nnnnn"),
+    "int32": (single("abs", [4], dtype="int32"), "nnnnn"),
+    "fp32": (single("relu", [4], dtype="fp32"), "nnnnn"),
+    "cast to fp32": (single("cast", [4], result=tensor([4], "fp32")), "??yyy"),
+    "sin": (single("sin", [4]), "nnyyy"),
+    "cumsum": (single("cumsum", [4]), "???n?"),
+    "concat": (single("concat", [4]), "???y?"),
+    "untried": (single("einsum", [4]), "?????"),
+    "softmax of 77": (single("softmax", [77, 4], "axis = int32(0)"), "?????"),
+    "argmax": (single("reduce_argmax", [4096], result="int32"), "n??n?"),
+    "matmul at the limit": (matmul(32768), "nnnyy"),
+    "matmul over it": (matmul(40000), "nnnn?"),
+    "transposed": (matmul(40000, transposed=True), "nnnn?"),
+    "a large constant": (single("linear", [1, 8], f"weight = {weight(70000, 8)}"), "yyyyy"),
+    "1x15": (conv(1, 15), "n??yy"),
+    "1x16": (conv(1, 16), "n??n?"),
+    "3x16": (conv(3, 16), "n????"),
+    "16x16": (conv(16, 16), "n??y?"),
+    "patches": (conv(32, 32, stride=32), "?????"),
+    "groups": (conv(1, 1, groups=3), "nnnnn"),
+    "a window by name": (single("max_pool", IMAGE, "kernel_sizes = k", before=NAMED_WINDOW), "???n?"),
+    "a global window": (pool("max_pool", 1, 32), "?????"),
+    "run-time indices": (single("gather", [4], "indices = i", inputs=f"{tensor([2], 'int16')} i"), "??nn?"),
+    "indices that fold": (single("gather", [4], "indices = i", before=CAST_INDICES), "yyyyy"),
+}
+
+
+@pytest.mark.parametrize("name", VERDICTS)
+def test_verdicts(name):
+    text, wanted = VERDICTS[name]
+    found = [last(text, chip) for chip in ("M1", "h14", "m3 pro", "H16G", "M5")]
+    assert "".join({True: "y", False: "n", None: "?"}[item.ane] for item in found) == wanted
+    assert all((item.reason is None) == (item.ane is True) for item in found)
+
+
+def test_the_command_labels_a_prediction_and_gives_the_limit(tmp_path):
+    path = write(tmp_path / "model.mil", single("relu", [1, 8, 1, 20000]))
+    text = run("placement", "--chip", "M2", path, code=1).stdout
+    assert "predicted for an M2" in text and "20,000 is over the M2's limit of 16,384" in text and "promises no" in text
+    assert run_json("placement", path)["chip"] == "M4"
+    assert "M1 (h13)" in run("placement", "--chip", "M9", path, code=2).stderr
+    run("placement", write(path, single("einsum", [4])))
+
+
+def test_a_package_is_predicted_as_its_text_is(tmp_path):
+    text = VERDICTS["a window by name"][0]
+    (function,) = placement(packages.package(tmp_path / "a.mlpackage", packages.model(text))).functions
+    assert [(item.reason, item.line) for item in function.operations] == [(last(text).reason, None)]
+
+
+def test_large_weights_give_a_warning():
+    text = single("linear", [1, 16384], f"weight = {weight(40000, 16384)}").encode()
+    assert "1.1 GB" in placement(text, chip="M1").warnings[0] and not placement(text).warnings
+
+
+def test_each_rule_is_sound():
+    data = tomllib.loads((ROOT / "schemas/ane_limits.toml").read_text())
+    measures = Measures(parse_mil(single("relu", [1]).encode(), None).functions[0].operations[0], {})
+    assert limits().accepted <= known_operations().keys()
+    for rule in limits().rules.values():
+        assert rule.sources and set(rule.sources) <= data["sources"].keys() and rule.standing in STANDINGS
+        assert set(rule.chips) <= data["chips"].keys()
+        assert {*rule.operations, *rule.excepted} <= known_operations().keys()
+        assert all(isinstance(getattr(measures, name), int) for name in (*rule.over, *rule.up_to))
+        assert rule.reason.format(kind="", chip="", dtype="", value=1, limit=1)
+
+
+def test_the_studys_table_of_what_an_m4_takes():
+    """Most rows have no file, so each is rebuilt from its parameters."""
+    with shared("real/analytics/support.tsv").open() as file:
+        rows = list(csv.DictReader(file, delimiter="\t", quoting=csv.QUOTE_NONE))
+    assert limits().accepted == {row["operation"] for row in rows if row["ane_supported"] == "yes"}
+    tried = 0
+    for row in rows:
+        kind, parameters = row["operation"], row["parameters"]
+        shape, kernel = re.match(r"x=(\[.*?\])", parameters), re.search(r"kernel=(\d+)x(\d+)\b", parameters)
+        if kernel and kind in ("conv", "max_pool", "avg_pool"):
+            size = map(int, kernel.groups())
+            text = conv(*size) if kind == "conv" else pool(kind, *size)
+        elif shape and not re.search("int32|fp32", parameters):
+            text = single(kind, json.loads(shape[1]))
+        else:
+            continue
+        assert last(text).ane is (row["ane_supported"] == "yes"), row
+        tried += 1
+    assert tried > 230
+
+
+def test_the_benchmark_meets_its_targets():
+    command = [sys.executable, ROOT / "benchmarks/placement_accuracy.py", shared("real/analytics")]
+    assert "29 files" in subprocess.run(command, check=True, capture_output=True, text=True).stdout
+
+
+def test_silero_leaves_at_its_lstm():
+    for name in ("mil/silero_plain", "models/unified_int8.mlpackage"):
+        (function,) = placement(shared(f"real/{name}")).functions
+        assert [item.kind for item in function.operations if item.ane is False] == ["lstm"]
+
+
+@pytest.mark.parametrize(
+    ("text", "said"),
+    [
+        (single("sigmod", [4]), "no operation sigmod that we know of (for y); did you mean sigmoid?"),
+        (single("tanh", [4], result=tensor([1, 4])), "tanh of [4] gives [4], but y is declared as [1, 4]"),
+        (single("add", [2, 4], "y = z", inputs=f"{tensor([3])} z"), "add of [2, 4] and [3] cannot give y"),
+        (single("mul", [1, 4], "y = z", inputs=f"{tensor([3, 1])} z"), "gives [3, 4]"),
+        (single("mul", [1, 4], "y = z", tensor([3, 4]), inputs=f"{tensor([3, 1])} z"), None),
+        (single("add", ["?", 4], "y = fp16(1.0)", tensor([7, "?"])), None),
+    ],
+    ids=range(6),
+)
+def test_check_warns_of_slips(tmp_path, text, said):
+    findings = check(write(tmp_path / "model.mil", text)).findings
+    assert [(item.severity, said in item.message) for item in findings] == [("warning", True)] * bool(said)
+
+
+def test_no_real_file_has_such_a_slip():
+    result = check([*shared("real").rglob("*.mil"), *shared("real/models").glob("*.mlpackage")])
+    assert len(result.checked) > 60
+    assert not [item for item in result.findings if re.search("no operation|is declared|broadcast", item.message)]
+
+
+@pytest.mark.parametrize(
+    ("flexibility", "ane"),
+    [
+        ({"enumeratedShapes": {"shapes": [{"shape": [2]}, {"shape": [4]}]}}, None),
+        ({"shapeRange": {"sizeRanges": [{"lowerBound": 2, "upperBound": 4}]}}, False),
+    ],
+)
+def test_arithmetic_on_enumerated_shapes_is_not_refused(flexibility, ane):
+    text = """program(1.3) { func main<ios18>(tensor<fp16, [?]> x) {
+        tensor<int32, [1]> s = shape(x = x);
+        tensor<int32, [2]> t = concat(values = (tensor<int32, [1]>([1]), s), axis = int32(0));
+        tensor<fp16, [1, ?]> y = reshape(x = x, shape = t);
+    } -> (y); }"""
+    model = packages.model(text, input=[{"name": "x", "type": {"multiArrayType": flexibility}}])
+    assert [item.ane for item in placement(packages.serialized(model)).functions[0].operations] == [ane] * 3

@@ -1,0 +1,199 @@
+"""`compile` and `trace` on a user's own model, and `sweep --backend hwx`."""
+
+import re
+import shutil
+
+import pytest
+
+from e5tools.apple.inputs import open_model
+from e5tools.commands.doctor.trials import PROBE
+from e5tools.commands.trace import trace_model
+from e5tools.models.corpus import read_corpus
+from e5tools.models.store import load
+from tests.mock_libraries import TWO_INPUTS
+from tests.support import SAMPLES, as_saved, run, run_json, shared, write
+
+
+@pytest.fixture
+def model(mocks):
+    return mocks.model(TWO_INPUTS)
+
+
+@pytest.fixture
+def out(tmp_path):
+    return tmp_path / "out é"
+
+
+@pytest.fixture
+def traceable(mocks, model, monkeypatch):
+    """Spares the process that only looks for symbols."""
+    mocks.ane()
+    monkeypatch.setattr("e5tools.commands.trace.require", lambda *arguments: None)
+    return model
+
+
+def contents(folder):
+    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+@pytest.mark.parametrize(
+    "arguments", [("compile",), ("compile", "--backend=coreml"), ("compile", "--backend=hwx"), ("run",), ("trace",)]
+)
+def test_elsewhere_each_command_says_what_it_needs(mocks, out, arguments):
+    target = ("-o", out) if arguments[0] == "compile" else ()
+    assert "macOS" in run(*arguments, SAMPLES / "mixed/model.mil", *target, code=2).stderr and not out.exists()
+
+
+@pytest.mark.parametrize("command", ["compile", "run", "trace", "sweep", "doctor"])
+def test_each_help_says_that_it_is_untried(command):
+    assert "run on a Mac yet" in " ".join(run(command, "--help").stdout.split())
+
+
+def test_a_model_becomes_a_corpus_that_other_commands_read(mocks, model, out):
+    mocks.espresso([])
+    before = contents(model)
+    assert "Next: e5dump inspect" in run("compile", model / "model.mil", "-o", out).stdout
+    for command in ("inspect", "check", "correlate", "explain"):
+        run(command, out)
+    assert run_json("compile", model, "-o", out)["kept"] == 1 and contents(model) == before
+    with (model / "weights/weight.bin").open("r+b") as stream:
+        stream.seek(200), stream.write(b"other")
+    assert "of another model" in run("compile", model, "-o", out, code=2).stderr
+    assert "outside the model" in run("compile", model, "-o", model / "out", code=2).stderr
+
+
+def test_a_package_goes_through_core_ml_in_a_private_cache(mocks, model, out):
+    mocks.ane()
+    mocks.set(units=2)
+    (case,) = run_json("compile", PROBE, "--backend", "coreml", "--devices", "gpu,ane", "-o", out)["cases"]
+    assert sorted(path.name for path in (out / case["path"]).iterdir()) == [
+        "com.apple.e5rt.e5bundlecache",
+        "model.mil",
+        "weights",
+    ]
+    assert next(out.rglob("*.e5")).with_name("analytics.mil").exists() and not mocks.litter
+
+
+def test_what_core_ml_refuses(mocks, model, out, tmp_path):
+    mocks.ane()
+    arguments = ("compile", "--backend", "coreml", "--pause", 0, "-o", out)
+    assert "takes no MIL text" in run(*arguments, SAMPLES / "mixed/model.mil", code=2).stderr
+    mocks.set(fault="bad package")
+    assert "failed: not a model" in run(*arguments, write(tmp_path / "x.mlmodel", "junk"), code=2).stderr
+    mocks.set(fault="no plan")
+    assert "failed: unknown operation" in run(*arguments, model, code=1).stdout
+
+
+def test_each_target_is_a_case_and_one_that_fails_is_not_tried_twice(mocks, model, out):
+    mocks.ane()
+    mocks.hwx(h13=4, h14g=5)
+    arguments = ("compile", model, "--backend", "hwx", "-o", out, "--target")
+    assert "Next: e5dump diff" in run(*arguments, "H13, h14g").stdout
+    assert [load(out / name).subtype for name in ("h13", "h14g")] == [4, 5]
+    (out / "h14g/model.hwx").write_bytes(b"cut")
+    result = run_json(*arguments, "h13,h14g,h11", code=1)
+    assert result["kept"] == 1 and load(out / "h14g").subtype == 5
+    assert result["cases"][2]["extra"]["failures"] == ["ANECCompile returned 1; MIL is reported to need h13 or later"]
+    assert sorted(contents(out / "h11")) == ["model.mil", "weights/weight.bin"]
+
+
+def test_a_sweep_compiles_each_shape_for_each_target(mocks, out):
+    mocks.ane()
+    mocks.hwx(h13=4, h16=5)
+    sweep = ("sweep", "--op", "relu", "--backend", "hwx", "-o", out)
+    run(*sweep, "--dim", "S=8", "--target", "h13")
+    run(*sweep, "--dim", "S=8")
+    found = [(case.name, case.params["target"]) for case in read_corpus(out).cases]
+    assert found == [("C64_S8_h13", "h13"), ("C64_S8_h16", "h16")]
+    assert len(run_json("explain", out)["cases"]) == 2
+
+
+@pytest.mark.parametrize(
+    "arguments", [("--target=h13",), *(("--backend=hwx", f"--target={name}") for name in ("", "../x"))]
+)
+def test_bad_targets(model, out, arguments):
+    assert "target" in run("compile", model, *arguments, "-o", out, code=2).stderr
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda model: (model / "weights/weight.bin").unlink(), "weight.bin: No such file"),
+        (lambda model: write(model / "weights/weight.bin", bytes(999)), "expected a weight record"),
+        (lambda model: write(model / "model.mil", "program(1.3) {"), "model.mil: line 1"),
+        (lambda model: (model / "model.mil").unlink(), "it has no model.mil"),
+        (lambda model: shutil.rmtree(model) or model.mkdir(), "found a folder with no model.mil"),
+        (lambda model: shutil.rmtree(model), "No such file"),
+        (lambda model: shutil.rmtree(model) or shutil.copy(next(SAMPLES.rglob("*.e5")), model), "found an E5"),
+        *(
+            (
+                lambda model, to=to: write(
+                    model / "model.mil", TWO_INPUTS.replace("$offset", "64").replace("weights/", to)
+                ),
+                "line 4: expected a weight file",
+            )
+            for to in ("../", "/", "Model.mil/")
+        ),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_bad_model_is_refused_before_anything_is_written(model, out, monkeypatch, damage, message):
+    monkeypatch.setattr("e5tools.apple.e5rt.E5rt.open", lambda self: {"os": "any"})
+    damage(model)
+    assert message in run("compile", model, "-o", out, code=2).stderr and not out.exists()
+
+
+def test_the_compiler_gets_plain_text_however_it_was_saved(model):
+    for data in as_saved((model / "model.mil").read_text()):
+        with open_model(write(model / "saved.mil", data), timeout=1) as opened:
+            text = opened.source({}).text
+        assert text.split() == (model / "model.mil").read_text().split() and "\r" not in text
+
+
+def test_a_real_compiled_model_is_copied_whole(tmp_path):
+    folder = shared("real/models/unified_mixed.mlmodelc")
+    with open_model(folder, timeout=1) as opened:
+        opened.source({}).write(tmp_path, seed=0)
+    assert contents(tmp_path) == {name: (folder / name).read_bytes() for name in ("model.mil", "weights/weight.bin")}
+
+
+def test_a_trace_lists_the_calls_of_every_thread_with_their_nesting(mocks, model):
+    mocks.ane()
+    result = run_json("trace", PROBE, "--predictions", 2)
+    evaluation = [("doEvaluateDirectWithModel", 0, True), ("processRequest", 1, True)]
+    assert [(call["selector"].split(":")[0], call["depth"], call["ok"]) for call in result["calls"]] == [
+        ("compiledModelExistsFor", 0, False),
+        ("compileModel", 0, True),
+        ("loadModel", 0, True),
+        ("doLoadModel", 1, True),
+        ("mapIOSurfacesWithModel", 0, True),
+        *evaluation * 2,
+    ]
+    outer, inner = result["calls"][-2:]
+    assert 2 <= inner["duration_ms"] <= outer["duration_ms"] <= result["predict_ms"][1]
+    assert outer["start_ms"] < inner["start_ms"] and inner["phase"] == "prediction 2"
+    assert result["unhooked"] == [] and not mocks.litter
+
+
+def test_a_method_of_another_type_is_reported_and_left_alone(mocks, traceable):
+    mocks.ane("-DOLD")
+    trace = trace_model(traceable)
+    assert trace.ok and not any(call.selector.startswith("compileModel") for call in trace.calls)
+    odd, absent = trace.unhooked
+    assert "compileModel:options:qos:error:] has the unexpected type encoding" in odd and "doUnloadModel" in absent
+
+
+@pytest.mark.parametrize(
+    ("fault", "code", "said"),
+    [
+        ("image", 0, "prediction 3"),
+        ("state", 0, "prediction 3"),
+        ("string", 0, "no prediction: b is no array and no image"),
+        ("cpu", 0, "No traced method was called in 3 predictions"),
+        ("client refuses", 1, "failed    doLoadModel"),
+        ("client crash", 1, "mapIOSurfaces.*crashed with SIGABRT in -._ANEClient doEvaluateDirect"),
+    ],
+)
+def test_traces_of_other_models(mocks, traceable, fault, code, said):
+    mocks.set(fault=fault)
+    assert re.search(said, run("trace", traceable, code=code).stdout, re.DOTALL)
