@@ -1,1 +1,1 @@
-"""What every other package uses: errors, files, archives, outputs, standings, verdicts and safe text."""
+"""What every other package uses: errors, reading and writing files, standings, verdicts and safe text."""

@@ -28,7 +28,7 @@ def fields_of(value: Any) -> dict[str, Any]:
 
 
 def plain(value: Any, private: bool = False) -> Any:
-    """`value` in JSON's types: dataclasses by their shown fields, bytes as hex, `inf` and `nan` as text."""
+    """Convert a value to JSON's types. A dataclass becomes an object, bytes become hex, and `inf` and `nan` text."""
     if isinstance(value, str):
         # A byte that was not UTF-8 becomes `\xNN`: strict JSON readers refuse a lone surrogate.
         text = value if value.isascii() else _without_surrogates(value)
@@ -62,6 +62,6 @@ def _without_surrogates(text: str) -> str:
 
 @without_collection
 def to_json(body: object, *, private: bool = False, indent: int | None = None) -> str:
-    """The document for `body`, a mapping or a dataclass. It is ASCII, so no terminal acts on it."""
+    """Write a mapping or a dataclass as JSON. The text is ASCII, so no terminal acts on it."""
     document = {"json_version": JSON_VERSION, **plain(body, private)}
     return json.dumps(document, indent=indent).replace("\x7f", "\\u007f")

@@ -1,4 +1,4 @@
-"""Every error that input can cause."""
+"""The errors that bad input causes."""
 
 from __future__ import annotations
 

@@ -9,7 +9,7 @@ V = TypeVar("V")
 
 
 class FrozenMap(dict[K, V]):
-    """Unlike `MappingProxyType`, it can be hashed, pickled and dumped."""
+    """A read-only dictionary. Unlike `MappingProxyType`, it can be hashed, pickled and written as JSON."""
 
     __slots__ = ()
 

@@ -12,7 +12,7 @@ R = TypeVar("R")
 
 
 def without_collection(function: Callable[P, R]) -> Callable[P, R]:
-    """Run with the cycle collector paused. It would walk a growing tree again and again, and find nothing."""
+    """Run a function with the cycle collector paused. The collector would walk a growing tree again and again."""
 
     @functools.wraps(function)
     def run(*arguments: P.args, **options: P.kwargs) -> R:

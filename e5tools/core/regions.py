@@ -1,4 +1,4 @@
-"""Byte regions: what each byte of a binary file is for. Walkers yield them; `tile` closes the gaps."""
+"""Says what each byte of a binary file is for. A reader yields regions, and `tile` fills the gaps between them."""
 
 from __future__ import annotations
 
@@ -15,9 +15,9 @@ class Bits(NamedTuple):
     """The bit fields of a word."""
 
     fields: tuple[tuple[str, int, str | None], ...]
-    """Each one's name, its value, and what that stands for. Empty where the region's own value says it all."""
+    """Each field's name, its value, and what that value stands for. It is empty if the word has only one field."""
     unnamed: int
-    """How many of its bits are in no field."""
+    """How many of the word's bits belong to no field."""
 
 
 class Region(NamedTuple):
@@ -45,10 +45,10 @@ def is_zero(data: Buffer, start: int, end: int) -> bool:
 
 
 def tile(regions: Iterable[Region], data: Buffer, max_padding: int) -> list[Region]:
-    """`regions` in file order, cut so that each byte is in exactly one.
+    """Sort the regions, and cut them so that each byte is in exactly one.
 
-    Of two that share bytes the earlier keeps them, and damage is never lost. A gap of at most
-    `max_padding` zeros is padding; any other is unknown.
+    If two regions share bytes, the earlier one keeps them. A gap of at most `max_padding` zeros becomes padding, and
+    any other gap becomes an unknown region.
     """
     tiled: list[Region] = []
     end = 0

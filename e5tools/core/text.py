@@ -1,4 +1,4 @@
-"""Wording shared by messages and renderers, and what keeps a file's text from acting as anything else."""
+"""Formats numbers and shapes for messages, and makes text from a file safe to show and to share."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ _PRIVATE = ((_HOME, "USER"), (_TEMPORARY, "ID"), (_UUID, "ID"))
 
 
 def printable(text: str) -> str:
-    """`text` with control characters, line ends, direction marks and stray bytes written as escapes."""
+    """Write control characters, line ends, direction marks and stray bytes as escapes."""
     if text.isprintable():
         return text
     return "".join(char if char.isprintable() else _escape(ord(char)) for char in text)
@@ -28,7 +28,7 @@ def _escape(code: int) -> str:
 
 
 def redact(text: str) -> str:
-    """`text` without the user names and container ids of the paths in it."""
+    """Take the user names and container ids out of the paths in a text."""
     if "/" in text or "-" in text:
         for pattern, stand_in in _PRIVATE:
             text = pattern.sub(rf"\g<1>{stand_in}", text)
@@ -36,7 +36,7 @@ def redact(text: str) -> str:
 
 
 def redact_bytes(data: bytes) -> bytes:
-    """As `redact`, for a dump: each private byte becomes `x`, so that no offset moves."""
+    """Redact the paths in binary data. Each private byte becomes `x`, so that no offset moves."""
     text = data.decode("latin-1")
     for pattern, _ in _PRIVATE:
         text = pattern.sub(lambda match: match[1] + "x" * len(match[2]), text)

@@ -1,4 +1,4 @@
-"""A file as named entities with named values: the common ground of `diff` and `explain`."""
+"""Describes any program as named entities with named values. `diff` and `explain` compare these facts."""
 
 from __future__ import annotations
 
@@ -17,17 +17,17 @@ LAYOUT, STRUCTURE, WEIGHTS, PROVENANCE, UNKNOWN, BYTES, PLACEMENT = CATEGORIES =
 
 # Bookkeeping is a value that follows from the rest of the file. `diff` lists a change in it as a mere consequence.
 NUMBERING = "numbering"
-"""Changes when an entity is added or removed, as the position in an operation's name does."""
+"""The value changes when an entity is added or removed, as the number in an operation's name does."""
 OFFSET = "offset"
-"""Changes when the program's content grows or shrinks."""
+"""The value changes when the program's content grows or shrinks."""
 FILE_OFFSET = "file offset"
-"""Changes when anything grows or shrinks, a recorded path included."""
+"""The value changes when anything in the file grows or shrinks, even a recorded path."""
 COUNT = "count"
-"""Is not stored at all. `explain` looks for its law, and `diff` leaves it out."""
+"""The value is counted, not stored. `explain` looks for its formula, and `diff` leaves it out."""
 
 
 class Members(tuple[str, ...]):
-    """The paths of other entities, in order. Only their order is compared: each is added or removed on its own."""
+    """The paths of other entities. Only their order is compared, since each entity reports its own absence."""
 
     __slots__ = ()
 
@@ -36,43 +36,43 @@ class Fact(NamedTuple):
     value: Any
     category: str
     offset: int | None = None
-    """None where the file does not store it, as with a default. For a vector, of its first element."""
+    """Where the value, or a vector's first element, is stored. It is None for a default that is not stored."""
     size: int = 0
     bookkeeping: str | None = None
-    """`NUMBERING`, `OFFSET`, `FILE_OFFSET` or `COUNT`; None for content."""
+    """One of `NUMBERING`, `OFFSET`, `FILE_OFFSET` and `COUNT`, or None if the value is real content."""
     label: str | None = None
     """What the value stands for, such as a chip's name."""
 
 
 @dataclass
 class Entity:
-    """An operand, an operation, a function, a section: what is added or removed as a whole."""
+    """A part of a program that is added or removed as a whole, such as an operand, an operation or a section."""
 
     summary: str
     offset: int | None
     category: str = STRUCTURE
     facts: dict[str, Fact] = field(default_factory=dict)
-    """By the rest of their path, which starts with `.` or `[`, or is empty."""
+    """Its facts, each under the text that follows the entity's path, such as `.shape`."""
     owners: tuple[str, ...] = ()
-    """What it belongs to. When one of these is added or removed, it is not listed as well."""
+    """The paths of the entities that it belongs to. If one of them is added or removed, only that one is listed."""
     match_keys: tuple[Hashable, ...] = ()
     """Keys, the strictest first, by which it is paired with an entity of another name."""
     bookkeeping: str | None = None
     port: tuple[str, str] | None = None
-    """Its function and name, if `correlate` knows it."""
+    """For a port, the name of its function and its own name."""
 
 
 @dataclass
 class Facts:
     entities: dict[str, Entity] = field(default_factory=dict)
     regions: Callable[[], list[Region]] | None = None
-    """For a binary file: the regions that tile it."""
+    """Gives the regions of a binary file. It is None for text."""
     guesses: Counter[tuple[SlotId, bool]] = field(default_factory=Counter)
     """How often each unnamed slot was taken for an offset (True), and for a number."""
     _uses: dict[str, int] = field(default_factory=dict)
 
     def add(self, path: str, entity: Entity) -> str:
-        """Add it under `path`, with `#2`, `#3` and so on where that is taken; return the path used."""
+        """Add an entity and return its path. If the path is taken, `#2`, `#3` and so on is appended."""
         used = path
         while used in self.entities:
             self._uses[path] = self._uses.get(path, 1) + 1
@@ -82,7 +82,7 @@ class Facts:
 
 
 def ambiguous_slots(guesses: Counter[tuple[SlotId, bool]]) -> frozenset[SlotId]:
-    """A number can look like an offset by chance. These slots did so, but looked like a number at least as often."""
+    """The slots that looked like an offset in some tables, but like a plain number at least as often."""
     return frozenset(slot for (slot, is_offset), n in guesses.items() if is_offset and guesses[slot, False] >= n)
 
 

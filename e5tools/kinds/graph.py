@@ -1,4 +1,4 @@
-"""The operations and tensors of a program of any kind in one form. The browser lays them out."""
+"""Collects the operations and tensors of any program for the report's graph, which the browser lays out."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ Labelled = Iterator[tuple[str, str | None]]
 
 
 class Graphs:
-    """Operations name tensors, and tensors their pictures, by index. A `field` is a path in the hex view."""
+    """The graphs of one program. An operation refers to its tensors by index, and a tensor to its picture."""
 
     def __init__(self) -> None:
         self.tensors: list[Item] = []
@@ -38,11 +38,11 @@ class Graphs:
 
 _ROWS = 6
 Line = dict[str, Any]
-"""At the offset `at`: a row of `data` and then `pad` bytes, or in `more` the words for what is not drawn."""
+"""One row of a picture. It starts at the offset `at`, and has `data` and `pad` bytes, or a text in `more`."""
 
 
 def picture(tensor: TensorLayout) -> dict[str, Any]:
-    """`lines` in the order of memory, or in `why` the reason that there are none."""
+    """Draw how a tensor lies in memory. The result has the rows in `lines`, or in `why` the reason for having none."""
     padding, item = padding_of(tensor), item_size(tensor.dtype)
     shape, strides, size = fixed_shape(tensor), tensor.strides, tensor.size
     if shape is None or strides is None or size is None:
@@ -70,7 +70,7 @@ def picture(tensor: TensorLayout) -> dict[str, Any]:
 
 
 def _merged(axes: Sequence[tuple[int, int]]) -> list[tuple[int, int]]:
-    """An axis that follows the one inside it without a gap only makes that one longer."""
+    """Merge each axis with the one inside it, if there is no gap between the two."""
     merged: list[tuple[int, int]] = []
     for stride, extent in axes:
         if merged and stride == merged[-1][0] * merged[-1][1]:
@@ -81,7 +81,7 @@ def _merged(axes: Sequence[tuple[int, int]]) -> list[tuple[int, int]]:
 
 
 def _lines(row: int, axes: Sequence[tuple[int, int]], at: int, room: int) -> Iterator[Line]:
-    """The `room` bytes from `at`, which hold rows of `row` bytes along `axes`, the innermost first."""
+    """Draw `room` bytes from the offset `at`. They hold rows of `row` bytes along `axes`, the innermost axis first."""
     if not axes:
         yield {"at": f"{at:#x}", "data": row, "pad": room - row}
         return

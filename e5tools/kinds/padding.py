@@ -16,7 +16,7 @@ _MAX_RANK = 64
 
 
 class TensorLayout(Protocol):
-    """An E5's operand or an HWX's port."""
+    """The layout of a tensor in memory, as an E5's operand or an HWX's port states it."""
 
     @property
     def dtype(self) -> str | None: ...
@@ -32,11 +32,11 @@ class Padding(NamedTuple):
     dense_size: int
     """The bytes that the elements alone take."""
     reach: int
-    """From the first element to the end of the last. A sound size is at least this."""
+    """The number of bytes from the first element to the end of the last. The tensor's size must be at least this."""
     overlaps: bool
     """Whether two elements may share bytes."""
     notes: tuple[str, ...]
-    """Empty for a dense tensor."""
+    """A phrase for each way in which the layout differs from a dense array."""
 
     @property
     def advice(self) -> str | None:
@@ -44,13 +44,13 @@ class Padding(NamedTuple):
 
 
 def fixed_shape(tensor: TensorLayout) -> list[int] | None:
-    """None unless every extent is known."""
+    """The tensor's shape, or None if any extent is unknown."""
     known = [extent for extent in tensor.shape or () if extent is not None]
     return known if tensor.shape is not None and len(known) == len(tensor.shape) else None
 
 
 def padding_of(tensor: TensorLayout) -> Padding | None:
-    """None where it cannot be told: for a surface, an unknown type or extent, or too few or many strides."""
+    """Measure a tensor's padding. The result is None if its type or an extent is unknown, or its strides do not fit."""
     item, shape, strides, size = item_size(tensor.dtype), fixed_shape(tensor), tensor.strides, tensor.size
     if item is None or shape is None or strides is None or size is None:
         return None

@@ -1,4 +1,4 @@
-"""A number as a file stores it, and the bits that stand for a value given as text."""
+"""Reads and writes one stored number, for `patch`."""
 
 from __future__ import annotations
 
@@ -21,11 +21,11 @@ class Scalar(NamedTuple):
     offset: int
     size: int
     form: str = UNSIGNED
-    """`FLOAT_BITS` is a float that is shown by its bits, and `NAMED` takes nothing but its `names`."""
+    """How the bits are read. `FLOAT_BITS` is a float that is shown in hex, and `NAMED` takes only one of `names`."""
     names: Mapping[str, int] = EMPTY
     shift: int = 0
     mask: int | None = None
-    """The bits that it has of these bytes, after the shift. None for all."""
+    """Which bits belong to the number, after the shift. It is None if all of them do."""
 
     @property
     def bits(self) -> int:
@@ -40,12 +40,12 @@ class Scalar(NamedTuple):
         return raw - (raw >> width - 1 << width) if self.form == SIGNED else raw
 
     def write(self, content: bytes, text: str) -> bytes:
-        """`content` with the value in its bits."""
+        """Return `content` with the number's bits set to the value that `text` gives."""
         word = int.from_bytes(content, "little") & ~(self.bits << self.shift)
         return (word | self._encode(text.strip()) << self.shift).to_bytes(self.size, "little")
 
     def doubt(self, text: str) -> str | None:
-        """A small integer for a float's bits is more likely meant as the number."""
+        """A warning if the user gave a small integer for a float's bits, since they probably meant that number."""
         width, integer = self.bits.bit_length(), _INTEGER.fullmatch(text := text.strip())
         if self.form != FLOAT_BITS or not (integer and integer[1]) or not 0 < int(text) < 1 << _FRACTION_BITS[width]:
             return None

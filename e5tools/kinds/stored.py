@@ -1,4 +1,4 @@
-"""A stored tensor as a kind of file lists it: the common ground of `weights`, `check --values` and `diff`."""
+"""The weights of a file of any kind, in the form that `weights`, `check --values` and `diff` use."""
 
 from __future__ import annotations
 
@@ -23,33 +23,33 @@ class Unavailable(E5Error):
 
 @dataclass(frozen=True)
 class StoredTensor:
-    """Making one reads no data and imports no numpy."""
+    """One weight. Its data is not read, and numpy is not imported, until `read` is called."""
 
     name: str
     dtype: str | None
-    """Of the decompressed array, by MIL's name."""
+    """The element type of the decompressed array, by its name in MIL."""
     shape: tuple[int | None, ...]
     encoding: str
     stored_bytes: int
     read: Callable[[], NDArray[Any]]
-    """Decompresses it anew on each call. Raises `E5Error`."""
+    """Reads and decompresses the tensor on each call. It raises `E5Error` if that fails."""
     used_by: tuple[str, ...] = ()
-    """Operations, each as `kind name`."""
+    """The operations that use it, each as its kind and its name."""
     note: str | None = None
     standing: str = TESTED
-    """Of the rule by which it is decoded."""
+    """The standing of the rule by which it is decoded."""
     bits: int | None = None
-    """Of one stored index or quantised value."""
+    """The width of one stored index or quantised value."""
     problem: E5Error | None = None
-    """Why it is known, without trying, that `read` will fail. A `FormatError` means damage."""
+    """The error that `read` will raise, if that is known without trying. A `FormatError` means damage."""
     shared_parts: tuple[tuple[Hashable, int], ...] = ()
     """The place and size of stored data that other tensors may use too, so that totals count it once."""
     paths: tuple[str, ...] = ()
-    """What `diff` calls it in each function that has it, if not by its name."""
+    """The path by which `diff` knows it in each function that has it. It is empty if that is just its name."""
     match_keys: tuple[Hashable, ...] = ()
     """Keys, the strictest first, by which `diff` pairs it with a tensor of another name."""
     content: Callable[[], Iterator[object]] | None = None
-    """Its stored form, in pieces. Where two tensors' pieces are equal, `diff` decompresses neither."""
+    """Yields its stored form in pieces. If two tensors' pieces are equal, `diff` decompresses neither."""
 
 
 @dataclass(frozen=True)
@@ -58,5 +58,5 @@ class StoredTensors:
     small: list[StoredTensor] = field(default_factory=list)
     """Tensors of a few floats that are written out in the program. They are checked, but not listed."""
     extents: dict[str, list[tuple[int, int]]] = field(default_factory=dict)
-    """For each other file that holds them, by its path: the start and the end of what they take in it."""
+    """The ranges of bytes that the tensors take in each weight file, by that file's path."""
     warnings: list[str] = field(default_factory=list)

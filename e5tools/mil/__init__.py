@@ -1,1 +1,1 @@
-"""MIL text, the compiler's input, and its weight files."""
+"""MIL, the language of Core ML's programs: its text, its protobuf form and its weight files."""

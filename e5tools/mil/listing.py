@@ -1,4 +1,4 @@
-"""MIL's parts as text again, in one spelling whatever the source's was, and as a plain tree."""
+"""Writes a MIL program as text, in one spelling whatever the source used, or as a tree of dicts and lists."""
 
 from __future__ import annotations
 
@@ -58,7 +58,7 @@ def _operation_lines(operations: tuple[Operation, ...], indent: str) -> Iterator
 
 
 def _name(name: str) -> str:
-    """Protobuf allows any string as a name, and the grammar does not."""
+    """A name as it stands in the text. Protobuf allows any string, so one that the grammar refuses is quoted."""
     return name if _NAME.fullmatch(name) else json.dumps(name, ensure_ascii=False)
 
 
@@ -81,7 +81,7 @@ def _source(argument: Argument) -> str:
 
 
 def _source_literal(of: Type, literal: Any) -> str:
-    """As the grammar has it. `literal_text` is shorter, and has one kind of bracket."""
+    """A literal as the grammar spells it. `literal_text` gives a shorter form, with one kind of bracket."""
 
     def each(types: tuple[Any, ...], items: tuple[Any, ...]) -> str:
         return ", ".join(map(_source_literal, types, items))

@@ -1,4 +1,4 @@
-"""The grammar of a MIL program, by recursive descent. docs/formats.md has it in short."""
+"""Parses MIL text by recursive descent. docs/formats.md has a summary of the grammar."""
 
 from __future__ import annotations
 
@@ -88,7 +88,7 @@ class _Parser(Scanner):
         return Function(name, opset, inputs, outputs, operations, attributes, flexibility, line, column)
 
     def _body(self) -> tuple[Operation, ...]:
-        """`{ operations } -> (`."""
+        """Read `{ operations } -> (`, which leaves the scanner at the list of outputs."""
         self.expect("{")
         operations = tuple(self.items(self._operation, "}", separator=""))
         self.expect("->")
@@ -134,7 +134,8 @@ class _Parser(Scanner):
         return self.value()
 
     def _blocks(self) -> tuple[Block, ...]:
-        """No file by Apple with a block is at hand, so labels, separators and outer braces are all optional."""
+        """Read an operation's blocks. Labels, separators and outer braces are optional, as we have no example by
+        Apple."""
         if self.accept("{"):
             blocks = self.items(self._braced_block, "}", separator="")
         else:

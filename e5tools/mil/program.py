@@ -23,7 +23,7 @@ DESCRIPTION = "ModelDescription"
 
 @dataclass(frozen=True, slots=True)
 class Type:
-    """`name<arguments, key=value>`. An argument is a type, a shape, a number, or None for `?`."""
+    """A type of the form `name<arguments, key=value>`. An argument is a type, a shape, a number, or None for `?`."""
 
     name: str
     arguments: tuple[Any, ...] = ()
@@ -31,7 +31,7 @@ class Type:
 
     @property
     def dtype(self) -> str | None:
-        """The element type, through `state<>`; a pixel buffer's format; None for a list, dict or tuple."""
+        """The element type of a tensor or a state, or the format of a pixel buffer. A list, dict or tuple has None."""
         if not self.arguments:
             return self.name
         first = self.arguments[0]
@@ -48,7 +48,7 @@ class Type:
 
     @property
     def strides(self) -> Shape | None:
-        """In bytes, where a `tensor_buffer` states them. The text counts elements, as Core ML does."""
+        """The strides in bytes, if a `tensor_buffer` states them. The text itself counts elements, as Core ML does."""
         stated, item = self.named.get("strides"), item_size(self.dtype)
         if not isinstance(stated, tuple) or item is None:
             return None
@@ -150,7 +150,7 @@ class Function:
     name: str
     opset: str
     inputs: tuple[Variable, ...]
-    """States too."""
+    """Its inputs and its states."""
     outputs: tuple[Variable, ...]
     operations: tuple[Operation, ...]
     attributes: Mapping[str, Value]
@@ -174,7 +174,7 @@ class Function:
 
     @property
     def operation_count(self) -> int:
-        """With constants, and with the operations in nested blocks."""
+        """The number of its operations, with constants and with those in nested blocks."""
         return sum(1 for _ in self.all_operations())
 
 

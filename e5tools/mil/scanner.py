@@ -17,7 +17,7 @@ from e5tools.mil.program import Blob, Type, Value
 
 MAX_DEPTH = 64
 MAX_ITEMS = 8_000_000
-"""Operations, arguments, types and literals together. A flat list of numbers counts once."""
+"""The limit on a program's operations, arguments, types and literals together. A flat list of numbers counts once."""
 _LONG_LIST = 4096
 
 T = TypeVar("T")
@@ -155,7 +155,7 @@ class Scanner:
             raise LimitError(f"the program {excess}", line=line, column=column)
 
     def peek(self) -> str:
-        """The next character after any spacing; empty at the end."""
+        """The next character after any spacing, or an empty string at the end of the text."""
         char = self.text[self.at : self.at + 1]
         if char.isspace():
             self.at = _SPACE.match(self.text, self.at).end()  # type: ignore[union-attr]
@@ -188,7 +188,7 @@ class Scanner:
         self.at = found.end()
 
     def items(self, item: Callable[[], T], closer: str, separator: str = ",") -> list[T]:
-        """Items up to and with `closer`."""
+        """Read a list of items, and the `closer` that ends it."""
         items: list[T] = []
         self._depth += 1
         char = self.peek()
@@ -205,7 +205,7 @@ class Scanner:
         return items
 
     def pairs(self, value: Callable[[], T], closer: str) -> FrozenMap[str, T]:
-        """`key = value` items up to and with `closer`."""
+        """Read a list of `key = value` items, and the `closer` that ends it."""
         pairs: dict[str, T] = {}
 
         def pair() -> None:

@@ -43,7 +43,7 @@ RECORD = Struct(
 @dataclass(frozen=True, slots=True)
 class WeightRecord:
     offset: int
-    """What a `BLOBFILE` names: the place of the record, not of its data."""
+    """The offset of the record, which is what a `BLOBFILE` names. The data lies at `data_offset`."""
     dtype: str | None
     type_code: int
     size: int
@@ -70,7 +70,7 @@ def _parse(spec: Any, data: Buffer, at: int, what: str) -> Any:
 
 
 def read_version(data: Buffer) -> int:
-    """Raises for what is no weight file at all."""
+    """The version in the header. It is an error if the data is no weight file at all."""
     version: int = _parse(HEADER, data, 0, "a weight file's header of 64 bytes").version
     if version != VERSION and data[ALIGNMENT : ALIGNMENT + 4] != _MARK:
         raise FormatError(f"expected a weight file of version {VERSION}, found {version}", offset=4, field="version")
@@ -98,7 +98,7 @@ def read_record(data: Buffer, at: int) -> WeightRecord:
 
 
 def _next_record(data: Buffer, end: int) -> int | None:
-    """coremltools starts a record at a multiple of 64. Other writers leave no gap, or a wider one of zeros."""
+    """Find the record after `end`. coremltools aligns it to 64 bytes, and other writers leave no gap or a wider one."""
     after_zeros = _NON_ZERO.search(data, end, end + _WIDEST_GAP)
     places = end, end + -end % ALIGNMENT, after_zeros.start() if after_zeros else end
     return next((at for at in places if data[at : at + 4] == _MARK), None)

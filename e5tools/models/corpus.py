@@ -30,7 +30,7 @@ class Case:
     name: str
     params: Mapping[str, Any]
     path: str
-    """A file or a folder, from the folder of `corpus.json`."""
+    """The case's file or folder, relative to the folder of `corpus.json`."""
     status: str = "ok"
     message: str = ""
     measurements: Mapping[str, int | float] = EMPTY
@@ -48,7 +48,7 @@ class Corpus:
 
 
 def read_corpus(path: StrPath) -> Corpus:
-    """`path` is a `corpus.json`, under any name, or the folder that has one."""
+    """Read a corpus from its `corpus.json`, which may have any name, or from the folder that holds it."""
     file = Path(path, FILE_NAME) if is_folder(path) else Path(path)
     try:
         return parse_corpus(read_bytes(file, MAX_SIZE, FILE_NAME), file.parent)
@@ -118,7 +118,7 @@ def _case(entry: Any, where: str) -> Case:
 
 
 def _parameter(value: Any, field: str) -> Any:
-    """A whole number is an integer however it was typed: `64`, `64.0` or `"64"`."""
+    """Read a parameter. A whole number becomes an integer however it was typed: `64`, `64.0` or `"64"`."""
     if isinstance(value, str):
         return int(value) if value.strip().isascii() and value.strip().isdigit() and len(value) < 20 else value
     if value is None or isinstance(value, list | dict):  # no formula can use it, but it is the user's to keep
@@ -143,7 +143,7 @@ def refusal(folder: Path, why: str) -> E5Error:
 
 
 def corpus_or_empty(folder: Path, maker: str) -> Corpus | None:
-    """The folder's corpus, or None if it is absent or empty. Any other is refused, as no corpus of `maker`."""
+    """The corpus in a folder, or None if the folder is absent or empty. A folder with other content is refused."""
     real = Path(os.path.realpath(folder))  # `absent/../x` does not exist, but making it leads to `x`.
     if not os.path.lexists(folder) and not os.path.lexists(real):
         return None
@@ -159,7 +159,7 @@ def corpus_or_empty(folder: Path, maker: str) -> Corpus | None:
 
 
 def remove_partials(folder: Path) -> None:
-    """Only for the holder of the folder's lock."""
+    """Remove what killed runs left of `corpus.json`. The caller must hold the folder's lock."""
     for item in folder.iterdir():
         if _PARTIAL.fullmatch(item.name):
             item.unlink()
@@ -169,7 +169,7 @@ _DEPTH = 8
 
 
 class Omitted:
-    """Reads each corpus once, and only when a file of it is not there."""
+    """Says whether `cache pull` left a file out on purpose. A corpus is read only when one of its files is missing."""
 
     def __init__(self) -> None:
         self._by_corpus: dict[Path, set[Path]] = {}

@@ -1,4 +1,4 @@
-"""Compares the facts of two files, with entities aligned by name."""
+"""Pairs the entities of two files, and compares their facts."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ class Compared(NamedTuple):
     changes: list[Change]
     consequences: list[Change]
     spans: list[tuple[int, int]] | None
-    """The bytes that those account for, if nothing moved; else None."""
+    """The ranges of bytes that the changes account for. It is None if any field moved."""
 
 
 class _Found(NamedTuple):
@@ -66,7 +66,7 @@ def _same(ours: Any, theirs: Any) -> bool:
 
 
 def _length(fact: Fact) -> int:
-    """For a fact of a text file, which has no size: how long it is when written."""
+    """The length of a fact as text. It stands in for the size, which a fact of a text file does not have."""
     return 0 if fact.size else len(str(fact.value))
 
 
@@ -76,7 +76,7 @@ class Matchable(Protocol):
 
 
 def pair(old: Mapping[str, Matchable], new: Mapping[str, Matchable]) -> dict[str, str]:
-    """The path on the new side of each entity that is on both: by name, then by each of its `match_keys` in turn."""
+    """Map old paths to new ones. Entities are paired by name first, and then by each of their `match_keys` in turn."""
     partners = {path: path for path in old if path in new}
     ours = [path for path, entity in old.items() if path not in new and entity.match_keys]
     theirs = [path for path, entity in new.items() if path not in old and entity.match_keys]
@@ -108,7 +108,7 @@ def _one_sided(
 def _common_order(
     ours: Fact, theirs: Fact, partners: dict[str, str], to_old: dict[str, str], old: Facts, new: Facts
 ) -> tuple[Fact, Fact]:
-    """Both lists without the entities that only one file has, cut down to where they differ."""
+    """Reduce two lists of members to the entities that both files have, around the first place where they differ."""
     first = [path for path in ours.value if path in partners or path not in old.entities]
     second = [to_old.get(path, path) for path in theirs.value if path in to_old or path not in new.entities]
     if first != second and len(first) + len(second) > 2 * _SHOWN_ORDER:
@@ -135,7 +135,7 @@ def _changes(path: str, ours: Fact | None, theirs: Fact | None, port: tuple[str,
 
 
 def _sort_out(found: list[_Found]) -> tuple[list[Change], list[Change]]:
-    """Bookkeeping is a consequence where another change explains it, and a change of its own where none does."""
+    """Split what was found into changes and consequences. A consequence is bookkeeping that another change explains."""
     causes = [item for item in found if item.bookkeeping is None and item.moves]
     by_provenance = bool(causes) and all(item.change.category == PROVENANCE for item in causes)
     explained = {

@@ -24,7 +24,7 @@ from e5tools.models.folder import Folder
 
 T = TypeVar("T")
 MAIN = ""
-"""The role of the one program that a folder stands for."""
+"""The name under which a folder's only program is paired with that of the other folder."""
 
 _VARYING = re.compile(rf"(?<={re.escape(CACHE_FOLDER)}/)[^/]+|\b[0-9A-Fa-f]{{64}}\b|[^/]+(?=\.bundle/|\.e5$)")
 _SHOWN_TEXT = 200
@@ -36,7 +36,7 @@ _NO_COUNTERPART = "the other folder has several programs, so none was compared w
 
 
 def files_by_role(folder: Folder) -> dict[str, File[Any]]:
-    """Each file under a name that its counterpart in a like folder has too. The main program comes first."""
+    """Give each file a name that its counterpart in the other folder has too. The main program comes first."""
     main = None
     for file in (file for model in folder.some_models() for file in model.sources):
         if file.problem and is_folder(file.path or ""):  # This stands for a damaged package.
@@ -57,7 +57,7 @@ def files_by_role(folder: Folder) -> dict[str, File[Any]]:
 
 
 def by_name(folder: Folder, paths: Iterable[StrPath]) -> dict[str, StrPath]:
-    """Each path under a name in which hashes, builds and chips are masked, as far as that leaves it unique."""
+    """Give each path a name in which hashes, builds and chips are masked, unless that would make two names equal."""
     return _unique({path: (_VARYING.sub("*", f"{folder.name_of(path)}/")[:-1], folder.name_of(path)) for path in paths})
 
 

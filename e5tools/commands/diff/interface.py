@@ -36,7 +36,7 @@ def _undescribed(signature: Signature) -> Signature:
 
 
 def _release(opset: str | None) -> int | str | None:
-    """`ios26` follows `ios18`, and is also written `ios19`."""
+    """The iOS release of an opset, as a number. `ios26` follows `ios18`, and is also written `ios19`."""
     number = re.fullmatch(r"ios([0-9]{1,4})", opset or "")
     return opset if number is None else 26 if number[1] == "19" else int(number[1])
 
@@ -71,7 +71,7 @@ def _function_changes(function: str, old: Signature, new: Signature) -> Iterator
 
 
 def _same_output(old: Port, new: Port, widened: bool) -> bool:
-    """An extent that follows the inputs is unknown once they are flexible, but is the same for the old calls."""
+    """Whether old calls get the same output shape. An extent may become unknown if the inputs became more flexible."""
     if old.shape is None or new.shape is None or len(old.shape) != len(new.shape):
         return old.shape == new.shape
     return all(a == b or a is None or (b is None and widened) for a, b in zip(old.shape, new.shape, strict=True))
@@ -92,7 +92,7 @@ def _holds(outer: Box, inner: Box) -> bool:
 
 
 def _within(some: frozenset[Box], others: frozenset[Box]) -> bool:
-    """Several boxes are single shapes, and cover a range only if it has no more shapes than lie in it."""
+    """Whether `others` allow every shape that `some` allow. A range is covered by a list that has all of its shapes."""
     return all(
         any(_holds(other, box) for other in others)
         or math.prod(high - low + 1 for low, high in box) == sum(_holds(box, o) and _is_shape(o) for o in others)
@@ -105,7 +105,7 @@ def _is_shape(box: Box) -> bool:
 
 
 def _lost_combination(old: Signature, new: Signature, names: list[str]) -> str | None:
-    """Each input may keep all its shapes, and yet no longer take them together with another input's."""
+    """A set of input shapes that only the old function takes together, although each input kept all its shapes."""
     listed = [name for name in names if new.enumerated and all(name in shapes for shapes in new.enumerated)]
     if len(listed) < 2:
         return None
@@ -119,7 +119,7 @@ def _lost_combination(old: Signature, new: Signature, names: list[str]) -> str |
 
 
 def _text(signature: Signature, key: tuple[str, str], other: Signature | None = None) -> str:
-    """Of many shapes, those that the other side lacks are shown first."""
+    """Describe a port. If it has many shapes, those that the other side lacks come first."""
     port, boxes = signature.ports[key], _boxes(signature, key)
     shared = _boxes(other, key) if other else frozenset()
     shapes = " or ".join(map(_box_text, sorted(boxes, key=lambda box: (box in shared, box))[:_SHOWN_SHAPES]))

@@ -1,4 +1,4 @@
-"""The bytes that differ although no field says so. This is why different files are never called equal."""
+"""Finds the differing bytes that no field accounts for, so that different files are never called equal."""
 
 from __future__ import annotations
 
@@ -57,7 +57,7 @@ def residue(old: Buffer, new: Buffer, facts: tuple[Facts, Facts], compared: Comp
 
 
 def _outside(old: Buffer, new: Buffer, spans: list[tuple[int, int]], facts: Facts) -> list[Change]:
-    """Nothing moved, so each differing byte outside the changed fields is a change of its own."""
+    """List the differing bytes outside the changed fields. This is for two files in which no field moved."""
     runs: list[tuple[int, int]] = []
     at = 0
     for start, end in chain(sorted(spans), [(len(old), len(old))]):
@@ -83,7 +83,7 @@ def _is_unexplained(region: Region) -> bool:
 
 
 def _zeros(old: Buffer, new: Buffer, ours: list[Region], theirs: list[Region]) -> list[Change]:
-    """Provenance moves the rest as a whole, and changes a run of zeros only as far as alignment needs."""
+    """List the gaps between fields that changed by more than alignment needs, where only provenance differs."""
     first, second = _gaps(ours), _gaps(theirs)
     pairs = []
     for key in first.keys() & second.keys():
@@ -114,7 +114,7 @@ def _raw(data: Buffer, region: Region) -> bytes:
 
 
 def _gaps(regions: list[Region]) -> dict[tuple[str, str, str], Region]:
-    """What lies between two fields, by the first one's name and kind and the second one's name. It may be empty."""
+    """The gap between each two neighbouring fields, which may be empty, by the names of those fields."""
     gaps, previous, gap = {}, None, None
     for region in regions:
         if region.kind == "padding" or _is_unexplained(region):
@@ -134,7 +134,7 @@ def _end(data: Buffer, regions: list[Region]) -> tuple[bytes, Region]:
 
 
 def _unexplained(old: Buffer, new: Buffer, ours: list[Region], theirs: list[Region]) -> list[Change]:
-    """Fields moved, so what no field explains is compared by content."""
+    """Compare the bytes that no field explains by their content. This is for two files in which fields moved."""
 
     def contents(data: Buffer, regions: list[Region]) -> list[tuple[bytes, int]]:
         found = []

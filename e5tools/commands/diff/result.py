@@ -15,14 +15,14 @@ class Change:
     field: str
     """A path made of names. A field of another file than the main program starts with `<file>:`."""
     old: Any
-    """None where that side does not have it."""
+    """The old value, or None if the old file does not have the field."""
     new: Any
     category: str
     old_offset: int | None = None
-    """None where the file does not store the value: it is absent, or has its default."""
+    """The offset of the old value. It is None if the file does not store it, as with a default."""
     new_offset: int | None = None
     cause: str | None = None
-    """The change in the source that it comes from."""
+    """The change in the source that led to this one."""
     port: tuple[str, str] | None = dataclasses.field(default=None, repr=False, compare=False, metadata=NOT_IN_JSON)
     note: str | None = None
     """What the values stand for, or what was not compared."""
@@ -42,7 +42,7 @@ class InterfaceChange:
 @dataclass(frozen=True)
 class OperationCount:
     file: str
-    """Empty for the main program."""
+    """The file that holds the operations. It is empty for the main program."""
     kind: str
     old: int
     new: int
@@ -51,7 +51,7 @@ class OperationCount:
 @dataclass(frozen=True)
 class TensorChange:
     name: str
-    """That of the old tensor, if there is one. With `.values`, it is the `field` of one of the `changes`."""
+    """The name of the old tensor, or else of the new one. With `.values` added, it is the `field` of a change."""
     old: str | None
     new: str | None
     largest: float | None = None
@@ -64,10 +64,10 @@ class TensorChange:
 @dataclass(frozen=True)
 class WeightChanges:
     changed: tuple[TensorChange, ...]
-    """With those that were added or removed; the largest relative difference first."""
+    """The tensors that changed, were added or were removed. The largest relative difference comes first."""
     unchanged: int
     not_compared: int
-    """The warnings say why."""
+    """How many tensors could not be compared. The warnings say why."""
 
 
 @dataclass(frozen=True)
@@ -86,7 +86,7 @@ class Diff:
     operations: tuple[OperationCount, ...] = ()
     """The kinds of operation whose number differs."""
     weights: WeightChanges | None = None
-    """None where neither side has a tensor, or weights are left out."""
+    """How the weights differ. It is None if neither side has a tensor, or if weights are ignored."""
 
     not_judged: tuple[str, ...] = ()
     """A message for each part that could not be compared. These are among the warnings too."""

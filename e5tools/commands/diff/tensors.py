@@ -37,9 +37,9 @@ class TensorComparison:
         self._changed: list[TensorChange] = []
         self._unchanged = self._not_compared = 0
         self._extents: dict[File[Any], list[tuple[int, int]]] = {}
-        """For each weight file whose tensors were all compared."""
+        """The bytes that tensors take in each weight file whose tensors were all compared."""
         self._explained: set[File[Any]] = set()
-        """Those whose tensors changed or moved."""
+        """The weight files in which a tensor changed or moved."""
 
     def result(self) -> WeightChanges | None:
         changed = sorted(self._changed, key=lambda item: -(math.inf if item.relative is None else item.relative))
@@ -47,7 +47,7 @@ class TensorComparison:
         return found if changed or found.unchanged or found.not_compared else None
 
     def add(self, old: File[Any], new: File[Any], prefix: str, fields: Compared) -> Compared:
-        """`fields` with a change for each tensor, and with a tensor's place no longer taken for its content."""
+        """Compare two programs' tensors. In the result, changes of value replace the changes of offset in `fields`."""
         try:
             ours, theirs = (file.tensors or StoredTensors() for file in (old, new))
         except E5Error as error:
@@ -112,7 +112,7 @@ class TensorComparison:
         return all(file in self._extents for file in (old, new) if file)
 
     def file_changes(self, role: str, old: File[Any] | None, new: File[Any] | None) -> Iterator[tuple[Change, bool]]:
-        """For a weight file that `covers` accepts: its change, and whether the tensors account for all of it."""
+        """Yield the change of a weight file that `covers` accepts, and whether its tensors account for all of it."""
         at = first_difference(old.data, new.data) if old and new else None
         if old and new and at is None:
             return
@@ -125,7 +125,7 @@ class TensorComparison:
             yield Change(role, before, after, WEIGHTS, at, at), True
 
     def _rest(self, file: File[Any]) -> bytes:
-        """A hash of what no tensor takes, without the zeros that align records."""
+        """A hash of the bytes that belong to no tensor, without the zeros that align the records."""
         digest, at = hashlib.sha256(), _COUNT_SIZE
         for start, end in [*sorted(self._extents[file]), (len(file.data), 0)]:
             for piece in pieces(file.data, at, start):
@@ -143,7 +143,7 @@ def _by_path(found: StoredTensors) -> dict[str, StoredTensor]:
 
 
 def _traded(moves: list[Change]) -> list[Change]:
-    """Without the data, references that only take each other's offsets are still known to name other records."""
+    """The references that swapped their offsets. These name other records, which is known even without the data."""
     steps = {(change.old, change.new) for change in moves}
     is_closed = {old for old, _ in steps} == {new for _, new in steps}
     return [change for change in moves if is_closed or (change.new, change.old) in steps]

@@ -18,7 +18,7 @@ from e5tools.kinds.facts import PLACEMENT, PROVENANCE, WEIGHTS
 
 _WIDTH = 160
 _ROWS = 40
-"""For all sections together, without their titles."""
+"""How many rows all sections may have together, without their titles."""
 _SHOWN_WARNINGS = 6
 _TASK = re.compile(r"tasks\[[^]]+\](?:\.operation)?$")
 CATEGORY_ORDER = sorted(CATEGORIES, key=lambda category: (category == PROVENANCE, category != PLACEMENT))
@@ -29,7 +29,7 @@ class _Section(NamedTuple):
     size: int
     rows: Iterable[Line]
     share: int = 1
-    """How many rows it gets in each round of dealing them out."""
+    """Its share of the rows, relative to the other sections."""
     summary: str = ""
 
 
@@ -92,7 +92,7 @@ def _head(result: Diff) -> Iterator[Line]:
 
 def _sections(sections: Sequence[_Section], everything: bool) -> Iterator[Line]:
     def shown(section: _Section, rounds: int) -> int:
-        """One row more takes no more room than the line that would count it."""
+        """How many rows to show. A single hidden row is shown after all, since counting it would take a line too."""
         return section.size if everything or section.size <= rounds * section.share + 1 else rounds * section.share
 
     rounds = next((n for n in range(_ROWS, 1, -1) if sum(shown(section, n) for section in sections) <= _ROWS), 1)
@@ -127,7 +127,7 @@ def _count_line(item: OperationCount) -> Line:
 
 
 def _tasks(changes: Sequence[Change], private: bool) -> _Section:
-    """A task's description has an arrow of its own, so each side gets a line."""
+    """List changed tasks with a line for each side, since a task's description has an arrow of its own."""
     rows: list[Line] = []
     for change in changes:
         old, new = value_texts(change, private)
@@ -170,7 +170,7 @@ def _change_line(change: Change, private: bool) -> Line:
 
 
 def without_bytes(result: Diff) -> Diff:
-    """For `--redact`: a few bytes may be a piece of a path, which no pattern would recognise."""
+    """Hide differing bytes for `--redact`. A few bytes may be a piece of a path, which no pattern would recognise."""
 
     def hide(change: Change) -> Change:
         old, new = ("(bytes)" if isinstance(value, bytes) else value for value in (change.old, change.new))
@@ -180,7 +180,7 @@ def without_bytes(result: Diff) -> Diff:
 
 
 def value_texts(change: Change, private: bool) -> tuple[str, str]:
-    """Both values, short. Long ones are shown from near where they part."""
+    """The old and the new value as short texts. Long ones start shortly before their first difference."""
     old, new = (redact(_text(value)) if private else _text(value) for value in (change.old, change.new))
     shared = next((i for i, (a, b) in enumerate(zip(old, new, strict=False)) if a != b), min(len(old), len(new)))
     if max(len(old), len(new)) > _WIDTH and (skip := shared - _WIDTH // 4) > 0:

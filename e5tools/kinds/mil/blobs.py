@@ -21,7 +21,7 @@ from e5tools.mil.weight_file import WeightRecord, read_record, read_version, ver
 
 
 def weight_file(file: File[MilProgram], stored: str) -> File[Any]:
-    """The file at a path that the program holds. Raises `Unavailable`."""
+    """Open the weight file that a program names. It raises `Unavailable` if that cannot be done."""
     if file.path is None:
         raise Unavailable(f"the weight file {stored} cannot be found from a program's bytes alone")
     if (path := locate(file.path, stored)) is None:
@@ -46,7 +46,7 @@ def _outside(stored: str) -> str:
 
 
 def record_for(data: Buffer, of: Type, blob: Blob) -> WeightRecord:
-    """The record that a reference names, if it holds what the reference says."""
+    """The record that a reference names. It is an error if its type or size is not what the reference says."""
     record, elements = read_record(data, blob.offset), element_count(of)
     if record.dtype not in (None, of.dtype) and (record.dtype, of.dtype) != ("uint8", "bool"):
         message = f"the record at {blob.offset} holds {record.dtype}, but the MIL says {of}"
@@ -58,7 +58,8 @@ def record_for(data: Buffer, of: Type, blob: Blob) -> WeightRecord:
 
 
 def layout_warnings(weights: File[Any]) -> tuple[str, ...]:
-    """A program names each record by its offset, so it does not depend on how the records follow each other."""
+    """Warnings about the order of a weight file's records. They are no errors, since MIL names a record by its
+    offset."""
     try:
         warnings: tuple[str, ...] = weights.program.warnings
     except E5Error as error:

@@ -1,4 +1,4 @@
-"""A MIL program for the report."""
+"""Turns a MIL function into the report's graph."""
 
 from __future__ import annotations
 
@@ -77,7 +77,7 @@ def _label(operation: Operation) -> str | None:
 
 
 def _constants(operation: Operation, constants: Mapping[str, Operation]) -> dict[str, Any]:
-    """Its constant arguments; and for the search, their names with those of what they are made from."""
+    """An operation's constant arguments, and for the search box the names of all the constants behind them."""
     listed: list[dict[str, Any]] = []
     for key, argument in operation.arguments.items():
         for item in (argument,) if isinstance(argument, str | Value) else argument:
@@ -98,7 +98,7 @@ def _constants(operation: Operation, constants: Mapping[str, Operation]) -> dict
 
 
 def _brief(value: Value) -> str:
-    """A long literal is left to the MIL pane. It is never cut, since half a path would slip past redaction."""
+    """A short text for a value. A long one is given by its type and never cut, since half a path escapes redaction."""
     if isinstance(value.literal, Blob):
         return f"{value.type} at {value.literal.offset:,} in {value.literal.path}"
     extents = value.type.shape

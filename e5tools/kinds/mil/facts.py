@@ -55,7 +55,7 @@ def mil_facts(program: MilProgram) -> Facts:
 
 
 class _Offsets:
-    """Byte offsets in the file as it was saved, from lines and columns."""
+    """Turns lines and columns into byte offsets in the file as it was saved."""
 
     def __init__(self, data: bytes) -> None:
         codec = json.detect_encoding(data)
@@ -67,7 +67,7 @@ class _Offsets:
         self._last = 0, 1, 0
 
     def of(self, item: Variable | Operation | Function) -> int:
-        """Counts on from the last answer, since one line may hold a whole program."""
+        """The offset of an item. It is counted from the previous item, since one line may hold a whole program."""
         line, column, at = self._last
         if line != item.line:
             column, at = 1, self._starts[item.line - 1]
@@ -162,7 +162,7 @@ class _Builder:
 
 
 def _attributes(function: Function) -> Mapping[str, Argument]:
-    """Flexible shapes come sorted, without their keys and without the inputs whose shape is fixed."""
+    """A function's attributes, with the flexible shapes sorted and without the inputs whose shape is fixed."""
     unknown: list[str] = []
     flexibility = flexibility_in(function.attributes, function.name, unknown.append)
     if unknown or FLEXIBLE_SHAPES not in function.attributes:
@@ -185,14 +185,14 @@ def _attributes(function: Function) -> Mapping[str, Argument]:
 
 @functools.lru_cache(maxsize=4096)
 def _plain(of: Type) -> Type:
-    """With each scalar as `T`. Version 1.0 writes `tensor<T, []>`."""
+    """The type with each `tensor<T, []>`, which is how version 1.0 spells a scalar, replaced by `T`."""
     if of.name == "tensor" and of.shape == ():
         return Type(of.dtype or "")
     return Type(of.name, tuple(_plain(item) if isinstance(item, Type) else item for item in of.arguments), of.named)
 
 
 def _spelled(argument: Argument) -> Argument:
-    """Protobuf cannot tell a tuple of one from its item."""
+    """The argument in one spelling. A tuple of one becomes its item, since protobuf cannot tell the two apart."""
     if isinstance(argument, Value):
         return Value(_plain(argument.type), argument.literal)
     if isinstance(argument, str):
@@ -214,7 +214,8 @@ def _type(of: Type, prefix: str, at: int | None) -> Iterator[tuple[str, Fact]]:
 def _arguments(
     arguments: Mapping[str, Argument], at: int | None, prefix: str = ".attributes", own: Type | None = None
 ) -> Iterator[tuple[str, Fact]]:
-    """A value's type is a fact of its own unless it only repeats `own`, that of the operation's output."""
+    """The facts of some arguments. A value's type is left out if it equals `own`, the type of the operation's
+    output."""
     for key, given in arguments.items():
         path, argument = f"{prefix}.{key}", _spelled(given)
         if not isinstance(argument, Value):
@@ -239,11 +240,11 @@ _REPLACED = [
 ]
 _COSTS = (".attributes.Launch_", ".attributes.Src_")
 _WITH_NEIGHBOUR = "conversion"
-"""Bookkeeping: a buffer conversion goes where the operation beside it goes."""
+"""A kind of bookkeeping: a buffer conversion runs wherever the operation beside it runs."""
 
 
 def _with_placement(facts: Facts, program: MilProgram) -> Facts:
-    """Puts the answer in place of the attributes that state it. Entities are in the order of the text."""
+    """Replace the attributes in which the compiler reports a placement by plain facts: the backend and the reason."""
     entities = [entity for entity in facts.entities.values() if _SELECTED in entity.facts]
     if not entities:
         return facts

@@ -78,7 +78,7 @@ def _element_strides(variable: Variable) -> Shape | None:
 
 
 def _padding(variable: Variable) -> Padding | None:
-    """The text states no size, so that is taken to end with the outermost axis."""
+    """The padding of a port. MIL states no size, so the buffer is taken to end with the outermost axis."""
     shape, strides = variable.shape, variable.strides
     if shape is None or strides is None or None in strides:
         return None
@@ -99,7 +99,7 @@ def _kinds(function: Function) -> Counter[str]:
 
 
 def _kind_lines(kinds: Counter[str]) -> Iterator[Line]:
-    """All of them: the one that leaves the Neural Engine is often the rarest."""
+    """Count every kind of operation, since the one that leaves the Neural Engine is often the rarest."""
     parts = [f"{uses:,} {kind}" for kind, uses in kinds.most_common(_SHOWN_KINDS)]
     parts += [f"and {len(kinds) - len(parts):,} more kinds: see --json"] * (len(kinds) > len(parts))
     line = f"  {count(kinds.total(), 'operation')}"

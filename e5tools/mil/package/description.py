@@ -79,7 +79,7 @@ def _feature(message: Any, direction: str) -> Feature:
 
 
 def interfaces(description: Any) -> dict[str, Any]:
-    """The message with each function's features. A model with one function has them at the top."""
+    """The message that holds the ports of each function. A model with one function has them at its top level."""
     return {item.name: item for item in description.functions} or {
         description.defaultFunctionName or "main": description
     }
@@ -117,7 +117,8 @@ def _range(message: Any) -> tuple[int, int]:
 
 
 def flexibility_attribute(flexibility: Flexibility, values: Values) -> Value:
-    """As the text has it. Apple's compiler keys the enumerated shapes by hashes, and we by their position."""
+    """The attribute in which MIL text states flexible shapes. Apple keys enumerated shapes by hash, and we by
+    position."""
     name, shape = values.tensor("string"), values.tensor("int32", None)
     shapes = Type("dict", (name, shape))
     parts: list[tuple[str, Type, tuple[Any, ...]]] = [("DefaultShapes", shapes, tuple(flexibility.defaults.items()))]
@@ -163,7 +164,7 @@ def interface_entries(interface: Any, function: str, ports: Sequence[Variable]) 
 
 
 def pipeline_entries(interface: Any) -> Iterator[tuple[str, str]]:
-    """The ports that its caller sees. Its members' other ports only join them to each other."""
+    """The ports that a pipeline's caller sees. The other ports of its members only join the members to each other."""
     for direction in ("input", "state", "output"):
         for feature in getattr(interface, direction):
             yield f"pipeline.{direction}[{feature.name}]", direction

@@ -1,4 +1,4 @@
-"""A Core ML model as the `MilProgram` that its compiled text gives.
+"""Reads a Core ML model's protobuf into the same `MilProgram` that its compiled text gives.
 
 Protobuf has no lines, so each part gets the line that it has in `listing.program_lines`.
 """
@@ -39,12 +39,12 @@ _FIRST_WITH_PLAIN_SCALARS = 8
 _HEAD_LINES = 3
 _MAX_MEMBERS = 10_000
 _NAME_LENGTH = 200
-"""Of a name that is repeated in front of others."""
+"""The longest name of a pipeline's member that is put in front of its functions' names."""
 
 
 @without_collection
 def parse_model(data: Buffer, path: str | None = None) -> MilProgram:
-    """The ML programs of a pipeline become one, with functions named `<member>/<function>`."""
+    """Read a model. The ML programs of a pipeline become one program, with functions named `<member>/<function>`."""
     if other := wire.without_mil(data):
         raise E5Error(other)
     check_size(len(data), MAX_SIZE, "a Core ML model")
@@ -94,7 +94,7 @@ class _Reader(Values):
         return self._line
 
     def _map(self, entries: Any, read: Callable[[Any], T]) -> FrozenMap[str, T]:
-        """A protobuf map has no order. The compiled text sorts each by name, and so do we."""
+        """Read a protobuf map, sorted by name as the compiled text is."""
         return FrozenMap({key: read(value) for key, value in sorted(entries.items())}) if entries else EMPTY
 
     def _describe(self, prefix: str, entries: Iterable[tuple[str, str]]) -> None:

@@ -1,4 +1,4 @@
-"""Types and constants from their protobuf messages, as the parser makes them from text."""
+"""Reads types and constants from their protobuf messages, into the objects that the parser makes from text."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ _FORMATS = {
     "bool": "?", "fp16": "e", "fp32": "f", "fp64": "d", "int8": "b", "int16": "h", "int32": "i", "int64": "q",
     "uint8": "B", "uint16": "H", "uint32": "I", "uint64": "Q",
 }  # fmt: skip
-# The high half of a wider type.
+# Each of these types is stored as the high half of a wider one.
 _HALVES = {"bf16": "fp32", "fp8e5m2": "fp16"}
 _ELEMENTS_A_PART = 16
 _ROW = 1024
@@ -168,7 +168,7 @@ def _fp8e4m3fn(byte: int) -> float:
 
 
 def _bit_fields(data: bytes, bits: int, signed: bool) -> Iterator[int]:
-    """Elements lie end to end from the lowest bit on, so each `bits` bytes hold eight."""
+    """Unpack integers narrower than a byte. They lie end to end from the lowest bit, so `bits` bytes hold eight."""
     mask, sign = (1 << bits) - 1, signed << bits - 1
     for at in range(0, len(data), bits):
         group = int.from_bytes(data[at : at + bits], "little")

@@ -14,7 +14,7 @@ _FIXED_SIZES = {1: 8, 5: 4}
 
 PROGRAM = 502
 PIPELINES = {200: 1, 201: 1, 202: 0}
-"""By its field of `Model`: how many messages are wrapped around the `Pipeline`."""
+"""For each field of `Model` that holds a pipeline, how many messages are wrapped around the `Pipeline`."""
 NEURAL_NETWORKS = {303: "a neural network regressor", 403: "a neural network classifier", 500: "a neural network"}
 OTHER_MODELS = NEURAL_NETWORKS | {
     300: "a linear regressor", 301: "a support vector regressor", 302: "a tree ensemble regressor",
@@ -39,7 +39,7 @@ class Field(NamedTuple):
     wire_type: int
     offset: int
     start: int
-    """Of its content."""
+    """The offset at which the field's content starts."""
     end: int
 
 
@@ -73,7 +73,7 @@ def fields(data: Buffer, at: int, end: int) -> Iterator[Field]:
 
 
 def is_model(data: Buffer) -> bool:
-    """A version, a description and one model. ONNX and others start with the same two tags, and then differ."""
+    """Whether the data has a version, a description and one model. ONNX starts with the same two tags, then differs."""
     try:
         found = [(field.number, field.wire_type) for field in islice(fields(data, 0, len(data)), 5)]
     except FormatError:
@@ -83,7 +83,7 @@ def is_model(data: Buffer) -> bool:
 
 
 def without_mil(data: Buffer) -> str | None:
-    """For a sound model that holds no MIL, what it is and what to do with it. Its weights are not touched."""
+    """For a model that holds no MIL, a message that says what it is and what to do. Its weights are not read."""
     try:
         types = _member_types(data)
     except FormatError:  # the reader says where
@@ -98,7 +98,7 @@ def without_mil(data: Buffer) -> str | None:
 
 
 def _member_types(data: Buffer) -> list[int]:
-    """The model's type, or those of a pipeline's members. Empty where that cannot be told quickly."""
+    """The type of the model, or of each member of a pipeline. The list is empty if that cannot be told quickly."""
 
     def inside(spans: list[tuple[int, int]]) -> list[tuple[int, int]]:
         found = (field for span in spans for field in fields(data, *span))
