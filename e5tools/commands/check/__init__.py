@@ -1,4 +1,4 @@
-"""`check`: faults that a file can have and still be read. Each kind of file has its rules in `kinds/`."""
+"""`check` finds the faults that do not stop a file from being read. The rules for each kind of file are in `kinds/`."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ class Finding:
     """An `error` fails the check. A `warning` or an `info` does not."""
     message: str
     standing: str = TESTED
-    """The standing of the weakest fact behind it. Only a `tested` or an `observed` fact gives an error."""
+    """How sure the least certain fact behind the finding is. Only a `tested` or `observed` fact gives an error."""
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class CheckResult:
     findings: tuple[Finding, ...]
     checked: tuple[str, ...]
     synthetic: tuple[str, ...]
-    """The checked files that carry our writer's mark."""
+    """The checked files that e5tools wrote, rather than Apple's compiler."""
     unreadable: tuple[str, ...]
     """The paths that could not be checked at all. Each has an error among the findings."""
     not_judged: tuple[str, ...]
@@ -69,7 +69,7 @@ def check(*paths: Paths, require_ane: bool = False, values: bool = False, schema
 
 
 def check_file(file: File[Any]) -> CheckResult:
-    """Check one file, as a report does."""
+    """Check one file without requiring the files that it names. The HTML report uses this."""
     run = _Run()
     run.check(file, whole=False)
     return run.result()
@@ -80,6 +80,8 @@ def _unreadable(error: E5Error, path: str) -> Fault:
 
 
 class _Run:
+    """Collects the faults of one call of `check`, by the path of their file."""
+
     def __init__(self) -> None:
         self._omitted = Omitted()
         self._faults: dict[str, list[Fault]] = {}
@@ -91,7 +93,7 @@ class _Run:
             self._faults.setdefault(fault.unreadable or path, []).append(fault)
 
     def passed_over(self, path: str, warnings: Iterable[str]) -> None:
-        """A file that has findings of its own, such as a Git LFS pointer for weights, is not named twice."""
+        """Warn of the files that were not read, except those that already have a finding of their own."""
         named = tuple(f"{other} " for other in self._faults if other != path)
         self.add(path, [Fault(WARNING, warning) for warning in warnings if not warning.startswith(named)])
 
@@ -124,7 +126,7 @@ class _Run:
             self.add(path, [_unreadable(error, path)])
             return False
         self._checked[path] = file.synthetic
-        # A reader warns of what it does not know. If a rule has found the same, it is listed as the rule has it.
+        # A reader's warning is dropped if a rule gives the same message, since the rule knows its severity.
         found = {fault.message for fault in faults}
         self.add(path, [*(Fault(WARNING, warning, UNKNOWN) for warning in warnings if warning not in found), *faults])
         return True

@@ -1,4 +1,4 @@
-"""`check` as text."""
+"""The `check` command and its text output."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""`check --values`: the tensors that hold NaN or infinity."""
+"""`check --values` reads the weights and finds those that hold NaN or infinity."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ def value_faults(file: File[Any], model: Model) -> Iterator[Fault]:
         message = f"no values are checked: {file.title} holds no weights"
         yield Fault(WARNING if is_open else INFO, message, undecided=is_open)
         return
-    # A few infinities that are written out in a program are bounds or masks more often than not.
+    # An infinity in a small literal is usually a bound or a mask, so it gets only a warning.
     for severity, tensors in ((ERROR, found.tensors), (WARNING, found.small)):
         for tensor in tensors:
             try:

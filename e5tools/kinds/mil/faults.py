@@ -1,4 +1,4 @@
-"""Rules for MIL: names, and the lengths of literals."""
+"""The rules of `check` for MIL: names are defined once and before use, and literals and shapes fit their types."""
 
 from __future__ import annotations
 
@@ -89,7 +89,7 @@ _MAX_SUGGESTIONS, _SHOWN_AXES = 20, 16
 
 @functools.cache
 def known_operations() -> Mapping[str, Sequence[str]]:
-    """For each kind, the operands that broadcast to its result; none unless it is elementwise."""
+    """Every known kind of operation. An elementwise kind maps to the operands that broadcast to its result."""
     data = tomllib.loads((packaged("schemas") / "mil_operations.toml").read_text(encoding="utf-8"))
     elementwise = {kind: group["operands"] for group in data["elementwise"] for kind in group["operations"]}
     return dict.fromkeys(data["other"], ()) | elementwise
@@ -129,7 +129,7 @@ def shape_faults(operation: Operation, scope: Mapping[str, Variable]) -> Iterato
 
 
 def _broadcast(shapes: Sequence[Shape]) -> Shape | None:
-    """None if they do not. An unknown extent may turn out to be 1, or that of the others."""
+    """The broadcast shape, or None if the shapes conflict. An unknown extent conflicts with nothing."""
     result = []
     for extents in zip_longest(*map(reversed, shapes), fillvalue=1):
         stated = set(extents) - {1, None}
