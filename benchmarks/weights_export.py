@@ -18,7 +18,7 @@ from pathlib import Path
 from typing import Any
 
 import e5tools
-from e5tools.apple.weight_writer import Weight, next_offset, write_weights
+from e5tools.mil.weight_writer import Weight, next_offset, write_weights
 
 SPEED_TARGET, MEMORY_TARGET = 2, 2.5
 ENCODINGS = ("dense", "affine", "blockwise", "palette", "sparse")

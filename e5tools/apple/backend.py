@@ -11,8 +11,11 @@ from typing import Any
 from e5tools.apple.source import Source
 from e5tools.apple.worker.native import Evaluation
 from e5tools.core.errors import E5Error
+from e5tools.core.files import CACHE_FOLDER, is_file, is_folder
 from e5tools.core.frozen import EMPTY
+from e5tools.models.store import Store
 
+HWX_NAME = "model.hwx"
 DEVICES = {"cpu": 1, "gpu": 2, "ane": 4}
 """With the bit of each in e5rt's mask."""
 
@@ -53,6 +56,19 @@ class Backend:
     def run(self, folder: Path, source: Source, evaluation: Evaluation) -> Attempt:
         """Compile, load and evaluate in one process. The result measures `load_ms` and `run_ms` too."""
         raise NotImplementedError
+
+
+def bundle_file(folder: Path) -> Path | None:
+    """The E5 of a finished compile below `folder`."""
+    with Store() as store:
+        programs = store.folder(folder).programs if is_folder(folder) else ()
+        found = [Path(file.path or "") for file in programs if file.kind == "e5"]
+    return next((file for file in found if ".tmp." not in str(file.relative_to(folder))), None)
+
+
+def compiled_file(folder: Path) -> Path | None:
+    """The E5 or the HWX of the case in `folder`."""
+    return folder / HWX_NAME if is_file(folder / HWX_NAME) else bundle_file(folder / CACHE_FOLDER)
 
 
 def run_times(reported: Mapping[str, Any]) -> dict[str, float]:

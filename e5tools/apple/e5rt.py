@@ -9,8 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from e5tools.apple import child, host
-from e5tools.apple.backend import DEVICES, Attempt, Backend, check_devices, run_times
-from e5tools.apple.folder import bundle_file
+from e5tools.apple.backend import DEVICES, Attempt, Backend, bundle_file, check_devices, run_times
 from e5tools.apple.source import MIL_NAME, Source
 from e5tools.apple.worker import espresso
 from e5tools.apple.worker.native import Evaluation

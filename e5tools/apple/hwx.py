@@ -9,8 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from e5tools.apple import child, host
-from e5tools.apple.backend import Attempt, Backend
-from e5tools.apple.folder import HWX_NAME
+from e5tools.apple.backend import HWX_NAME, Attempt, Backend
 from e5tools.apple.source import MIL_NAME, Source
 from e5tools.core.errors import E5Error
 from e5tools.core.files import is_file

@@ -11,8 +11,8 @@ from functools import cached_property
 from pathlib import Path
 
 from e5tools.apple import child, host
+from e5tools.apple.backend import HWX_NAME
 from e5tools.apple.coreml import require
-from e5tools.apple.folder import HWX_NAME
 from e5tools.apple.source import MIL_NAME, Params, Source
 from e5tools.apple.worker.coreml import COMPILE
 from e5tools.core.errors import E5Error, FormatError

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
 
-from e5tools.apple.weight_writer import Weight, write_weights
 from e5tools.core.frozen import EMPTY
+from e5tools.mil.weight_writer import Weight, write_weights
 
 MIL_NAME = "model.mil"
 

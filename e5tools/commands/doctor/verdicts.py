@@ -8,7 +8,7 @@ from itertools import dropwhile
 from pathlib import Path
 from typing import Any
 
-from e5tools.apple.folder import compiled_file
+from e5tools.apple.backend import compiled_file
 from e5tools.apple.source import MIL_NAME
 from e5tools.commands.correlate import PortMatch, correlate
 from e5tools.core.errors import E5Error

@@ -11,10 +11,10 @@ from pathlib import Path
 from typing import Any
 
 from e5tools.apple.backend import Attempt, Backend
-from e5tools.apple.folder import CorpusFolder, bundle_record
 from e5tools.apple.host import too_old_for_ios18
 from e5tools.apple.options import Step
 from e5tools.apple.source import TARGET, Family, Params, Source
+from e5tools.commands.sweep.folder import CorpusFolder, bundle_record
 from e5tools.commands.sweep.grid import case_name
 from e5tools.commands.sweep.limits import LimitWarnings
 from e5tools.commands.sweep.result import FAILURES_KEY, Sweep

@@ -8,11 +8,11 @@ from dataclasses import dataclass
 from functools import partial
 
 from e5tools.apple.source import Params, Source
-from e5tools.apple.weight_writer import Weight, next_offset
 from e5tools.core.errors import E5Error
 from e5tools.core.frozen import EMPTY
 from e5tools.core.text import shape_text
 from e5tools.kinds.companions import MODEL_PATH
+from e5tools.mil.weight_writer import Weight, next_offset
 
 DEFAULT_EXTENT = 64
 MAX_DEPTH = 1024

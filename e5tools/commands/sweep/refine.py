@@ -11,10 +11,10 @@ from dataclasses import replace
 from itertools import chain, islice, pairwise
 from typing import NamedTuple
 
-from e5tools.apple.folder import CorpusFolder
 from e5tools.apple.source import TARGET, Params
 from e5tools.commands.explain import Explanation, Law, Threshold, explain
 from e5tools.commands.sweep.expression import parse_expression
+from e5tools.commands.sweep.folder import CorpusFolder
 from e5tools.commands.sweep.grid import Grid, case_name
 from e5tools.commands.sweep.job import Job, check_space
 from e5tools.commands.sweep.result import STATUS, Edge, Refinement, Sweep

@@ -10,13 +10,13 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from e5tools.apple.source import MIL_NAME, Params, Source
-from e5tools.apple.weight_writer import TYPE_CODES, Weight, next_offset
 from e5tools.commands.sweep.expression import Expression, parse_expression
 from e5tools.core.errors import E5Error, FormatError
 from e5tools.core.files import CACHE_FOLDER, StrPath, decode_text, read_bytes
 from e5tools.kinds.companions import MODEL_PATH
 from e5tools.mil.parser import MAX_SIZE, parse_mil
 from e5tools.mil.program import Blob, MilProgram, Type
+from e5tools.mil.weight_writer import TYPE_CODES, Weight, next_offset
 
 _OFFSET = "offset"
 # No record lies this far into a file, so a number from here on stands for one `$offset`.

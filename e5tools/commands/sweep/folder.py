@@ -14,6 +14,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from e5tools.apple.backend import HWX_NAME, compiled_file
 from e5tools.apple.source import MIL_NAME, Params, Source
 from e5tools.core.errors import E5Error
 from e5tools.core.files import CACHE_FOLDER, confined, is_file, is_folder, is_litter, read_or_map
@@ -21,24 +22,10 @@ from e5tools.models.corpus import FILE_NAME, Case, Corpus, corpus_or_empty, refu
 from e5tools.models.store import Store
 
 SETTINGS_KEY = "sweep"
-HWX_NAME = "model.hwx"
 FILES_KEY = "bundle_files"
 
 _DIGEST_KEYS = ("e5_sha256", "hwx_sha256")
 _WORK = ".sweep-work"
-
-
-def bundle_file(folder: Path) -> Path | None:
-    """The E5 of a finished compile below `folder`."""
-    with Store() as store:
-        programs = store.folder(folder).programs if is_folder(folder) else ()
-        found = [Path(file.path or "") for file in programs if file.kind == "e5"]
-    return next((file for file in found if ".tmp." not in str(file.relative_to(folder))), None)
-
-
-def compiled_file(folder: Path) -> Path | None:
-    """The E5 or the HWX of the case in `folder`."""
-    return folder / HWX_NAME if is_file(folder / HWX_NAME) else bundle_file(folder / CACHE_FOLDER)
 
 
 def _hwx_files(folder: Path) -> list[Path]:
