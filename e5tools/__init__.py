@@ -47,7 +47,7 @@ if TYPE_CHECKING:
     from e5tools.commands.weights import export_weights, weights
     from e5tools.e5.model import Program
     from e5tools.flatbuffer.fbs import load_schema
-    from e5tools.hwx.model import HwxProgram
+    from e5tools.hwx.program import HwxProgram
     from e5tools.mil.program import MilProgram
     from e5tools.mil.weight_file import WeightFile
     from e5tools.models.store import load
@@ -79,7 +79,7 @@ _HOMES = {
     "commands.cache.selection": ("Selection",),
     "e5.model": ("Program",),
     "flatbuffer.fbs": ("load_schema",),
-    "hwx.model": ("HwxProgram",),
+    "hwx.program": ("HwxProgram",),
     "mil.program": ("MilProgram",),
     "mil.weight_file": ("WeightFile",),
     "commands.report": ("write_report",),

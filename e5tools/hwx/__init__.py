@@ -1,14 +1,18 @@
 """HWX, the Neural Engine's program: a Mach-O look-alike whose code is a chain of register writes.
 
-generations.py    one record a chip
-specs.py          the layouts, as Construct specs
-container.py      header, load commands and symbols, each as a located `Part`
-tasks.py          the tasks and their packets, each with the `Scope` of scope.py
-reader.py         those -> the frozen `HwxProgram` of model.py
-register_file.py  `schemas/hwx.toml` -> the maps of registers.py
-operations.py     a task's registers -> what it computes; shares.py finds its weights and its table
-dataflow.py       what each task reads and writes
-kernels.py        how weights are packed; weights.py unpacks them
-regions.py        the container's byte regions; task_regions.py adds the tasks'
-netplist.py       `net.plist`, the source of an HWX; status.py reads the compiler's account of it
+Each module uses only those above it:
+
+    specs.py          the byte layouts, and how they differ between chips
+    container.py      reads the header, the load commands and the symbols, and keeps the place of each
+    registers.py      the registers of one chip, and their values in one task
+    register_file.py  reads those registers from `schemas/hwx.toml`
+    descriptors.py    a task as it is stored: its register writes, and the buffers that its slots lead to
+    operations.py     what a task computes
+    weights.py        unpacks a convolution's weights
+    program.py        `HwxProgram` and `Task`, which `load` returns
+    dataflow.py       which task wrote what another reads
+    tasks.py          finds the tasks in `__text`
+    reader.py         builds the `HwxProgram`
+    regions.py        says what each byte of the file is for
+    plists.py         reads `net.plist` and `model.hwx.status.plist`, which may lie beside an HWX
 """

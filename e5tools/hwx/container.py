@@ -12,7 +12,7 @@ from e5tools.core.errors import FormatError, LimitError
 from e5tools.core.files import MIB, Buffer
 from e5tools.core.standing import is_certain
 from e5tools.hwx import specs
-from e5tools.hwx.generations import generation_of
+from e5tools.hwx.specs import generation_of
 
 MAX_COMMANDS = 100_000
 MAX_ENTRIES = 1_000_000

@@ -9,11 +9,10 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from e5tools.core.text import shape_text
-from e5tools.hwx.model import Operation, Shape, Task
-from e5tools.hwx.operations import operation_of, operation_text
+from e5tools.hwx.descriptors import CONSTANTS_SLOT, SCRATCH_SLOT, kernel_slot, shares_of
+from e5tools.hwx.operations import Operation, Shape, operation_of, operation_text
+from e5tools.hwx.program import Task
 from e5tools.hwx.registers import Values
-from e5tools.hwx.scope import CONSTANTS_SLOT, SCRATCH_SLOT
-from e5tools.hwx.shares import kernel_slot, shares_of
 
 _SLOT_NAMES = {CONSTANTS_SLOT: "constants", SCRATCH_SLOT: "scratch"}
 _MAX_WRITERS, _SHOWN_WRITERS = 64, 4
@@ -67,7 +66,7 @@ def steps_of(tasks: Iterable[Task]) -> list[Step]:
     memories: dict[tuple[str, str, str | None], _Memory] = defaultdict(_Memory)
     staged: dict[tuple[str, int | None], int] = {}
     for task in tasks:
-        values, procedure = task._values(), task._scope.procedure
+        values, procedure = task.values, task.procedure.name
         operation = operation_of(task, values)
         reads = []
         for read, size in _reads(task, values, operation):
@@ -100,7 +99,7 @@ def _reads(task: Task, values: Values, operation: Operation) -> Iterator[tuple[O
         is_whole = not (values.get(f"{role}_broadcast") or values.get(f"{role}_transposed"))
         is_whole &= role == "source" or operation.kind != "unknown"
         yield _operand(task, values, role, operation.input_shape if is_whole else None)
-    if (shares := shares_of(values)) and (slot := kernel_slot(task)) not in task._scope.stored:
+    if (shares := shares_of(values)) and (slot := kernel_slot(task)) not in task.procedure.stored:
         start = min(share.offset for share in shares)
         end = max(share.offset + share.size for share in shares)
         yield _in_slot(task, "kernel", slot, start, None), max(end - start, 1)
@@ -120,7 +119,7 @@ def _operand(task: Task, values: Values, role: str, shape: Shape | None) -> tupl
 
 
 def _in_slot(task: Task, role: str, slot: int, offset: int, shape: Shape | None) -> Operand:
-    if port := task._scope.ports.get(slot):
+    if port := task.procedure.ports.get(slot):
         return Operand(role, "port", port.name, offset, shape or port.shape)
     return Operand(role, _SLOT_NAMES.get(slot, f"slot {slot}"), None, offset, shape)
 

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import math
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from e5tools.core.standing import READ, UNKNOWN, weakest
-from e5tools.hwx.model import Operation, Shape, Task
+from e5tools.hwx.descriptors import Descriptor, shares_of, table_name
 from e5tools.hwx.registers import Values
-from e5tools.hwx.shares import shares_of, table_name
+
+Shape = tuple[int | None, ...]
 
 _NO_DEPTH_KERNEL = 0x2041
 # The fields that the rules below account for, and those that only say how the weights are stored.
@@ -28,13 +29,42 @@ _COMBINED = {
 }
 
 
-def operation_of(task: Task, values: Values) -> Operation:
+@dataclass(frozen=True, slots=True)
+class Operation:
+    """What one task computes. A pair is the height, then the width."""
+
+    kind: str
+    """A MIL name, `copy` or `unknown`. A lone activation is a `copy`."""
+    activation: str | None
+    """`relu`, the name of a known table, or `table`."""
+    input_shape: Shape
+    """N, C, H, W; with a depth, N, C, D, H, W."""
+    output_shape: Shape
+    standing: str
+    kernel: tuple[int, int] | None = None
+    stride: tuple[int, int] | None = None
+    padding: tuple[int, int] | None = None
+    """At the top and on the left."""
+    groups: int | None = None
+    bias: bool | None = None
+    axes: tuple[int, ...] | None = None
+    """Those that a reduction takes away."""
+    scale: float | None = None
+    """A constant factor, as `offset` is a constant term."""
+    offset: float | None = None
+    transposed: bool = False
+    """Whether C and W trade places in the result. `output_shape` has them traded."""
+    unexplained: tuple[str, ...] = ()
+    """Other fields that it sets, which may change the result."""
+
+
+def operation_of(task: Descriptor, values: Values) -> Operation:
     groups = values.get("groups") or 1
     unknown = Operation("unknown", None, _shape(values, "input", groups), _shape(values, "output", groups), UNKNOWN)
     engine = None if task.problem else values.label("task_type")
     if engine is None:
         return unknown
-    start = replace(unknown, standing=task._scope.generation.tasks)
+    start = replace(unknown, standing=task.procedure.generation.tasks)
     found = _neural(task, values, start) if engine == "neural" else _planar(engine, values, start)
     if found.kind == "unknown":
         return replace(unknown, activation=found.activation)
@@ -51,7 +81,7 @@ def _shape(values: Values, side: str, batch: int) -> Shape:
     return (batch, channels, height, width) if depth in (None, 1) else (batch, channels, depth, height, width)
 
 
-def _neural(task: Task, values: Values, found: Operation) -> Operation:
+def _neural(task: Descriptor, values: Values, found: Operation) -> Operation:
     mode = values.label("nonlinear_mode")
     if mode is None:
         return found
@@ -73,7 +103,7 @@ def _neural(task: Task, values: Values, found: Operation) -> Operation:
     return found
 
 
-def _convolution(task: Task, values: Values, found: Operation) -> Operation:
+def _convolution(task: Descriptor, values: Values, found: Operation) -> Operation:
     names = ("kernel_height", "kernel_width", "input_channels", "output_channels", "groups", *_STEPS)
     numbers = [values.get(name) or 0 for name in names]
     height, width, inputs, outputs, count, step_y, step_x, out_y, out_x = numbers
@@ -85,7 +115,7 @@ def _convolution(task: Task, values: Values, found: Operation) -> Operation:
     batch, groups = (count, 1) if count > 1 and _is_batch(task, values, count) else (1, count)
     kernel, stride = (height, width), (step_y // out_y, step_x // out_x)
     padding = values.get("padding_top") or 0, values.get("padding_left") or 0
-    port = task._scope.ports.get(task.slots.get("destination", -1)) if values.get("destination_enable") else None
+    port = task.procedure.ports.get(task.slots.get("destination", -1)) if values.get("destination_enable") else None
     extents = (
         _extent(
             found.input_shape[axis], found.output_shape[axis], outs, kernel[axis], stride[axis], padding[axis], known
@@ -106,10 +136,10 @@ def _convolution(task: Task, values: Values, found: Operation) -> Operation:
     )
 
 
-def _is_batch(task: Task, values: Values, count: int) -> bool:
+def _is_batch(task: Descriptor, values: Values, count: int) -> bool:
     """Whether the groups share one kernel, or step through the items of a port."""
     for role in ("source", "destination"):
-        port = task._scope.ports.get(task.slots.get(role, -1)) if values.get(f"{role}_enable") else None
+        port = task.procedure.ports.get(task.slots.get(role, -1)) if values.get(f"{role}_enable") else None
         if port and port.shape[0] >= count and values.get(f"{role}_group_stride") == port.strides[0]:
             return True
     return bool(values.get("group_kernel_reuse"))

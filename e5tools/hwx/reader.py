@@ -1,22 +1,19 @@
-"""An HWX container to the typed `HwxProgram`."""
+"""Builds the `HwxProgram` from a container."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Mapping
 from itertools import pairwise
-from typing import TYPE_CHECKING
 
 from e5tools.core.errors import FormatError
 from e5tools.core.standing import is_certain
 from e5tools.hwx import specs
 from e5tools.hwx.container import Container, LoadCommand, text_of
-from e5tools.hwx.model import Command, HwxProgram, Kernel, Port, Relocation, Section, Segment, Stab, Symbol
-from e5tools.hwx.scope import CONSTANTS_SLOT, FIRST_PORT_SLOT, Scope
+from e5tools.hwx.descriptors import CONSTANTS_SLOT, FIRST_PORT_SLOT, Port, Procedure
+from e5tools.hwx.program import Command, HwxProgram, Kernel, Relocation, Section, Segment, Stab, Symbol
+from e5tools.hwx.register_file import RegisterFile, bundled_registers
 from e5tools.hwx.tasks import read_tasks
-
-if TYPE_CHECKING:
-    from e5tools.hwx.register_file import RegisterFile
 
 KERNEL_NAME = re.compile(r"K[0-9A-F]{64}(?:_ne_([0-9]{1,9}))?")
 _TYPE_STAB = re.compile(r"(\w+):t([0-9]{1,9})=")
@@ -39,7 +36,7 @@ def build_hwx(container: Container, path: str | None = None, registers: Register
     sections = [section for segment in segments for section in segment.sections]
     windows = {item.texts["name"].text: item.parts[0].values.address for item in container.of_kind("window")}
     ports = tuple(_ports(container, windows, dtypes)) or tuple(_ports_from_stabs(container, windows, stabs, sections))
-    tasks = read_tasks(container, _scopes(container, ports, sections, registers))
+    tasks = read_tasks(container, _procedures(container, ports, sections, registers))
     unknown = tuple(
         Command(item.head.values.cmd, item.head.offset, container.data[item.head.offset + 8 : item.end])
         for item in container.commands
@@ -80,9 +77,9 @@ def build_hwx(container: Container, path: str | None = None, registers: Register
     )
 
 
-def _scopes(
+def _procedures(
     container: Container, ports: tuple[Port, ...], sections: list[Section], registers: RegisterFile | None
-) -> dict[str, Scope]:
+) -> dict[str, Procedure]:
     stored = {s.address: range(s.offset, s.offset + s.size) for s in sections if s.offset and s.name != "__text"}
     first = next((stored[s.address] for s in sections if s.offset and s.name == "__const"), range(0))
     bases = {"": [], **_slots(container)}
@@ -90,7 +87,7 @@ def _scopes(
     for port in ports:
         if port.slot is not None:
             slotted[port.procedure][port.slot] = port
-    scopes = {}
+    procedures, named = {}, (registers or bundled_registers()).map_of(container.generation.name)
     for procedure, slots in bases.items():
         own = {CONSTANTS_SLOT: first} | {
             slot: stored[base] for slot, base in enumerate(slots) if base and base in stored
@@ -99,8 +96,10 @@ def _scopes(
         for address, place in stored.items() if slots and len(stored) < 64 else ():
             if 0 < slots[CONSTANTS_SLOT] - address < place.stop - place.start:
                 own[CONSTANTS_SLOT] = place[slots[CONSTANTS_SLOT] - address :]
-        scopes[procedure] = Scope(container.data, container.generation, registers, procedure, slotted[procedure], own)
-    return scopes
+        procedures[procedure] = Procedure(
+            procedure, container.data, container.generation, named, slotted[procedure], own
+        )
+    return procedures
 
 
 def _slots(container: Container) -> dict[str, list[int]]:
@@ -109,7 +108,7 @@ def _slots(container: Container) -> dict[str, list[int]]:
 
 
 def _option(banner: str, flag: str) -> str | None:
-    """The last one, since other modules' flags come before the compiler's own."""
+    """The flag's last value in the banner, since other modules' flags come before the compiler's own."""
     found = re.findall(rf"^[ \t]*+{flag} (.+)$", banner, re.MULTILINE)
     return found[-1].strip() if found else None
 
@@ -156,7 +155,7 @@ def _ports(container: Container, windows: Mapping[str, int], dtypes: Mapping[int
 def _ports_from_stabs(
     container: Container, windows: Mapping[str, int], stabs: tuple[Stab, ...], sections: list[Section]
 ) -> Iterator[Port]:
-    """For a generation whose port threads cannot be read: the windows and stabs tell the same on H13."""
+    """Where the port threads cannot be read, take the ports from windows and stabs, which say the same on H13."""
     by_address = {section.address: section for section in sections}
     for stab in stabs:
         if section := by_address.get(windows.get(stab.name, -1)):

@@ -5,20 +5,25 @@ from __future__ import annotations
 
 import functools
 import re
+import struct
 from collections import Counter
 from collections.abc import Iterator
+from itertools import chain
 from typing import Any, NamedTuple
 
 from e5tools.core.files import Buffer
-from e5tools.core.regions import Region, is_zero
+from e5tools.core.regions import Bits, Region, is_zero, tile
+from e5tools.core.standing import is_certain
 from e5tools.hwx import specs
 from e5tools.hwx.container import Container, LoadCommand, Part, Text, size_of, text_of
-from e5tools.hwx.model import HwxProgram
+from e5tools.hwx.program import HwxProgram, Task
 from e5tools.hwx.reader import KERNEL_NAME
+from e5tools.hwx.registers import Register, unnamed_register
 
 _WORD_NOT_ZERO = re.compile(rb"(?:\0{4})*+(?!\0{4})(.{1,4})", re.DOTALL)
 _PRINTABLE = re.compile(rb"(?:[ -~]|[\xc2-\xf4][\x80-\xbf]{1,3}){8,}+")
 _LISTED_WORDS = 4096
+_UNNAMED_BITS = {key: Bits((), count) for key, count in specs.UNNAMED_HEADER_BITS.items()}
 
 
 class Owner(NamedTuple):
@@ -28,7 +33,7 @@ class Owner(NamedTuple):
     """Such as `ports[x]`, `header` or `stabs[x]#2`."""
     group: str
     label: str | None = None
-    """What is in the brackets."""
+    """The text between the path's brackets."""
 
 
 class Member(NamedTuple):
@@ -36,7 +41,7 @@ class Member(NamedTuple):
     step: str
     """The rest of the region's path."""
     key: str
-    """Its field in the spec; `unknown` for a word that has none; `content` for bytes that have no value."""
+    """The name of its field in the spec. A word with no name has `unknown`, and a run of bytes has `content`."""
     region: Region
 
 
@@ -45,12 +50,12 @@ def member(owner: Owner, step: str, key: str, at: int, size: int, kind: str, val
 
 
 def container_members(container: Container, program: HwxProgram) -> Iterator[Member]:
-    """All but the tasks."""
+    """The members of everything in the file but the tasks."""
     return _Walk(container, program).members()
 
 
 def unknown_members(data: Buffer, owner: Owner, start: int, end: int, base: int) -> Iterator[Member]:
-    """`base` is where the offsets in their names count from.
+    """Members for bytes whose meaning is unknown. The offsets in their names count from `base`.
 
     A path is given as text: as numbers, a user's name in it would slip past redaction.
     """
@@ -197,3 +202,89 @@ class _Walk:
                 owner = self._owner("stabs", text.text.partition(":t")[0])
             yield from self._part(owner, part, part.offset)
             yield member(owner, ".name", "name", text.offset, text.size, "string", text.text)
+
+
+def hwx_regions(container: Container, program: HwxProgram) -> list[Region]:
+    """Regions that cover each byte of the file once."""
+    data = container.data
+    damage = (
+        Region(min(error.offset or 0, len(data) - 1), 4, "damage", error.field or "file", damage=error.message)
+        for error in container.damage
+    )
+    outer = (item.region for item in container_members(container, program))
+    return tile(chain(damage, outer, *map(_task_regions, program.tasks)), data, specs.PAGE)
+
+
+def task_owner(task: Task) -> Owner:
+    return Owner(f"tasks[{task.index}]", "tasks", str(task.index))
+
+
+def framing_members(task: Task) -> Iterator[Member]:
+    """A task's header, and the word that leads each packet: its key is `packet`, or `slot_packet` if it names one."""
+    owner, data, generation = task_owner(task), task.procedure.data, task.procedure.generation
+    guess, end = not is_certain(generation.tasks), task.offset
+    for key, offset, size in fields_of_spec(specs.H13_TASK_HEADER if generation.chained else specs.H14_TASK_HEADER):
+        at, end = task.offset + offset, task.offset + offset + size
+        if key == "unknown":
+            yield from unknown_members(data, owner, at, end, task.offset)
+        else:
+            value, bits = int.from_bytes(data[at:end], "little"), _UNNAMED_BITS.get(key)
+            yield Member(
+                owner, f".{key}", key, Region(at, size, "scalar", f"{owner.path}.{key}", value, None, guess, None, bits)
+            )
+    if end < task.offset + 4 * len(task.header):
+        yield from unknown_members(data, owner, end, task.offset + 4 * len(task.header), task.offset)
+    uses: dict[int, int] = {}
+    for packet in task.packets:
+        step = f".packets[{packet.addresses[0]:#x}]{_repeat(uses, packet.addresses[0])}"
+        key = "packet" if task.procedure.slot_of_packet(packet) is None else "slot_packet"
+        head = struct.unpack_from("<I", data, packet.offset)[0]
+        yield Member(owner, step, key, Region(packet.offset, 4, "length", owner.path + step, head, None, guess))
+
+
+def writes_of(task: Task) -> Iterator[tuple[int, int, int, str]]:
+    """Each word written: its offset, its register's address, its value, and `#2` for a second write."""
+    uses: dict[int, int] = {}
+    for packet in task.packets:
+        for place, (address, word) in enumerate(zip(packet.addresses, packet.values, strict=True), 1):
+            yield packet.offset + 4 * place, address, word, _repeat(uses, address)
+
+
+def _repeat(uses: dict[int, int], address: int) -> str:
+    uses[address] = count = uses.get(address, 0) + 1
+    return f"#{count}" if count > 1 else ""
+
+
+def _task_regions(task: Task) -> Iterator[Region]:
+    yield from (item.region for item in framing_members(task))
+    path, registers = task_owner(task).path, task.procedure.registers.at
+    guess, end = not is_certain(task.procedure.generation.tasks), task.offset + 4 * len(task.header)
+    for at, address, word, again in writes_of(task):
+        end = at + 4
+        if address not in registers:
+            yield Region(at, 4, "unknown", f"{path}.{unnamed_register(address)}{again}", word)
+            continue
+        for name, start, size, value, bits in _parts(registers[address], word):
+            yield Region(at + start, size, "scalar", f"{path}.{name}{again}", value, None, guess, None, bits)
+    if task.problem:
+        yield Region(
+            end, task.offset + task.size - end, "unknown", path, damage=task.problem if task.verified else None
+        )
+
+
+@functools.lru_cache(maxsize=1 << 12)
+def _parts(register: Register, word: int) -> list[tuple[str, int, int, int, Bits | None]]:
+    """The word, or its halves where each is a field: their names, first bytes, sizes, values and bits."""
+    fields = register.fields
+    if [field.low for field in fields] == [0, 16]:
+        halves = [(fields[half].name, 2 * half, 2, fields[half : half + 1]) for half in (0, 1)]
+    else:
+        halves = [(register.name, 0, 4, fields)]
+    parts = []
+    for name, start, size, own in halves:
+        value = word >> 8 * start & (1 << 8 * size) - 1
+        values = tuple((field.name, field.read(word), field.label(field.read(word))) for field in own)
+        unnamed = 8 * size - sum(field.width for field in own)
+        values = () if values == ((name, value, None),) else values
+        parts.append((name, start, size, value, Bits(values, unnamed) if values or unnamed else None))
+    return parts

@@ -12,8 +12,8 @@ from typing import Any, NamedTuple, TypeVar
 from e5tools.core.errors import FormatError, LimitError, naming
 from e5tools.core.files import MIB, StrPath, decode_text, packaged, read_bytes
 from e5tools.core.standing import INFERRED, READ, STANDINGS, weakest
-from e5tools.hwx.generations import GENERATIONS
 from e5tools.hwx.registers import FLOAT_FORMATS, Field, Register, RegisterMap
+from e5tools.hwx.specs import GENERATIONS
 
 MAX_SIZE = MIB
 _MAX_COUNT, _MAX_REGISTERS = 256, 10_000

@@ -5,7 +5,11 @@ A field whose name starts with `unknown` is one whose meaning is not established
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 from construct import Array, Bytes, Int8ul, Int16ul, Int32ul, Int64ul, Padded, Struct
+
+from e5tools.core.standing import READ, TESTED, UNKNOWN, is_certain
 
 MAGIC = (0xBEEFFACE).to_bytes(4, "little")
 PAGE = 0x4000
@@ -115,3 +119,48 @@ H14_TASK_HEADER = Struct(
     "cycles" / Int32ul,
 )
 UNNAMED_HEADER_BITS = {"flags": 15, "next_words": 7, "slots": 8, "kernel_slots": 26, "length": 5}
+
+
+class Generation(NamedTuple):
+    """How one chip's tasks are framed, and how far that is checked. Its registers are in `hwx.toml`."""
+
+    name: str | None
+    chained: bool
+    """Whether each task points to the next. If not, tasks lie end to end and their packets may have masks."""
+    header_words: int
+    """The length of a task's header. It is 0 where the tasks cannot be read."""
+    container: str = READ
+    """The standing of the layout of its threads, windows and symbols."""
+    tasks: str = READ
+    """The standing of its tasks' framing, and of the layout of its weights."""
+    extra_header_word: bool = True
+    """Whether a task's header has one more word if bits 0 and 1 of its last word are set."""
+    sparse_mask_bits: int = 16
+
+    @property
+    def caveat(self) -> str | None:
+        if is_certain(self.container):
+            return None
+        if is_certain(self.tasks):
+            return "checked on Apple's task words; the container around them is not checked on a real file"
+        return "layout from others' notes, not checked on a real file"
+
+
+# The keys are CPU subtypes. What is only read comes from freedomtan's parser, and for h18g from 751K's notes.
+GENERATIONS = {
+    1: Generation("h11", True, 10, extra_header_word=False),
+    3: Generation("h12", True, 10, extra_header_word=False),
+    4: Generation("h13", True, 10, TESTED, TESTED, sparse_mask_bits=8),
+    5: Generation("h14", False, 8, READ, TESTED),
+    6: Generation("h15", False, 8),
+    7: Generation("h16", False, 9),
+    9: Generation("h17", False, 9),
+    10: Generation("h18", False, 9),
+    11: Generation("h18g", False, 12, extra_header_word=False),
+}
+
+
+def generation_of(subtype: int) -> Generation:
+    """An unknown subtype below H13's is read like its neighbours. The tasks of a later one are left unread."""
+    early = subtype < 4
+    return GENERATIONS.get(subtype) or Generation(None, early, 10 if early else 0, UNKNOWN, UNKNOWN, False)

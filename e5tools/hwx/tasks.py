@@ -8,29 +8,29 @@ import struct
 from collections.abc import Iterator, Mapping, Sequence
 
 from e5tools.core.errors import FormatError, LimitError
-from e5tools.core.files import MIB, Buffer
+from e5tools.core.files import MIB
 from e5tools.core.frozen import FrozenMap
 from e5tools.hwx import specs
 from e5tools.hwx.container import MAX_ENTRIES, Container, Part, size_of, text_of
-from e5tools.hwx.model import Packet, Task
-from e5tools.hwx.scope import Scope
+from e5tools.hwx.descriptors import Packet, Procedure
+from e5tools.hwx.program import Task
 
 MAX_SIZE = 256 * MIB
 _SLOT_ROLES = ("source", "second_source", "destination", "scratch")
 _ALIGNMENT = 16
 
 
-def read_tasks(container: Container, scopes: Mapping[str, Scope]) -> list[Task]:
+def read_tasks(container: Container, procedures: Mapping[str, Procedure]) -> list[Task]:
     """The tasks that can be read. Only where the layout is checked on real files is a broken chain an error.
 
-    `scopes` has one for each procedure, and under "" one for tasks that belong to none.
+    `procedures` has them by name. The one named "" is for tasks that belong to none.
     """
     tasks: list[Task] = []
     named = (s for s in container.sections() if text_of(s.values.sectname) == "__text" and s.values.offset)
     text = next(named, None)
     with container.attempt():
         try:
-            for task in _tasks(container, text, scopes):
+            for task in _tasks(container, text, procedures):
                 tasks.append(task)
                 if len(tasks) > MAX_ENTRIES:
                     raise LimitError(f"it has over {MAX_ENTRIES:,} tasks", offset=task.offset)
@@ -41,34 +41,22 @@ def read_tasks(container: Container, scopes: Mapping[str, Scope]) -> list[Task]:
     return tasks
 
 
-def slot_of_packet(data: Buffer, packet: Packet) -> int | None:
-    """From H14 on, a packet may name a slot. Its values are then offsets into that."""
-    head: int = struct.unpack_from("<I", data, packet.offset)[0]
-    return head >> 23 & 0x3F if head >> 29 & 0b101 == 1 else None
-
-
-def slot_of_register(packets: Sequence[Packet], scope: Scope, name: str) -> int | None:
-    field = scope.registers.fields.get(name)
-    found = (slot_of_packet(scope.data, p) for p in reversed(packets) if field and field.address in p.addresses)
-    return next(found, None)
-
-
-def _tasks(container: Container, text: Part | None, scopes: Mapping[str, Scope]) -> Iterator[Task]:
+def _tasks(container: Container, text: Part | None, procedures: Mapping[str, Procedure]) -> Iterator[Task]:
     if text is None:
         if any(program.parts[1].values.task_count for program in container.of_kind("program")):
             raise FormatError("expected a __text section for the program's tasks", offset=size_of(specs.HEADER))
     elif text.values.size > MAX_SIZE:
         raise LimitError(f"its tasks take over {MAX_SIZE // MIB} MiB", offset=text.offset)
     elif container.generation.header_words:
-        yield from (_chains if container.generation.chained else _stream)(container, text, scopes)
+        yield from (_chains if container.generation.chained else _stream)(container, text, procedures)
 
 
-def _chains(container: Container, text: Part, scopes: Mapping[str, Scope]) -> Iterator[Task]:
+def _chains(container: Container, text: Part, procedures: Mapping[str, Procedure]) -> Iterator[Task]:
     start, size = text.values.offset, text.values.size
     seen: set[int] = set()
     left = size
     for program in container.of_kind("program"):
-        state, scope = program.parts[1], scopes[program.texts["procedure"].text]
+        state, procedure = program.parts[1], procedures[program.texts["procedure"].text]
         at, words = state.values.first_task - text.values.addr, state.values.first_task_words + 1
         source = state.offset + 0x800
         if at in seen or not state.values.task_count:
@@ -85,17 +73,17 @@ def _chains(container: Container, text: Part, scopes: Mapping[str, Scope]) -> It
                 for index, role in enumerate(_SLOT_ROLES)
                 if header.slots >> 6 * index & 0x20
             }
-            yield _task(container, scope, len(seen), start + at, words, slots)
+            yield _task(container, procedure, len(seen), start + at, words, slots)
             seen.add(at)
             if not header.next_offset:
                 break
             source, at, words = start + at + 28, header.next_offset, (header.next_words & 0x1FF) + 1
 
 
-def _stream(container: Container, text: Part, scopes: Mapping[str, Scope]) -> Iterator[Task]:
+def _stream(container: Container, text: Part, procedures: Mapping[str, Procedure]) -> Iterator[Task]:
     start = at = text.values.offset
     end, index = min(start + text.values.size, len(container.data)), 0
-    procedures = sorted(
+    starts = sorted(
         (start + program.parts[1].values.first_task - text.values.addr, program.texts["procedure"].text)
         for program in container.of_kind("program")
     )
@@ -104,8 +92,8 @@ def _stream(container: Container, text: Part, scopes: Mapping[str, Scope]) -> It
         if words:
             if at + 4 * words > end or words < container.generation.header_words:
                 raise FormatError(f"expected a task, found a length of {words} words", offset=at)
-            place = bisect.bisect_right(procedures, at, key=lambda procedure: procedure[0])
-            yield _task(container, scopes[procedures[place - 1][1] if place else ""], index, at, words, None)
+            place = bisect.bisect_right(starts, at, key=lambda first: first[0])
+            yield _task(container, procedures[starts[place - 1][1] if place else ""], index, at, words, None)
             index += 1
         at += 4 * max(words, 1)
         at += (start - at) % _ALIGNMENT
@@ -136,7 +124,9 @@ def _packets(words: tuple[int, ...], position: int, at: int, chained: bool) -> t
     return tuple(packets), problem
 
 
-def _task(container: Container, scope: Scope, index: int, at: int, count: int, slots: dict[str, int] | None) -> Task:
+def _task(
+    container: Container, procedure: Procedure, index: int, at: int, count: int, slots: dict[str, int] | None
+) -> Task:
     """Without `slots` from the header, they are those that the packets name."""
     if at + 4 * count > len(container.data):
         raise FormatError(f"expected {4 * count} bytes before the file's end", offset=at, field=f"tasks[{index}]")
@@ -149,7 +139,7 @@ def _task(container: Container, scope: Scope, index: int, at: int, count: int, s
         if problem or not longer[1]:
             header, (packets, problem) = header + 1, longer
     if slots is None:
-        named = ((role, slot_of_register(packets, scope, f"{role}_offset")) for role in _SLOT_ROLES[:3])
+        named = ((role, procedure.slot_of_register(packets, f"{role}_offset")) for role in _SLOT_ROLES[:3])
         slots = {role: slot for role, slot in named if slot is not None}
     layout = words[:header], FrozenMap(slots), problem, packets
-    return Task(index, at, 4 * count, container.verified, *layout, container.subtype, scope)
+    return Task(index, at, 4 * count, container.verified, *layout, procedure)

@@ -29,7 +29,7 @@ from e5tools.models.model import Model, lone_model
 
 if TYPE_CHECKING:
     from e5tools.e5.model import Program
-    from e5tools.hwx.model import HwxProgram
+    from e5tools.hwx.program import HwxProgram
     from e5tools.hwx.register_file import RegisterFile
     from e5tools.mil.program import MilProgram
     from e5tools.mil.weight_file import WeightFile

@@ -44,7 +44,7 @@ def test_a_patch_is_what_diff_then_prints(tmp_path, data, field, text, new, size
 def test_fields_of_one_word_are_set_together(tmp_path):
     result = patch(HWX, {"tasks[0].nonlinear_mode": 1, "tasks[0].bias_mode": True}, tmp_path / "out")
     assert [(edit.old, edit.new) for edit in result.changes] == [(0, 1), (0, 1)]
-    assert e5tools.load(tmp_path / "out").tasks[0].registers["reg_0xd04"] == 0x111C1C
+    assert e5tools.load(tmp_path / "out").tasks[0].registers["mac_config"] == 0x111C1C
 
 
 @pytest.mark.parametrize(

@@ -24,9 +24,8 @@ from e5tools.e5.schema import Layout, schema_path
 from e5tools.flatbuffer import views
 from e5tools.flatbuffer.fbs import parse_schema
 from e5tools.flatbuffer.walk import walk
-from e5tools.hwx.netplist import parse_net_plist
+from e5tools.hwx.plists import parse_net_plist, parse_status
 from e5tools.hwx.register_file import parse_registers, registers_path
-from e5tools.hwx.status import parse_status
 from e5tools.mil.listing import program_lines
 from e5tools.mil.package.reader import parse_model
 from e5tools.mil.parser import parse_mil

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import e5tools
-from e5tools.hwx.netplist import parse_net_plist
+from e5tools.hwx.plists import parse_net_plist
 from tests import builders
 from tests.fuzz import targets
 from tests.support import as_saved, assert_agrees, patched, run, run_json, shared, shared_names, write
@@ -29,7 +29,7 @@ def test_real_tasks_agree_with_their_ports_and_kernels(name):
     program = e5tools.load(shared(name))
     ports = {port.slot: port for port in program.ports}
     for task in program.tasks:
-        registers = task.registers
+        registers = task.fields
         for role, side in (("source", "input"), ("destination", "output")):
             port = ports[task.slots[role]]
             assert port.direction == side
@@ -78,7 +78,7 @@ def test_later_generations_are_read_and_labelled(tmp_path):
     assert (program.target, program.task_count, program.ports[0].shape) == ("h14", 2, (1, 3, 1, 77))
     assert not program.tasks[1].verified
     assert program.tasks[1].registers == {
-        "input_width": 77, "input_height": 1, "input_depth": 1,
+        "input_size": 1 << 16 | 77, "input_depth": 1,
         "input_channels": 3, "output_channels": 5, "output_depth": 7,
     }  # fmt: skip
     assert "not checked on a real file" in run(path).stdout

@@ -36,7 +36,7 @@ def test_a_field_named_in_a_copy_shows_everywhere(tmp_path, program):
     added = '\n[registers.mine.knobs]\nat = { h14 = 0x7000 }\nfields.gain = { bits = "4-7", enum = "format" }\n'
     own.write_text(own.read_text().replace("fields.op_mode", "fields.mode") + added)
     task = run_json("inspect", program, "--schema", own)["files"][0]["tasks"][0]
-    assert (task["fields"]["gain"], task["fields"]["mode"], task["registers"]["reg_0x7000"]) == (3, 4, 0x31)
+    assert (task["fields"]["gain"], task["fields"]["mode"], task["registers"]["knobs"]) == (3, 4, 0x31)
     assert task["operation"]["kind"] == "copy" and "op_mode" not in task["fields"]
     assert all("gain=3" in run(command, program, "--schema", own).stdout for command in ("hex", "disasm"))
     changes = e5tools.diff(program, h14(COPY | PORTS | {0x7000: 0x12}), schema=own).changes
@@ -97,9 +97,9 @@ def test_only_named_bits_are_explained(tmp_path, program):
     assert (unexplained(SMALL + 'bits = "0-4"'), unexplained(SMALL)) == (none - 5, none - 32)
 
 
-def test_the_raw_tree_keeps_words_by_their_addresses(program):
+def test_the_raw_tree_keeps_whole_words(program):
     tree = e5tools.raw_tree(program).tree
-    assert (tree["tasks[0].reg_0xd04"], tree["tasks[0].op_mode"]) == (0x101C0C, 4)
+    assert (tree["tasks[0].mac_config"], tree["tasks[0].op_mode"]) == (0x101C0C, 4)
 
 
 def test_the_register_page_is_current(tmp_path):

@@ -8,19 +8,18 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from e5tools.commands.correlate.ports import PortMatch, match_ports
-from e5tools.commands.correlate.stated import Stated, read_stated, with_strides
-from e5tools.commands.correlate.status import StatusFile, status_file, status_ports
+from e5tools.commands.correlate.stated import Stated, StatusFile, read_stated, status_file, status_ports, with_strides
 from e5tools.commands.correlate.tasks import OperationMatch, WeightMatch, match_tasks
 from e5tools.core.errors import E5Error
 from e5tools.core.files import StrPath, is_file, is_folder
-from e5tools.hwx.status import STATUS_NAME
+from e5tools.hwx.plists import STATUS_NAME
 from e5tools.kinds.file import File
 from e5tools.kinds.hwx import HwxFile
 from e5tools.models.sources import NEARBY, Found, find_source
 from e5tools.models.store import SchemaSource, Store
 
 if TYPE_CHECKING:
-    from e5tools.hwx.model import Task
+    from e5tools.hwx.program import Task
 
 __all__ = ["Correlation", "PortMatch", "correlate"]
 
@@ -122,7 +121,7 @@ def _with_tasks(result: Correlation, file: HwxFile, source: File[Any], partners:
 
     procedures: dict[str, list[Task]] = {}
     for task in file.program.tasks:
-        procedures.setdefault(task._scope.procedure, []).append(task)
+        procedures.setdefault(task.procedure.name, []).append(task)
     stored = hwx_tensors(file.program)
     by_name = {tensor.name: tensor for tensor in stored.tensors}
     operations: list[OperationMatch] = []

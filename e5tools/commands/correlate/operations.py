@@ -8,11 +8,11 @@ from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from e5tools.commands.correlate.status import plist_bytes
+from e5tools.commands.correlate.stated import plist_bytes
 from e5tools.core.errors import naming
 from e5tools.core.files import confined, is_file
 from e5tools.core.frozen import EMPTY
-from e5tools.hwx.netplist import NetArray, parse_net_units
+from e5tools.hwx.plists import NetArray, parse_net_units
 from e5tools.kinds.file import File
 from e5tools.kinds.mil import MilFile
 from e5tools.kinds.mil.tensors import mil_tensors

@@ -16,7 +16,7 @@ from e5tools.core.errors import E5Error
 if TYPE_CHECKING:
     from e5tools.commands.correlate.operations import Reader, StatedOperation
     from e5tools.hwx.dataflow import Step
-    from e5tools.hwx.model import Operation
+    from e5tools.hwx.operations import Operation
     from e5tools.kinds.stored import StoredTensor
 
 

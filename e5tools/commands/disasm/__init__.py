@@ -10,8 +10,9 @@ from e5tools.core.errors import E5Error
 from e5tools.core.files import is_folder
 from e5tools.core.frozen import NOT_IN_JSON, FrozenMap
 from e5tools.hwx.dataflow import Operand, Step
-from e5tools.hwx.generations import generation_of
-from e5tools.hwx.model import Operation, Task
+from e5tools.hwx.operations import Operation
+from e5tools.hwx.program import Task
+from e5tools.hwx.specs import generation_of
 from e5tools.kinds.file import File
 from e5tools.kinds.hwx import HwxFile
 from e5tools.models.store import SchemaSource, Source, Store
@@ -28,7 +29,7 @@ class ListedTask:
     writes: tuple[Operand, ...]
     fields: Mapping[str, int]
     registers: Mapping[str, int]
-    _task: Task = field(repr=False, compare=False, metadata=NOT_IN_JSON)
+    stored: Task = field(repr=False, compare=False, metadata=NOT_IN_JSON)
 
 
 @dataclass(frozen=True)

@@ -12,9 +12,9 @@ from e5tools.commands.disasm import TaskListing
 from e5tools.core.standing import STANDINGS, is_certain
 from e5tools.core.terminal import Cell, Line, Span, warning_lines
 from e5tools.core.text import count
-from e5tools.hwx.model import Task
+from e5tools.hwx.program import Task
+from e5tools.hwx.regions import framing_members, writes_of
 from e5tools.hwx.registers import UNNAMED, Register, unnamed_register
-from e5tools.hwx.task_regions import framing_members, writes_of
 
 
 def task_lines(listing: TaskListing) -> Iterator[Line]:
@@ -29,7 +29,7 @@ def task_lines(listing: TaskListing) -> Iterator[Line]:
         doubt = "" if is_certain(standing) or task.operation.kind == "unknown" else f"  [{standing}]"
         yield ""
         yield [Span(f"task {task.index}: {task.description}", "bold"), Span(doubt, "yellow")]
-        yield from _register_lines(task._task)
+        yield from _register_lines(task.stored)
     yield from warning_lines(listing.warnings)
 
 
@@ -39,7 +39,7 @@ def _register_lines(task: Task) -> Iterator[Line]:
     words = ", ".join(f"{item.step[1:]}={_number(item.region.value)}" for item in header)
     yield [Span(f"  {task.offset:<#8x} {'header':<17} ", "dim"), words]
     yield "  slots: " + (", ".join(f"{role}={slot}" for role, slot in task.slots.items()) or "none")
-    registers = task._scope.registers
+    registers = task.procedure.registers
     rows = [(address, f"{at:#x}", word) for at, address, word, _ in writes_of(task)]
     written = {address for address, _, _ in rows}
     rows += [(address, "default", word) for address, word in registers.defaults.items() if address not in written]

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from e5tools.flatbuffer.nodes import SlotId
     from e5tools.hwx.container import Container
     from e5tools.hwx.dataflow import Step
-    from e5tools.hwx.model import HwxProgram
+    from e5tools.hwx.program import HwxProgram
     from e5tools.kinds.facts import Fact, Facts
     from e5tools.kinds.faults import Checking, Fault
     from e5tools.kinds.graph import Graphs, Labelled
@@ -65,7 +65,7 @@ class HwxFile(File["HwxProgram"]):
     def find_regions(self) -> list[Region]:
         from e5tools.hwx.container import Container
         from e5tools.hwx.reader import build_hwx
-        from e5tools.hwx.task_regions import hwx_regions
+        from e5tools.hwx.regions import hwx_regions
 
         try:
             return hwx_regions(self.container, self.program)

@@ -9,10 +9,9 @@ from e5tools.core.files import Buffer, fingerprint
 from e5tools.core.text import shape_text
 from e5tools.hwx.container import Container
 from e5tools.hwx.dataflow import Step
-from e5tools.hwx.model import HwxProgram, Task
-from e5tools.hwx.regions import Member, container_members
+from e5tools.hwx.program import HwxProgram, Task
+from e5tools.hwx.regions import Member, container_members, framing_members, task_owner, writes_of
 from e5tools.hwx.registers import UNNAMED, Register, unnamed_register
-from e5tools.hwx.task_regions import framing_members, task_owner, writes_of
 from e5tools.kinds.facts import (
     FILE_OFFSET,
     LAYOUT,
@@ -131,42 +130,35 @@ def _add_members(facts: Facts, members: Iterable[Member]) -> None:
 
 
 def _task(task: Task, description: str) -> Entity:
-    registers, keys = task._scope.registers, task._scope.generation.keys
+    registers = task.procedure.registers
     facts = {".operation": Fact(description, STRUCTURE)}
     facts |= {item.step: _fact(item) for item in framing_members(task) if item.region.value is not None}
     omitted = dict(registers.defaults)
     for at, address, word, again in writes_of(task):
         omitted.pop(address, None)
         if register := registers.at.get(address):
-            for step, value, category, start, size, label in _split(register, word, keys.get(address)):
+            for step, value, category, start, size, label in _split(register, word):
                 facts[step + again] = Fact(value, category, at + start, size, None, label)
         else:
             facts[f".{unnamed_register(address)}{again}"] = Fact(word, UNKNOWN, at, 4)
     for address, word in omitted.items():
-        facts |= _defaults(registers.at[address], word, keys.get(address))
+        facts |= _defaults(registers.at[address], word)
     return Entity(description, task.offset, facts=facts)
 
 
 @functools.lru_cache(maxsize=1 << 12)
-def _split(register: Register, word: int, key: object) -> list[tuple[str, int, str, int, int, str | None]]:
-    """The path, value, category, first byte, size and label of each fact in a word.
-
-    A word that has its name as a `key` of `Task.registers` is a fact as a whole too.
-    """
+def _split(register: Register, word: int) -> list[tuple[str, int, str, int, int, str | None]]:
+    """The path, value, category, first byte, size and label of each fact in a word."""
     found = []
     for field in register.fields:
         first, value = field.low // 8, field.read(word)
         size = (field.low + field.width - 1) // 8 + 1 - first
         found.append((f".{field.name}", value, field.category, first, size, field.label(value)))
-    if key == register.name and all(field.name != key for field in register.fields):
-        found.append((f".{key}", word, register.fields[0].category, 0, 4, None))
     if register.unnamed:
         found.append((f".{register.name}.{UNNAMED}", word & register.unnamed, UNKNOWN, 0, 4, None))
     return found
 
 
 @functools.lru_cache(maxsize=1 << 10)
-def _defaults(register: Register, word: int, key: object) -> dict[str, Fact]:
-    return {
-        step: Fact(value, category, label=label) for step, value, category, _, _, label in _split(register, word, key)
-    }
+def _defaults(register: Register, word: int) -> dict[str, Fact]:
+    return {step: Fact(value, category, label=label) for step, value, category, _, _, label in _split(register, word)}

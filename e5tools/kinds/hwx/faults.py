@@ -7,8 +7,9 @@ from dataclasses import replace
 
 from e5tools.core.standing import READ, weakest
 from e5tools.core.text import shape_text
-from e5tools.hwx.generations import generation_of
-from e5tools.hwx.model import HwxProgram, Port
+from e5tools.hwx.descriptors import Port
+from e5tools.hwx.program import HwxProgram
+from e5tools.hwx.specs import generation_of
 from e5tools.kinds.faults import ERROR, Fault, tensor_faults
 
 

@@ -5,10 +5,10 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from e5tools.hwx.model import HwxProgram, Task
+from e5tools.hwx.program import HwxProgram, Task
 from e5tools.hwx.reader import element_types
+from e5tools.hwx.regions import writes_of
 from e5tools.hwx.registers import UNNAMED, unnamed_register
-from e5tools.hwx.task_regions import writes_of
 from e5tools.kinds.facts import Fact
 from e5tools.kinds.scalars import FLOAT_BITS, UNSIGNED, Scalar
 
@@ -33,7 +33,7 @@ def hwx_scalar(program: HwxProgram, field: str, fact: Fact | None) -> Scalar | N
 def _scalars(task: Task) -> Iterator[tuple[str, Scalar]]:
     """Each bit field; and each word as a whole, by its register's name and by its address."""
     for at, address, _, again in writes_of(task):
-        if register := task._scope.registers.at.get(address):
+        if register := task.procedure.registers.at.get(address):
             for field in register.fields:
                 names = {label: value for value, label in (field.enum or {}).items()}
                 form = FLOAT_BITS if field.type else UNSIGNED

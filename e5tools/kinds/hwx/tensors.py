@@ -4,20 +4,27 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from e5tools.core.files import MIB, Buffer
 from e5tools.core.regions import is_zero
 from e5tools.core.standing import UNKNOWN
-from e5tools.hwx.kernels import NotEstablished, Packing, Round, packing_of, rounds_of, standing_of
-from e5tools.hwx.model import HwxProgram, Operation, Task
-from e5tools.hwx.operations import operation_of
+from e5tools.hwx.descriptors import TABLE_SIZE, kernel_slot, shares_of, stored_bytes, table_in_shares, table_place
+from e5tools.hwx.operations import Operation, operation_of
+from e5tools.hwx.program import HwxProgram, Task
 from e5tools.hwx.registers import Values
-from e5tools.hwx.shares import TABLE_SIZE, kernel_slot, shares_of, stored_bytes, table_in_shares, table_place
+from e5tools.hwx.weights import (
+    NotEstablished,
+    Packing,
+    Round,
+    bias_of,
+    bytes_of,
+    kernel_of,
+    packing_of,
+    rounds_of,
+    standing_of,
+)
 from e5tools.kinds.stored import DENSE, RAW, StoredTensor, StoredTensors
-
-if TYPE_CHECKING:
-    from numpy.typing import NDArray
 
 Decoded = dict[Packing, list[StoredTensor] | str]
 """Tasks may share their weights. Text says why these cannot be decoded."""
@@ -26,7 +33,7 @@ Decoded = dict[Packing, list[StoredTensor] | str]
 def hwx_tensors(program: HwxProgram) -> StoredTensors:
     found, claimed, decoded = StoredTensors(), set[range](), Decoded()
     for task in program.tasks:
-        values = task._values()
+        values = task.values
         if values.label("nonlinear_mode") == "table" and (table := table_place(task, values)):
             claimed.add(table)
         if not (shares := shares_of(values)):
@@ -34,7 +41,7 @@ def hwx_tensors(program: HwxProgram) -> StoredTensors:
         slot = kernel_slot(task)
         places = tuple(filter(None, (stored_bytes(task, slot, share.offset, share.size) for share in shares)))
         if len(places) < len(shares):
-            where = "lie outside the constants" if slot in task._scope.stored else "are computed at run time"
+            where = "lie outside the constants" if slot in task.procedure.stored else "are computed at run time"
             found.warnings.append(f"the weights of task {task.index} {where}")
             continue
         claimed.update(places)
@@ -53,7 +60,7 @@ def hwx_tensors(program: HwxProgram) -> StoredTensors:
 def _of_task(
     task: Task, values: Values, operation: Operation, places: tuple[range, ...], decoded: Decoded
 ) -> list[StoredTensor]:
-    data = task._scope.data
+    data = task.procedure.data
     try:
         packing = packing_of(task, values, operation, places)
     except NotEstablished as reason:
@@ -70,16 +77,6 @@ def _of_task(
 def _decode(packing: Packing, data: Buffer, standing: str) -> list[StoredTensor]:
     rounds = rounds_of(packing, data)
 
-    def kernel() -> NDArray[Any]:
-        from e5tools.hwx.weights import kernel_of
-
-        return kernel_of(packing, rounds, data)
-
-    def bias() -> NDArray[Any]:
-        from e5tools.hwx.weights import bias_of
-
-        return bias_of(packing, rounds, data)
-
     def tensor(name: str, shape: tuple[int, ...], encoding: str, size: int, read: Callable[[], Any]) -> StoredTensor:
         # Only decoding shows whether masks, padded taps and copies are as expected.
         if packing.mask_bits or packing.sides != packing.shape[2:]:
@@ -92,8 +89,18 @@ def _decode(packing: Packing, data: Buffer, standing: str) -> list[StoredTensor]
 
     biases = 2 * packing.shape[0] * packing.copies * packing.bias
     size = sum(len(share) - packing.skipped for share in packing.shares) - biases
-    tensors = [tensor("weight", packing.shape, "sparse" if packing.mask_bits else DENSE, size, kernel)]
-    return tensors + ([tensor("bias", packing.shape[:1], DENSE, biases, bias)] if biases else [])
+    tensors = [
+        tensor(
+            "weight",
+            packing.shape,
+            "sparse" if packing.mask_bits else DENSE,
+            size,
+            lambda: kernel_of(packing, rounds, data),
+        )
+    ]
+    return tensors + (
+        [tensor("bias", packing.shape[:1], DENSE, biases, lambda: bias_of(packing, rounds, data))] if biases else []
+    )
 
 
 def _content(packing: Packing, rounds: Sequence[Round], name: str, data: Buffer) -> Iterator[object]:
@@ -107,28 +114,15 @@ def _content(packing: Packing, rounds: Sequence[Round], name: str, data: Buffer)
 def _raw(name: str, places: Sequence[range], data: Buffer, why: str) -> StoredTensor:
     places = list(dict.fromkeys(places))
 
-    def read() -> NDArray[Any]:
-        from e5tools.hwx.weights import bytes_of
-
-        return bytes_of(places, data)
-
     def content() -> Iterator[object]:
         return (data[at : min(at + MIB, place.stop)] for place in places for at in place[::MIB])
 
     size = sum(map(len, places))
     shared = ((tuple(places), size),)
     return StoredTensor(
-        name,
-        "uint8",
-        (size,),
-        RAW,
-        size,
-        read,
-        note=f"raw bytes: {why}",
-        standing=UNKNOWN,
-        shared_parts=shared,
-        content=content,
-    )
+        name, "uint8", (size,), RAW, size, lambda: bytes_of(places, data),
+        note=f"raw bytes: {why}", standing=UNKNOWN, shared_parts=shared, content=content,
+    )  # fmt: skip
 
 
 def _unclaimed(program: HwxProgram, claimed: set[range]) -> Iterator[range]:

@@ -9,9 +9,9 @@ from e5tools.core.document import fields_of
 from e5tools.core.terminal import SHOWN_ROWS, Line, Span, columns, fact_lines, first_rows
 from e5tools.core.text import count, figure, size_text
 from e5tools.hwx.dataflow import Step, steps_of
-from e5tools.hwx.generations import generation_of
-from e5tools.hwx.model import HwxProgram
 from e5tools.hwx.operations import operation_text
+from e5tools.hwx.program import HwxProgram
+from e5tools.hwx.specs import generation_of
 from e5tools.kinds.padding import PORT_HEAD, layout_cells, with_padding
 
 if TYPE_CHECKING:
