@@ -45,7 +45,7 @@ if TYPE_CHECKING:
     from e5tools.commands.sweep import run_sweep
     from e5tools.commands.trace import trace_model
     from e5tools.commands.weights import export_weights, weights
-    from e5tools.e5.model import Program
+    from e5tools.e5.program import Program
     from e5tools.flatbuffer.fbs import load_schema
     from e5tools.hwx.program import HwxProgram
     from e5tools.mil.program import MilProgram
@@ -77,7 +77,7 @@ _HOMES = {
     "commands.cache.pull": ("pull_caches",),
     "commands.cache.scan": ("scan_caches",),
     "commands.cache.selection": ("Selection",),
-    "e5.model": ("Program",),
+    "e5.program": ("Program",),
     "flatbuffer.fbs": ("load_schema",),
     "hwx.program": ("HwxProgram",),
     "mil.program": ("MilProgram",),

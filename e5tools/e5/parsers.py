@@ -10,6 +10,7 @@ from collections.abc import Callable
 from typing import Any, Protocol
 
 from e5tools.core.errors import E5Error, FormatError
+from e5tools.e5.ksy import field_id, record_id
 from e5tools.e5.records import Decoded, Record, attributes_symbol, table, tables
 from e5tools.e5.schema import bundled_schema
 from e5tools.flatbuffer.decode import Values
@@ -128,13 +129,9 @@ class _Kaitai:
         return self._program
 
     def record(self, index: int, of: str) -> Any:
-        from e5tools.e5.ksy import record_id
-
         return getattr(self._program.symtab.symbols.items[self._users.get((index, of), index)], record_id(of))
 
     def field(self, parsed: Any, field: Field) -> Any:
-        from e5tools.flatbuffer.ksy import field_id
-
         return self._plain(getattr(parsed, field_id(field)), field.type.kind == "string")
 
     def _plain(self, value: Any, is_text: bool) -> Any:

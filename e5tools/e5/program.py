@@ -3,20 +3,125 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Literal
 
 from e5tools.core.errors import LimitError
 from e5tools.core.files import Buffer
-from e5tools.core.frozen import EMPTY, FrozenMap
+from e5tools.core.frozen import EMPTY, NOT_IN_JSON, FrozenMap
 from e5tools.core.memory import without_collection
+from e5tools.core.standing import READ, TESTED, UNKNOWN
 from e5tools.e5 import names
-from e5tools.e5.model import Block, Function, Operand, Operation, Platform, Program, Section
+from e5tools.e5.names import SOURCE_KEY
 from e5tools.e5.records import NOTHING, Decoded, decode, table, tables
-from e5tools.e5.references import stray_references
 from e5tools.e5.schema import Layout, layout_of
 from e5tools.flatbuffer.decode import Values, work_limit
 from e5tools.flatbuffer.schema import Schema
+
+
+@dataclass(frozen=True, slots=True)
+class Platform:
+    id: int
+    chip: str | None
+
+
+@dataclass(frozen=True, slots=True)
+class Section:
+    name: str
+    size: int
+    stored: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Operand:
+    """A tensor or a surface. Only a tensor has a type, a shape, strides and a size."""
+
+    id: int
+    name: str
+    kind: str
+    """`tensor`, `surface` or `unknown`."""
+    section: str | None
+    offset: int
+    """Where its buffer starts in that section."""
+    dtype: str | None = None
+    """None for a type that has no name yet: see `dtype_code`."""
+    dtype_code: tuple[int, int] | None = None
+    shape: tuple[int | None, ...] | None = None
+    """An extent is None where it seems to be flexible."""
+    strides: tuple[int, ...] | None = None
+    size: int | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Operation:
+    id: int
+    name: str
+    opcode: int
+    kind: str
+    """The end of its name, such as `AneInference`."""
+    backend: str
+    """`ane`, `cpu`, `gpu`, `glue` (casts and the like) or `unknown`."""
+    companion: str | None
+    """The path of the file with its code, from the folder of the E5."""
+    entry: str | None
+    inputs: tuple[int, ...]
+    outputs: tuple[int, ...]
+    inouts: tuple[int, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Block:
+    operations: tuple[int, ...]
+    inputs: tuple[int, ...]
+    outputs: tuple[int, ...]
+    inouts: tuple[int, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Function:
+    id: int
+    name: str
+    inputs: tuple[int, ...]
+    outputs: tuple[int, ...]
+    inouts: tuple[int, ...]
+    operations: tuple[int, ...]
+    """Those of all its blocks."""
+    blocks: tuple[Block, ...]
+
+    @property
+    def ports(self) -> list[tuple[str, int]]:
+        """Each port's direction (`input`, `output` or `inout`) and operand."""
+        lists = (("input", self.inputs), ("output", self.outputs), ("inout", self.inouts))
+        return [(direction, operand) for direction, operands in lists for operand in operands]
+
+
+@dataclass(frozen=True, slots=True)
+class Program:
+    kind: ClassVar[Literal["e5"]] = "e5"
+
+    path: str | None = field(compare=False)
+    synthetic: bool
+    """Whether it carries our writer's mark. A file without the mark need not be Apple's."""
+    version: tuple[int, int]
+    platform: Platform
+    build_info: Mapping[str, str]
+    sections: tuple[Section, ...]
+    operands: tuple[Operand, ...]
+    operations: tuple[Operation, ...]
+    functions: tuple[Function, ...]
+    extra: Mapping[str, object]
+    """Values of the fields that the schema names and this class has no attribute for, by path."""
+    new_slots: tuple[str, ...]
+    """Slots in the file that the schema has no entry for. `e5tools.raw_tree` has their values."""
+    warnings: tuple[str, ...]
+    data: bytes = field(repr=False, metadata=NOT_IN_JSON)
+
+    @property
+    def source(self) -> str | None:
+        """The path of the MIL, as it was on the machine that compiled it."""
+        return self.build_info.get(SOURCE_KEY)
+
 
 OPERATION_NAME = re.compile(r"(.*)__Op([0-9]+)_(.*)", re.DOTALL)
 _SIGN = 1 << 63
@@ -200,3 +305,30 @@ def _frozen(value: Any) -> object:
     if isinstance(value, dict):
         return FrozenMap({key: _frozen(item) for key, item in value.items()})
     return tuple(_frozen(item) for item in value) if isinstance(value, tuple) else value
+
+
+def stray_references(
+    decoded: Decoded, operands: Sequence[Operand], operations: Sequence[Operation], functions: Sequence[Function]
+) -> Iterator[tuple[str, str]]:
+    """A message for each, with the standing of the facts by which it is a fault."""
+    known = {operand.id for operand in operands}
+    lists = [(item.name, item.inputs + item.outputs + item.inouts, TESTED) for item in operations]
+    for function in functions:
+        lists.append((function.name, function.inputs + function.outputs + function.inouts, TESTED))
+        for block in function.blocks:
+            lists += (function.name, block.inputs + block.outputs, TESTED), (function.name, block.inouts, READ)
+    for name, targets, standing in lists:
+        for target in () if known.issuperset(targets) else targets:
+            if target in known:
+                continue
+            if target < len(decoded.symbols) and target not in decoded.records:
+                symbol = str(decoded.symbols[target].get("name", ""))[:200]
+                message = f"{name[:200]} refers to symbol {target} ({symbol}), of an unknown type: it may be an alias"
+                yield message, UNKNOWN
+            else:
+                yield f"{name[:200]} refers to symbol {target}, which is no operand", standing
+    known = {operation.id for operation in operations}
+    for function in functions:
+        for target in function.operations:
+            if target not in known:
+                yield f"{function.name[:200]} refers to symbol {target}, which is no operation", TESTED

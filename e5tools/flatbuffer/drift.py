@@ -7,8 +7,7 @@ from typing import NamedTuple
 
 from e5tools.flatbuffer.evidence import Evidence, SlotEvidence
 from e5tools.flatbuffer.locate import OPEN_WIDTH
-from e5tools.flatbuffer.nodes import slot_name
-from e5tools.flatbuffer.schema import Enum, Field, Schema
+from e5tools.flatbuffer.schema import Enum, Field, Schema, slot_name
 
 
 class Difference(NamedTuple):

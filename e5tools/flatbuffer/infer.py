@@ -10,8 +10,7 @@ from e5tools.flatbuffer.drift import new_values
 from e5tools.flatbuffer.evidence import Evidence, Form, SlotEvidence, TableEvidence
 from e5tools.flatbuffer.fbs_writer import schema_text
 from e5tools.flatbuffer.locate import OPEN_WIDTH
-from e5tools.flatbuffer.nodes import slot_name
-from e5tools.flatbuffer.schema import Enum, Field, Member, Schema, Table, Type
+from e5tools.flatbuffer.schema import Enum, Field, Member, Schema, Table, Type, slot_name
 
 _MAX_FIELDS = 100_000
 _UNSIGNED = {1: "ubyte", 2: "ushort", 4: "uint", 8: "ulong"}

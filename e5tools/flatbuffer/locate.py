@@ -7,9 +7,9 @@ from typing import Any
 
 from e5tools.core.errors import E5Error
 from e5tools.flatbuffer.decode import Damage, Reader, Values, i32_at, u32_at
-from e5tools.flatbuffer.nodes import Node, SlotId, slot_name
+from e5tools.flatbuffer.nodes import Node, SlotId
 from e5tools.flatbuffer.plans import Planner, Slot
-from e5tools.flatbuffer.schema import Field, Schema, Type
+from e5tools.flatbuffer.schema import Field, Schema, Type, slot_name
 from e5tools.flatbuffer.walk import explore, walk_record
 
 OPEN_WIDTH = "open_width"

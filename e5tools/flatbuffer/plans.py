@@ -11,8 +11,7 @@ from collections.abc import Callable, Collection, Mapping
 from typing import Any, NamedTuple
 
 from e5tools.core.errors import FormatError
-from e5tools.flatbuffer.nodes import slot_name
-from e5tools.flatbuffer.schema import SCALARS, WIDTHS, Field, Schema, Table, Type
+from e5tools.flatbuffer.schema import SCALARS, WIDTHS, Field, Schema, Table, Type, slot_name
 
 FieldId = tuple[str, str]
 """A table's name and a field's."""

@@ -10,9 +10,8 @@ from e5tools.core.errors import FormatError, LimitError
 from e5tools.core.files import LFS_MESSAGE, LFS_POINTER
 from e5tools.core.regions import is_zero
 from e5tools.core.text import count
-from e5tools.flatbuffer.guess.columns import Cell
 from e5tools.flatbuffer.guess.probe import SMALLEST_BUFFER, Budget, Frame, Probe, frames_in, record_frame
-from e5tools.flatbuffer.guess.survey import Survey
+from e5tools.flatbuffer.guess.survey import Cell, Survey
 from e5tools.flatbuffer.guess.tree import Tree, buffer_node, inline_node
 from e5tools.flatbuffer.nodes import Node
 

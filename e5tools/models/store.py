@@ -28,7 +28,7 @@ from e5tools.models.folder import ARCHIVE_SUFFIXES, Folder
 from e5tools.models.model import Model, lone_model
 
 if TYPE_CHECKING:
-    from e5tools.e5.model import Program
+    from e5tools.e5.program import Program
     from e5tools.hwx.program import HwxProgram
     from e5tools.hwx.register_file import RegisterFile
     from e5tools.mil.program import MilProgram

@@ -21,8 +21,8 @@ from e5tools.core.regions import tile
 from e5tools.core.terminal import paint
 from e5tools.e5.ksy import e5_ksy
 from e5tools.e5.schema import Layout, schema_path
-from e5tools.flatbuffer import views
 from e5tools.flatbuffer.fbs import parse_schema
+from e5tools.flatbuffer.nodes import MAX_PADDING, node_regions, plain_tree
 from e5tools.flatbuffer.walk import walk
 from e5tools.hwx.plists import parse_net_plist, parse_status
 from e5tools.hwx.register_file import parse_registers, registers_path
@@ -73,8 +73,8 @@ def e5(data):
 
 def flatbuffer(data):
     node = walk(data)
-    assert_tiles(tile(views.regions(node), data, views.MAX_PADDING), len(data))
-    to_json({"tree": views.plain_tree(node)})
+    assert_tiles(tile(node_regions(node), data, MAX_PADDING), len(data))
+    to_json({"tree": plain_tree(node)})
 
 
 def registers(data):

@@ -9,8 +9,7 @@ from e5tools.commands.cache.identity import Provenance
 from e5tools.commands.cache.skeleton import Skeleton
 from e5tools.core.files import MIB
 from e5tools.core.frozen import FrozenMap
-from e5tools.e5.model import Program
-from e5tools.e5.program import build_program
+from e5tools.e5.program import Program, build_program
 from e5tools.e5.records import Decoded, decode, decode_with, paths_in_attributes
 from e5tools.e5.schema import layout_of
 from e5tools.flatbuffer.decode import Reader, Values, u32_at

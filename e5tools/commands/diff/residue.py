@@ -12,7 +12,7 @@ from e5tools.commands.diff.fields import Compared
 from e5tools.commands.diff.result import Change
 from e5tools.core.files import Buffer, pieces
 from e5tools.core.regions import Region
-from e5tools.flatbuffer.views import MAX_PADDING
+from e5tools.flatbuffer.nodes import MAX_PADDING
 from e5tools.kinds.facts import BYTES, PROVENANCE, Facts
 
 _CHUNK = 1 << 18

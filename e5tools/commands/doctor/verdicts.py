@@ -14,7 +14,7 @@ from e5tools.commands.correlate import PortMatch, correlate
 from e5tools.core.errors import E5Error
 from e5tools.core.files import read_or_map
 from e5tools.core.text import count, shape_text
-from e5tools.e5.model import Operand, Program
+from e5tools.e5.program import Operand, Program
 from e5tools.mil.dtypes import item_size
 from e5tools.mil.parser import parse_mil
 from e5tools.models.store import load

@@ -17,9 +17,8 @@ from e5tools.core.regions import Region, tile
 from e5tools.e5.names import has_synthetic_mark
 from e5tools.e5.records import MAX_SIZE, has_magic, resembles_e5
 from e5tools.e5.schema import UnboundError, layout_of
-from e5tools.flatbuffer import views
 from e5tools.flatbuffer.locate import read_buffer
-from e5tools.flatbuffer.nodes import Node
+from e5tools.flatbuffer.nodes import MAX_PADDING, Node, node_regions, plain_tree, tolerant_regions
 from e5tools.flatbuffer.schema import Schema
 from e5tools.flatbuffer.walk import walk
 from e5tools.kinds.e5 import E5File
@@ -102,7 +101,7 @@ def raw_tree_of(file: File[Any], parser: str) -> RawTree:
         if parser != "native":
             raise E5Error(f"the {parser} parser reads only E5 files, by a schema that has all their known fields")
         node = plain.read(False)
-        tree = views.plain_tree(node.children[0])
+        tree = plain_tree(node.children[0])
         return RawTree(file.path, plain.kind, has_synthetic_mark(file.data), plain.warnings, tree, node)
 
 
@@ -112,9 +111,9 @@ def byte_map_of(file: File[Any], *, no_schema: bool = False) -> ByteMap:
         data = file.content
         if no_schema:
             kind = "e5" if has_magic(data) else "flatbuffer"
-            regions = tile(views.regions(_any_buffer(data, None, False)), data, views.MAX_PADDING)
+            regions = tile(node_regions(_any_buffer(data, None, False)), data, MAX_PADDING)
         elif plain := _as_plain_buffer(file):
-            kind, regions = plain.kind, views.tolerant_regions(data, lambda: plain.read(True))
+            kind, regions = plain.kind, tolerant_regions(data, lambda: plain.read(True))
         else:
             return ByteMap(file.path, file.kind, file.synthetic, tuple(file.regions), data, _unused_schema(file))
         return ByteMap(file.path, kind, has_synthetic_mark(data), tuple(regions), data, _unused_schema(file))

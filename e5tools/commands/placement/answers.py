@@ -11,8 +11,8 @@ from typing import Any
 from e5tools.core.errors import E5Error
 from e5tools.core.files import is_file, same_file
 from e5tools.core.standing import OBSERVED, UNKNOWN
-from e5tools.e5.model import Operation
 from e5tools.e5.names import BACKENDS
+from e5tools.e5.program import Operation
 from e5tools.e5.schema import layout_of
 from e5tools.kinds.e5 import E5File
 from e5tools.kinds.file import File

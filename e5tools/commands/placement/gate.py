@@ -8,7 +8,7 @@ from typing import Any
 from e5tools.commands.placement.answers import backend_of, why_uncompiled
 from e5tools.core.errors import E5Error
 from e5tools.core.standing import OBSERVED, UNKNOWN
-from e5tools.e5.model import Program
+from e5tools.e5.program import Program
 from e5tools.kinds.companions import ANALYTICS
 from e5tools.kinds.e5 import E5File
 from e5tools.kinds.faults import ERROR, INFO, WARNING, Fault

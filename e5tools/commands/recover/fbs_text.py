@@ -6,8 +6,7 @@ import re
 
 from e5tools.commands.recover.result import RecoveredField, RecoveredSchema, RecoveredTable, UnionMember
 from e5tools.core.text import printable
-from e5tools.flatbuffer.nodes import slot_name
-from e5tools.flatbuffer.schema import SCALARS
+from e5tools.flatbuffer.schema import SCALARS, slot_name
 
 _UNSIGNED = {1: "ubyte", 2: "ushort", 4: "uint", 8: "ulong"}
 _BUILT_IN = re.compile(rf"{'|'.join(SCALARS)}|string|u?int\d+|float\d+|true|false")

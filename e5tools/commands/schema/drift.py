@@ -11,8 +11,8 @@ from e5tools.commands.cache.builds import build_above
 from e5tools.commands.schema.specimens import e5_specimen, input_files
 from e5tools.core.errors import E5Error
 from e5tools.core.files import Paths, path_list
-from e5tools.e5.model import Program
 from e5tools.e5.names import DTYPES
+from e5tools.e5.program import Program
 from e5tools.e5.schema import bundled_schema
 from e5tools.flatbuffer.drift import Difference, differences, open_widths
 from e5tools.flatbuffer.evidence import Evidence

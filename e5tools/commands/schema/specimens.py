@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from e5tools.core.errors import E5Error
 from e5tools.core.files import is_folder
-from e5tools.e5.model import Program
+from e5tools.e5.program import Program
 from e5tools.e5.records import attributes_symbol, table
 from e5tools.flatbuffer.nodes import Node
 from e5tools.kinds.e5 import E5File

@@ -10,10 +10,9 @@ from e5tools.commands.explain import explain_in
 from e5tools.commands.schema.specimens import e5_files
 from e5tools.core.errors import E5Error
 from e5tools.core.files import StrPath, is_folder
-from e5tools.flatbuffer.nodes import Node
+from e5tools.flatbuffer.nodes import Node, descend
 from e5tools.flatbuffer.plans import FieldId
 from e5tools.flatbuffer.schema import Schema
-from e5tools.flatbuffer.views import descend
 from e5tools.kinds.e5 import E5File
 from e5tools.models.corpus import FILE_NAME, read_corpus
 from e5tools.models.store import Store

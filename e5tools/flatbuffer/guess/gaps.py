@@ -11,8 +11,7 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from e5tools.core.regions import is_zero
-from e5tools.flatbuffer.guess.columns import FIRM, SHARES, Cell, Column
-from e5tools.flatbuffer.guess.survey import Survey
+from e5tools.flatbuffer.guess.survey import FIRM, SHARES, Cell, Column, Survey
 
 _LARGEST_STRUCT = 256
 _LOOK_AHEAD = 6

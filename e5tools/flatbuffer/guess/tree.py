@@ -6,9 +6,9 @@ import struct
 
 from e5tools.flatbuffer.guess.gaps import fill_gaps
 from e5tools.flatbuffer.guess.probe import Budget, Frame, Probe, check_depth, frames_in
-from e5tools.flatbuffer.guess.survey import Survey
-from e5tools.flatbuffer.guess.widths import inline_sizes
-from e5tools.flatbuffer.nodes import Node, slot_name
+from e5tools.flatbuffer.guess.survey import Column, Survey
+from e5tools.flatbuffer.nodes import Node
+from e5tools.flatbuffer.schema import slot_name
 
 _UNSIGNED = {2: "H", 4: "I", 8: "Q"}
 _NESTING_COST = 4
@@ -128,3 +128,49 @@ def inline_node(data: bytes, kind: str, name: str, position: int, size: int, slo
     content = data[position : position + size]
     value = int.from_bytes(content, "little") if kind == "scalar" else content
     return Node(kind, name, position, size, value, slot=slot, guess=True)
+
+
+def inline_sizes(survey: Survey) -> dict[int, tuple[str, int]]:
+    """The kind, `scalar` or `struct`, and the size of each field that is no offset."""
+    sizes: dict[int, tuple[str, int]] = {}
+    for column in survey.columns:
+        sizes.update(_column_sizes(survey, column))
+    return sizes
+
+
+def _column_sizes(survey: Survey, column: Column) -> dict[int, tuple[str, int]]:
+    data, origin = survey.probe.data, survey.probe.frame.origin
+    rooms = {
+        cell.position: _room(survey, cell.position, cell.room)
+        for cell in column.cells
+        if cell.position not in survey.pointers
+    }
+    if not rooms:
+        return {}
+    used = {position: len(data[position : position + room].rstrip(b"\0")) for position, room in rooms.items()}
+    tightest, longest = min(rooms.values()), max(used.values())
+    width = min(scalar_width(position - origin, room) for position, room in rooms.items())
+    if longest <= width and tightest < 16:
+        return dict.fromkeys(rooms, ("scalar", width))
+    if longest <= tightest:
+        return dict.fromkeys(rooms, ("struct", tightest))
+    # The tables are not of one type after all, so each field speaks for itself.
+    widths = {position: scalar_width(position - origin, room) for position, room in rooms.items()}
+    return {
+        position: ("scalar", widths[position]) if used[position] <= widths[position] else ("struct", room)
+        for position, room in rooms.items()
+    }
+
+
+def scalar_width(place: int, room: int) -> int:
+    """The widest scalar that fits in `room` and is aligned at `place`."""
+    return next((width for width in (8, 4, 2) if width <= room and place % width == 0), 1)
+
+
+def _room(survey: Survey, position: int, room: int) -> int:
+    """A borrowed vtable may overstate a table's size: the room ends where another object begins."""
+    if room > 4 and position + 4 in survey.tails:
+        for used in range(4, min(room, 16), 2):
+            if position + used in survey.objects:
+                return used
+    return room

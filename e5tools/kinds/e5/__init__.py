@@ -9,9 +9,8 @@ from typing import TYPE_CHECKING, Any
 from e5tools.core.errors import FormatError, naming
 from e5tools.core.files import is_file
 from e5tools.core.memory import without_collection
-from e5tools.e5.model import Program
 from e5tools.e5.names import has_synthetic_mark
-from e5tools.e5.program import build_program
+from e5tools.e5.program import Program, build_program
 from e5tools.e5.records import Decoded, decode, has_magic, paths_in_attributes
 from e5tools.e5.schema import layout_of
 from e5tools.kinds.companions import ANALYTICS
@@ -78,7 +77,7 @@ class E5File(File[Program]):
 
     def find_regions(self) -> list[Region]:
         from e5tools.e5.tree import build_tree
-        from e5tools.flatbuffer.views import tolerant_regions
+        from e5tools.flatbuffer.nodes import tolerant_regions
 
         data = self.content
         try:
@@ -91,7 +90,7 @@ class E5File(File[Program]):
     def raw_tree(self, parser: str) -> tuple[Any, Node]:
         from e5tools.e5.parsers import decode_by
         from e5tools.e5.tree import build_tree
-        from e5tools.flatbuffer.views import plain_tree
+        from e5tools.flatbuffer.nodes import plain_tree
 
         node = (self.tree if parser == "native" else build_tree(decode_by(parser, self.decoded))).root
         return plain_tree(node.children[0]), node
@@ -117,7 +116,7 @@ class E5File(File[Program]):
         return (operation.kind for operation in self.program.operations)
 
     def scalar(self, field: str, fact: Fact | None) -> Scalar | None:
-        from e5tools.kinds.e5.scalars import e5_scalar
+        from e5tools.kinds.e5.facts import e5_scalar
 
         return e5_scalar(self, self.decoded, self.tree, field, fact)
 

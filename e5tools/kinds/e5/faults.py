@@ -7,10 +7,9 @@ from collections.abc import Iterable, Iterator
 
 from e5tools.core.files import LFS_MESSAGE
 from e5tools.core.standing import INFERRED, OBSERVED, TESTED, UNKNOWN, weakest
-from e5tools.e5.model import Operand, Program
 from e5tools.e5.names import FLEXIBLE, TESTED_DTYPES
+from e5tools.e5.program import Operand, Program, stray_references
 from e5tools.e5.records import Decoded, attributes_symbol, table
-from e5tools.e5.references import stray_references
 from e5tools.e5.schema import is_reliable
 from e5tools.kinds.companions import Companion
 from e5tools.kinds.faults import ERROR, INFO, WARNING, Checking, Fault, tensor_faults

@@ -18,8 +18,8 @@ from e5tools.core.terminal import (
     first_rows,
 )
 from e5tools.core.text import figure
-from e5tools.e5.model import Function, Operand, Operation, Program
 from e5tools.e5.names import OBSERVED_CHIPS, SOURCE_KEY, SYNTHETIC_KEY, chip_text
+from e5tools.e5.program import Function, Operand, Operation, Program
 from e5tools.kinds.companions import Companion
 from e5tools.kinds.padding import PORT_HEAD, layout_cells, with_padding
 

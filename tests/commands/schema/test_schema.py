@@ -5,8 +5,8 @@ import struct
 import pytest
 
 import e5tools
+from e5tools.e5.construct_spec import ConstructSpecs
 from e5tools.e5.schema import bundled_schema, schema_path
-from e5tools.flatbuffer.construct_spec import ConstructSpecs
 from e5tools.flatbuffer.fbs import parse_schema
 from tests import builders, flatc
 from tests.random_buffers import random_buffer
