@@ -163,7 +163,7 @@ def parse_json(data: bytes, **options: Any) -> Any:
 def confined(folder: StrPath, stored: str) -> Path | None:
     """Join `folder` and a path that was stored in a file. The result is None if it leads out, by `..` or by a link.
 
-    The one link that may lead out is a Hugging Face cache's, from a snapshot into the same repository's `blobs`.
+    The one link that may lead out is a Hugging Face cache's, from a snapshot to the file's content in `blobs`.
     """
     try:
         joined, home = Path(folder, stored), Path(os.path.realpath(folder))
@@ -171,9 +171,19 @@ def confined(folder: StrPath, stored: str) -> Path | None:
         link = Path(os.path.realpath(joined.parent), joined.name)
     except (OSError, ValueError):
         return None
-    blobs = (above.with_name("blobs") for above in home.parents if above.name == "snapshots")
-    is_inside = target.is_relative_to(home) or (link.is_relative_to(home) and target.parent in blobs)
+    is_inside = target.is_relative_to(home) or (link.is_relative_to(home) and _is_hub_blob(link, target))
     return joined if is_inside and not Path(stored).is_absolute() else None
+
+
+def _is_hub_blob(link: Path, target: Path) -> bool:
+    """Whether a link in a snapshot leads into its repository's `blobs`, or from there to the cache's shared store."""
+    for repository in (above.parent for above in link.parents if above.name == "snapshots"):
+        own, common = repository / "blobs", repository.with_name("blobs")
+        if target.parent == own:
+            return True
+        if target.parent.parent == common and is_file(common / ".huggingface-shared-blobs") and link.is_symlink():
+            return absolute(link.parent / link.readlink()).parent == own
+    return False
 
 
 def same_file(one: StrPath, other: StrPath) -> bool:

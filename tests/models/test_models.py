@@ -1,0 +1,151 @@
+"""A path holds any number of models, and no command passes one that it did not look at."""
+
+import json
+import os
+import shutil
+
+import pytest
+
+import e5tools
+from tests import builders, packages, placements
+from tests.packages import RELU, neural_network, package, pipeline, serialized
+from tests.support import run, run_json, write
+from tests.weight_files import constants
+
+WIDER = RELU.replace("[1, 8]", "[1, 9]")
+TAN = RELU.replace("relu", "tan")
+
+
+def array(name, *shape):
+    return {"name": name, "type": {"multiArrayType": {"shape": shape, "dataType": 65568}}}
+
+
+def bundle(folder, kind="AneInference", text=RELU):
+    ports = [builders.tensor("x", 1, 8)], [builders.tensor("y", 1, 8)]
+    return builders.case(folder, builders.e5(builders.function(*ports, kinds=(kind,))), text)
+
+
+def app(folder, text):
+    """A compiled bundle, and another model as a package."""
+    bundle(folder / "first")
+    package(folder / "Second.mlpackage", packages.model(text))
+    return folder
+
+
+def test_the_interface_of_every_model_is_compared(tmp_path):
+    result = e5tools.diff(app(tmp_path / "old", RELU), app(tmp_path / "new", WIDER), interface=True)
+    assert [change.field for change in result.changes] == ["Second:x", "Second:y"]
+
+
+def test_every_model_is_placed(tmp_path):
+    assert "Second.mlpackage" in run("placement", app(tmp_path, TAN), code=1).stdout
+
+
+def test_a_command_that_needs_one_model_lists_them(tmp_path):
+    package(app(tmp_path, WIDER) / "Third.mlpackage")
+    error = run("hex", tmp_path, code=2).stderr
+    assert "found 3 models" in error and "Second.mlpackage" in error and "Third.mlpackage" in error
+
+
+def test_weights_that_were_not_compared_are_not_identical(tmp_path):
+    for name in ("old", "new"):
+        shutil.rmtree(constants(tmp_path / name, w=range(12)) / "weights")
+    assert "identical" not in run("diff", tmp_path / "old", tmp_path / "new", code=2).stdout
+    run("diff", "--ignore", "weights", tmp_path / "old", tmp_path / "new")
+
+
+def test_the_ports_of_an_older_network_are_read(tmp_path):
+    old, new = (
+        write(tmp_path / f"{n}.mlmodel", serialized(neural_network(input=[array("x", n)], output=[array("y", 2)])))
+        for n in (3, 4)
+    )
+    assert [change.field for change in e5tools.diff(old, new, interface=True).changes] == ["x"]
+    (function,) = run_json("inspect", old)["files"][0]["functions"]
+    assert [(port["name"], port["shape"]) for port in function["inputs"]] == [("x", [3])]
+
+
+def test_a_pipeline_of_older_networks_has_its_own_ports(tmp_path):
+    member = neural_network(input=[array("inner", 1)])
+    old, new = (write(tmp_path / f"{n}.mlmodel", serialized(pipeline(member, input=[array("x", n)]))) for n in (3, 4))
+    assert [change.field for change in e5tools.diff(old, new, interface=True).changes] == ["x"]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "breaks"),
+    [
+        ({"isOptional": "1"}, {"isOptional": "0"}, True),
+        ({"isOptional": "0"}, {"isOptional": "1"}, False),
+        ({"type": "Image", "colorspace": "RGB"}, {"type": "Image", "colorspace": "BGR"}, True),
+        ({}, {"type": "Image", "colorspace": "RGB"}, True),
+    ],
+)
+def test_the_metadata_of_a_compiled_model_is_part_of_its_interface(tmp_path, old, new, breaks):
+    for name, port in (("old", old), ("new", new)):
+        write(tmp_path / f"{name}.mlmodelc/model.mil", RELU)
+        write(tmp_path / f"{name}.mlmodelc/metadata.json", json.dumps([{"inputSchema": [{"name": "x", **port}]}]))
+    run("diff", "--interface", tmp_path / "old.mlmodelc", tmp_path / "new.mlmodelc", code=int(breaks))
+
+
+def test_the_gate_does_not_pass_a_function_without_an_answer(tmp_path):
+    other = builders.mil({"x": builders.fp16(2)}, {"y": builders.fp16(2)}, name="other")
+    run("check", "--require-ane", write(tmp_path / "one/analytics.mil", placements.ON_ANE))
+    both = write(tmp_path / "two/analytics.mil", placements.ON_ANE[:-1] + other + "}")
+    assert "other" in run("check", "--require-ane", both, code=2).stdout
+
+
+def test_the_gate_does_not_pass_a_source_that_is_newer_and_other_than_its_bundle(tmp_path):
+    run("check", "--require-ane", bundle(tmp_path))
+    source = write(tmp_path / "model.mil", WIDER)
+    os.utime(source, (later := source.stat().st_mtime + 3600, later))
+    assert "model.mil" in run("check", "--require-ane", tmp_path, code=2).stdout
+
+
+def test_what_the_compiler_did_outranks_a_prediction(tmp_path):
+    run("placement", bundle(tmp_path, "BnnsCpuInference") / "model.mil", "--predict")
+    assert "CPU" in run("placement", tmp_path, code=1).stdout
+
+
+def test_weights_count_once_when_a_folder_has_both_forms(tmp_path):
+    folder = constants(tmp_path, w=range(12))
+    write(folder / "model.mlmodel", serialized(packages.model((folder / "model.mil").read_text())))
+    assert [tensor.name for tensor in e5tools.weights(folder).tensors] == ["w"]
+
+
+def test_the_order_of_protobuf_fields_is_no_difference(tmp_path):
+    message = packages.model()
+    first, second = ({"userDefined": {key: "1"}} for key in "ab")
+    for name, order in (("old", (first, second)), ("new", (second, first))):
+        parts = [message, *({"description": {"metadata": metadata}} for metadata in order)]
+        write(package(tmp_path / f"{name}.mlpackage") / packages.MODEL, b"".join(map(serialized, parts)))
+    assert "identical" in run("diff", tmp_path / "old.mlpackage", tmp_path / "new.mlpackage").stdout
+
+
+@pytest.mark.parametrize(
+    ("content", "named"),
+    [
+        ("<!DOCTYPE html><html>", "HTML page"),
+        ("version https://git-lfs.github.com/spec/v1\n", "Git LFS"),
+        ("", "empty"),
+    ],
+)
+def test_a_failed_download_of_coremldata_fails(tmp_path, content, named):
+    folder = write(tmp_path / "A.mlmodelc/model.mil", RELU).parent
+    assert "warning: it has no coremldata.bin" in run("check", folder).stdout
+    write(folder / "coremldata.bin", content)
+    assert named in run("check", folder, code=1).stdout
+
+
+def test_an_mpsgraph_package_is_named(tmp_path):
+    write(tmp_path / "main.mpsgraphpackage/manifest.plist", "<?xml")
+    assert "MPSGraph" in run("inspect", tmp_path / "main.mpsgraphpackage", code=2).stderr
+
+
+def test_a_report_on_truncated_weights_does_not_pass(tmp_path):
+    os.truncate(constants(tmp_path / "model", w=range(100)) / "weights/weight.bin", 150)
+    run("report", tmp_path / "model", "-o", tmp_path / "report.html", code=2)
+
+
+@pytest.mark.parametrize("constant", ["fp16(nan)", "tensor<fp16, [2]>([1.0, nan])"])
+def test_a_small_constant_that_is_nan_fails(tmp_path, constant):
+    text = RELU.replace("relu(x = x)", f"add(x = x, y = {constant})").replace("[1, 8]", "[1, 2]")
+    assert "NaN" in run("check", "--values", write(tmp_path / "model.mil", text), code=1).stdout
