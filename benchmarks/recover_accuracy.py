@@ -22,11 +22,11 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parent.parent))
 
-from e5tools.commands.recover.decode import decode
+from e5tools.commands.recover.instructions import decode
 from e5tools.commands.recover.macho import Image
-from e5tools.commands.recover.recover import recover_schema
 from e5tools.commands.recover.result import RecoveredField, RecoveredSchema, RecoveredTable
-from e5tools.commands.recover.tables import entries
+from e5tools.commands.recover.tables import best_verifiers
+from e5tools.commands.recover.verifiers import find_schema
 from tests import random_schemas as model
 from tests.arm64_libraries import without_symbols
 from tests.fixtures.arm64.build import EXPORTED, OUTLINED, SIGNED, compile_library, keep_all, keep_root
@@ -137,7 +137,7 @@ def score(case: Case, recovered: RecoveredSchema) -> Counter[str]:
 
 
 def with_symbols(case: Case, prefix: Path, level: str) -> RecoveredSchema:
-    return recover_schema(Image(compile_library(case.text, case.source, prefix, [level, *case.flags])))
+    return find_schema(Image(compile_library(case.text, case.source, prefix, [level, *case.flags])))
 
 
 def stripped(case: Case, prefix: Path, level: str) -> RecoveredSchema:
@@ -145,8 +145,8 @@ def stripped(case: Case, prefix: Path, level: str) -> RecoveredSchema:
     root = case.name(case.schema.root)
     flags = [level, *(flag for flag in case.flags if flag != "-fvisibility=default")]
     library = compile_library(case.text, keep_root(root) + keep_all([root]), prefix, flags)
-    address = entries(Image(library))[root].address
-    return recover_schema(Image(without_symbols(library)), verifiers={root: address})
+    address = best_verifiers(Image(library))[root].address
+    return find_schema(Image(without_symbols(library)), verifiers={root: address})
 
 
 def accuracy(prefix: Path, level: str, seeds: range, recover: Callable[[Case, Path, str], RecoveredSchema]) -> bool:
@@ -175,7 +175,7 @@ def speed(prefix: Path, seed: int) -> bool:
     library = compile_library(case.text, f'{case.source}asm(".text\\n.p2align 2\\n"\n{filler});', prefix, ["-Os"])
     start = time.process_time()
     image = Image(library)
-    recover_schema(image)
+    find_schema(image)
     taken = time.process_time() - start
     # A sample of the functions stands for them all, which would take a minute.
     sample = sorted(image.functions)[::100]

@@ -25,8 +25,8 @@ sys.path.insert(0, str(Path(__file__).parent.parent))
 
 from benchmarks.recover_truth import Truth, from_fbs, from_flatcc, from_python
 from e5tools.commands.recover.macho import Image
-from e5tools.commands.recover.recover import recover_schema
 from e5tools.commands.recover.result import RecoveredField, RecoveredSchema
+from e5tools.commands.recover.verifiers import find_schema
 from e5tools.core.errors import E5Error
 from tests.arm64_libraries import without_symbols
 
@@ -154,7 +154,7 @@ def report(
 ) -> RecoveredSchema | None:
     """The schema, if it meets every target."""
     start = time.process_time()
-    recovered = recover_schema(Image(data), verifiers=verifiers)
+    recovered = find_schema(Image(data), verifiers=verifiers)
     taken = time.process_time() - start
     result = score(truth, library.roots, recovered)
     share = len(result.right) / len(result.slots)
@@ -172,7 +172,7 @@ def report(
 
 def _proposed(data: bytes, verifiers: dict[str, int]) -> bool:
     try:
-        recover_schema(Image(data))
+        find_schema(Image(data))
     except E5Error as error:
         return all(f"{address:#x} (" in str(error) for address in verifiers.values())
     return False

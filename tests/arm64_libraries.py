@@ -5,8 +5,8 @@ import gzip
 import struct
 
 from e5tools.commands.recover.macho import Image
-from e5tools.commands.recover.names import demangle
-from e5tools.commands.recover.recover import recover_schema
+from e5tools.commands.recover.symbols import demangle
+from e5tools.commands.recover.verifiers import find_schema
 from tests.support import ROOT
 
 FIXTURES = ROOT / "tests" / "fixtures" / "arm64"
@@ -20,7 +20,7 @@ def library(name):
 
 @functools.cache
 def recovered(name):
-    return recover_schema(Image(library(name)))
+    return find_schema(Image(library(name)))
 
 
 def saved(folder, data):

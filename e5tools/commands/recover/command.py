@@ -5,6 +5,8 @@ from __future__ import annotations
 import click
 
 from e5tools.commands.console import PATH, Output, examples, with_output
+from e5tools.commands.recover import recover_schema
+from e5tools.commands.recover.text import recovery_lines
 from e5tools.core.verdict import judge
 
 
@@ -63,9 +65,6 @@ def command(
     with the E5 schema. LIBRARY is a Mach-O file. If it is stripped, likely addresses for --verifier
     are proposed. A PATTERN is a part of a name, a glob or a regular expression.
     """
-    from e5tools.commands.recover import recover_schema
-    from e5tools.commands.recover.text import recovery_lines
-
     recovery = recover_schema(
         library, match=match, architecture=arch, schema=schema, output=target, verifiers=verifiers, root=root
     )

@@ -1,4 +1,4 @@
-"""What the tables recovered from a library confirm, contradict and add in a schema."""
+"""Compares the tables recovered from a library with a declared schema, slot by slot."""
 
 from __future__ import annotations
 
@@ -6,14 +6,7 @@ from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from e5tools.commands.recover.result import (
-    Element,
-    RecoveredField,
-    RecoveredSchema,
-    RecoveredTable,
-    UnionMember,
-    describe,
-)
+from e5tools.commands.recover.result import Element, RecoveredField, RecoveredSchema, UnionMember, describe
 from e5tools.flatbuffer.schema import Field, Schema, Table, Type
 
 STATUSES = ("confirmed", "contradicted", "new", "unchecked")
@@ -29,7 +22,7 @@ class SlotComparison:
     declared: str | None
     recovered: str | None
     tag: int | None = None
-    """Set where the row is about one member of the union in this slot."""
+    """The tag, if this row is about one member of the union in this slot."""
 
 
 @dataclass(frozen=True)
@@ -37,7 +30,7 @@ class TablePair:
     recovered: str
     declared: str
     paired_by: str
-    """`name`, or the field that leads to both, such as `Program.header`."""
+    """How the two were paired: `name`, or the field that leads to both, such as `Program.header`."""
     slots: tuple[SlotComparison, ...]
 
 
@@ -51,23 +44,21 @@ class Comparison:
     counts: dict[str, int]
 
 
-def compare_with_schema(
-    recovered: RecoveredSchema, schema: Schema, *, any_namespace: bool = False
-) -> Comparison | None:
-    """Pair tables by name and through the slots that lead to them. None if there is no pair.
+def compare_with_schema(recovered: RecoveredSchema, schema: Schema, *, any_namespace: bool) -> Comparison | None:
+    """Pair the tables by name and through the slots that lead to them. The result is None if there is no pair.
 
-    Names such as `Header` are common, so a name only counts in the schema's namespace, or in the global
-    one of a library that uses the schema's, unless `any_namespace` is set.
+    Names such as `Header` are common. So unless `any_namespace` is set, a name counts only in the schema's namespace,
+    or in the global namespace of a library that also uses the schema's.
     """
     tables = recovered.by_name()
     namespace = schema.namespace.replace(".", "::")
     scopes = {namespace, ""} if any(_scope(name) == namespace for name in tables) else set()
     related = [name for name in tables if any_namespace or _scope(name) in scopes]
-    pairing = _Pairing(tables, schema)
+    pairing = _Pairing(recovered, schema)
     # A slot is better evidence than a name that we may have made up, so the root's tree is walked first.
     for name in sorted(related, key=lambda name: (_bare(name) != schema.root, _scope(name) != namespace)):
         declared = schema.tables.get(name.replace("::", ".")) or schema.tables.get(_bare(name))
-        if declared and not any(name == mine or declared.name == ours for mine, ours in pairing.pairs):
+        if declared and not any(name == in_code or declared.name == in_schema for in_code, in_schema in pairing.pairs):
             pairing.walk(name, declared)
     if not (pairs := tuple(pairing.pairs.values())):
         return None
@@ -89,8 +80,8 @@ def _bare(name: str) -> str:
 
 
 class _Pairing:
-    def __init__(self, tables: dict[str, RecoveredTable], schema: Schema) -> None:
-        self._tables, self._schema = tables, schema
+    def __init__(self, recovered: RecoveredSchema, schema: Schema) -> None:
+        self._tables, self._schema = recovered.by_name(), schema
         self._waiting: deque[tuple[str, Table, str]] = deque()
         self.pairs: dict[tuple[str, str], TablePair] = {}
 
@@ -99,57 +90,59 @@ class _Pairing:
         while self._waiting:
             name, declared, reason = self._waiting.popleft()
             if name in self._tables and (name, declared.name) not in self.pairs:
-                rows = tuple(self._rows(self._tables[name], declared))
+                rows = tuple(self._rows(name, declared))
                 self.pairs[name, declared.name] = TablePair(name, declared.name, reason, rows)
 
-    def _rows(self, table: RecoveredTable, declared: Table) -> Iterator[SlotComparison]:
-        found = {field.slot: field for field in table.fields}
+    def _rows(self, name: str, declared: Table) -> Iterator[SlotComparison]:
+        found = {field.slot: field for field in self._tables[name].fields}
         known = {field.slot: field for field in declared.fields if not field.placeholder}
         for slot in sorted(found.keys() | known.keys()):
-            theirs, ours = found.get(slot), known.get(slot)
-            if ours is None:
+            in_code, in_schema = found.get(slot), known.get(slot)
+            if in_schema is None:
                 yield SlotComparison(slot, "new", None, None, found[slot].shape)
-            elif theirs is None:
-                if "deprecated" not in ours.attributes:
-                    yield SlotComparison(slot, "unchecked", ours.name, str(ours.type), None)
+            elif in_code is None:
+                if "deprecated" not in in_schema.attributes:
+                    yield SlotComparison(slot, "unchecked", in_schema.name, str(in_schema.type), None)
             else:
-                path = f"{declared.name}.{ours.name}"
-                status = self._field_status(theirs, ours, path)
-                yield SlotComparison(slot, status, ours.name, str(ours.type), theirs.shape)
-                if status == "confirmed" and theirs.is_union:
-                    yield from self._member_rows(theirs, ours, path)
+                path = f"{declared.name}.{in_schema.name}"
+                status = self._field_status(in_code, in_schema, path)
+                yield SlotComparison(slot, status, in_schema.name, str(in_schema.type), in_code.shape)
+                if status == "confirmed" and in_code.is_union:
+                    yield from self._member_rows(in_code, in_schema, path)
 
-    def _field_status(self, theirs: RecoveredField, ours: Field, path: str) -> str:
-        if "deprecated" in ours.attributes:
+    def _field_status(self, in_code: RecoveredField, in_schema: Field, path: str) -> str:
+        if "deprecated" in in_schema.attributes:
             return "contradicted"
-        if theirs.kind == "offset":
-            return "contradicted" if ours.type.kind in ("scalar", "struct") else "unchecked"
-        if theirs.element and ours.type.element:
-            return self._status(theirs.element, ours.type.element, path)
-        is_wider = theirs.kind == "scalar" and theirs.size > self._schema.inline_size(ours.type)
-        return "new" if is_wider and "open_width" in ours.attributes else self._status(theirs, ours.type, path)
+        if in_code.kind == "offset":
+            return "contradicted" if in_schema.type.kind in ("scalar", "struct") else "unchecked"
+        if in_code.element and in_schema.type.element:
+            return self._status(in_code.element, in_schema.type.element, path)
+        is_wider = in_code.kind == "scalar" and in_code.size > self._schema.inline_size(in_schema.type)
+        return (
+            "new" if is_wider and "open_width" in in_schema.attributes else self._status(in_code, in_schema.type, path)
+        )
 
-    def _status(self, theirs: RecoveredField | Element | UnionMember, ours: Type, path: str) -> str:
-        if theirs.size not in (None, self._schema.inline_size(ours)):
+    def _status(self, in_code: RecoveredField | Element | UnionMember, in_schema: Type, path: str) -> str:
+        if in_code.size not in (None, self._schema.inline_size(in_schema)):
             return "contradicted"
-        if theirs.kind is None:
+        if in_code.kind is None:
             return "unchecked"
-        if theirs.kind != ("scalar" if ours.kind == "struct" else ours.kind):
+        if in_code.kind != ("scalar" if in_schema.kind == "struct" else in_schema.kind):
             return "contradicted"
-        if ours.kind == "table" and theirs.type:
-            self._waiting.append((theirs.type, self._schema.tables[ours.name], path))
-        if ours.kind == "scalar" and theirs.type and (theirs.type in _FLOATS) != (ours.name in _FLOATS):
+        if in_schema.kind == "table" and in_code.type:
+            self._waiting.append((in_code.type, self._schema.tables[in_schema.name], path))
+        if in_schema.kind == "scalar" and in_code.type and (in_code.type in _FLOATS) != (in_schema.name in _FLOATS):
             return "contradicted"
         return "confirmed"
 
-    def _member_rows(self, theirs: RecoveredField, ours: Field, path: str) -> Iterator[SlotComparison]:
-        union = self._schema.enums[(ours.type.element or ours.type).name]
-        found = {member.tag: member for member in theirs.members}
+    def _member_rows(self, in_code: RecoveredField, in_schema: Field, path: str) -> Iterator[SlotComparison]:
+        union = self._schema.enums[(in_schema.type.element or in_schema.type).name]
+        found = {member.tag: member for member in in_code.members}
         known = {member.value: member.type for member in union.members if member.type}
         for tag in sorted(found.keys() | known.keys()):
             member, of = found.get(tag), known.get(tag)
-            status = (
-                self._status(member, of, f"{path}, tag {tag}") if member and of else "new" if member else "unchecked"
-            )
+            status = "new" if member else "unchecked"
+            if member and of:
+                status = self._status(member, of, f"{path}, tag {tag}")
             shape = describe(member.kind, member.size, member.type) if member else None
-            yield SlotComparison(theirs.slot, status, ours.name, str(of) if of else None, shape, tag)
+            yield SlotComparison(in_code.slot, status, in_schema.name, str(of) if of else None, shape, tag)

@@ -1,4 +1,4 @@
-"""Recovered tables as an `.fbs` that flatc accepts. What the code does not show is said in comments."""
+"""Writes recovered tables as an `.fbs` that flatc accepts. Comments in it say what the code does not show."""
 
 from __future__ import annotations
 
@@ -34,7 +34,7 @@ class _Writer:
     def text(self) -> str:
         tables = self._schema.by_name()
         missing = sorted({child for table in tables.values() for child in table.children} - set(tables))
-        # Tables get their names first, so that it is never one of them that has to give way.
+        # Tables are named first, so that in a clash it is a struct or a union that gets renamed.
         for name in (*tables, *missing):
             self._name("table", name)
         definitions = [self._table(table) for table in tables.values()]
@@ -56,7 +56,7 @@ class _Writer:
         return "\n".join(parts)
 
     def _name(self, kind: str, name: str) -> tuple[str, str]:
-        """A namespace and a name. No name in the global namespace is used in another, which would hide it."""
+        """Choose a unique namespace and name. A global name is not reused in a namespace, where it would be hidden."""
         if (kind, name) not in self._names:
             *scopes, bare = map(_identifier, name.split("::"))
             namespace = ".".join(scopes)
@@ -80,7 +80,7 @@ class _Writer:
         unions = {slot for slot, field in fields.items() if _has_usual_tag(field, fields.get(slot - 1))}
         for slot in range(max(fields, default=-1) + 1):
             if slot + 1 in unions:
-                continue  # flatc adds the tag
+                continue  # flatc declares the union's tag itself.
             if (field := fields.get(slot)) is None:
                 lines.append(f"  {slot_name(slot)}: ubyte (id: {slot});  // not checked: deprecated, or unknown")
                 continue
@@ -93,14 +93,14 @@ class _Writer:
                 name, part = f"field_{slot}", field.element or field
                 may_be_required = field.kind != "scalar" or of not in SCALARS
                 attributes = ", required" if field.required and may_be_required else ""
-                notes += ["width only"] * (part.kind == "scalar" and part.type is None)
+                notes += ["width only"] if part.kind == "scalar" and part.type is None else []
                 notes += [f"holds a buffer of {printable(field.nested)}"] if field.nested else []
             lines.append(f"  {name}: {of} (id: {slot}{attributes});  // {', '.join(notes)}")
         return namespace, "\n".join([*lines, "}"])
 
     def _type(self, table: RecoveredTable, field: RecoveredField) -> str | None:
         if field.kind != "scalar" and field.size != 4:
-            return None  # older versions of flatc have no 64-bit offsets
+            return None  # Older versions of flatc have no 64-bit offsets.
         part = field.element or field
         of = self._held(table, part.kind, part.type, part.size)
         return f"[{of}]" if of and field.element else of

@@ -1,17 +1,17 @@
-"""Functions as text, with the names of what they call and the slots that they check."""
+"""Disassembles functions, with the names of what they call and the slots that they check."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
 
-from e5tools.commands.recover.decode import Instruction, decode
+from e5tools.commands.recover.instructions import decode
 from e5tools.commands.recover.macho import Image
-from e5tools.commands.recover.names import demangle, matching
 from e5tools.commands.recover.program import Program
-from e5tools.commands.recover.tables import entries, recover_tables
+from e5tools.commands.recover.symbols import demangle, matching
+from e5tools.commands.recover.tables import best_verifiers, recover_tables
 from e5tools.core.errors import E5Error, FormatError, LimitError
 
-_MOST_INSTRUCTIONS = 1_000_000
+_MAX_INSTRUCTIONS = 1_000_000
 _STRIPPED = (
     "the library is stripped of its symbols; use a build that keeps them, or extract it from the dyld "
     "shared cache with a tool that restores local symbols, such as `ipsw dyld extract`"
@@ -39,7 +39,7 @@ class ListedFunction:
 
 
 def list_functions(image: Image, pattern: str) -> tuple[ListedFunction, ...]:
-    """The functions whose names match, demangled or not, by address."""
+    """The functions whose mangled or demangled names match `pattern`, in the order of their addresses."""
     names = {symbol: demangle(symbol) for symbols in image.functions.values() for symbol in symbols}
     wanted = matching(pattern, {*names, *names.values()})
     symbols = {symbol for symbol, name in names.items() if symbol in wanted or name in wanted}
@@ -52,11 +52,9 @@ def list_functions(image: Image, pattern: str) -> tuple[ListedFunction, ...]:
         advice = "give a part of a demangled name, or a glob" if image.has_local_symbols else _STRIPPED
         raise E5Error(f"no function matches {pattern!r}; {advice}")
     total = sum(map(image.function_size, chosen)) // 4
-    if total > _MOST_INSTRUCTIONS:
-        raise LimitError(
-            f"{pattern!r} matches {total:,} instructions, over the limit of {_MOST_INSTRUCTIONS:,}; "
-            "give a narrower pattern"
-        )
+    if total > _MAX_INSTRUCTIONS:
+        message = f"{pattern!r} matches {total:,} instructions, over the limit of {_MAX_INSTRUCTIONS:,}"
+        raise LimitError(f"{message}; give a narrower pattern")
     comments = _slot_comments(image, chosen)
     return tuple(_function(image, address, symbol, comments) for address, symbol in chosen.items())
 
@@ -65,32 +63,22 @@ def _function(image: Image, address: int, symbol: str, comments: dict[int, list[
     if address % 4:
         raise FormatError(f"expected {demangle(symbol)} at a multiple of 4, found it at {address:#x}")
     code = image.code(address, image.function_size(address))
-    instructions = tuple(
-        ListedInstruction(
-            instruction.address,
-            code[4 * index : 4 * index + 4],
-            instruction.mnemonic,
-            instruction.text,
-            _target(image, instruction),
-            "; ".join(comments.get(instruction.address, ())) or None,
-        )
-        for index, instruction in enumerate(decode(code, address))
-    )
-    return ListedFunction(demangle(symbol), symbol, address, instructions)
-
-
-def _target(image: Image, instruction: Instruction) -> str | None:
-    symbols = [] if instruction.target is None else image.names_at(instruction.target)
-    return demangle(symbols[0]) if symbols else None
+    listed = []
+    for index, one in enumerate(decode(code, address)):
+        callees = [] if one.target is None else image.names_at(one.target)
+        target = demangle(callees[0]) if callees else None
+        word, comment = code[4 * index : 4 * index + 4], "; ".join(comments.get(one.address, ())) or None
+        listed.append(ListedInstruction(one.address, word, one.mnemonic, one.text, target, comment))
+    return ListedFunction(demangle(symbol), symbol, address, tuple(listed))
 
 
 def _slot_comments(image: Image, chosen: dict[int, str]) -> dict[int, list[str]]:
-    known = entries(image)
+    known = best_verifiers(image)
     wanted = [name for name, entry in known.items() if chosen.get(entry.address) == entry.symbol]
     comments: dict[int, list[str]] = {}
     for table in recover_tables(Program(image), known, wanted).by_name().values():
         if table.one_of:
-            continue  # a copy of a named table
+            continue  # This is a copy of a named table.
         owner = "" if table.name in wanted else f"{table.name} "
         for field in table.fields:
             required = ", required" if field.required else ""

@@ -1,38 +1,31 @@
-"""The state of one path through ARM64 code. A value is a constant, or None where it is not known."""
+"""The registers, flags and stack on one path through ARM64 code. A value is a constant, or None if it is unknown."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import copy
+from itertools import product
 from typing import NamedTuple, Protocol
 
 LINK, SP, ZERO, SINK = 30, 31, 32, 33
-"""Register numbers. `ZERO` is only read and `SINK` only written; vector registers are never known."""
+"""The numbers of special registers. The zero register is read as `ZERO`, and a write to it goes to `SINK`."""
 STACK_TOP = 0x7F00_0000_0000
 _STACK_BOTTOM = STACK_TOP - (1 << 23)
 RETURNED = 0x7F10_0000_0000
 """The return address of the outermost function."""
 
-_MOST_FORKS = 64
+_MAX_FORKS = 64
 _N, _Z, _C, _V = 8, 4, 2, 1
 LESS, EQUAL, GREATER = _N, _Z | _C, _C
-"""The flags after a comparison."""
+"""The NZCV flags after each outcome of a comparison."""
 
 
 def _conditions() -> dict[str, tuple[bool, ...]]:
-    tests: dict[tuple[str, str], Callable[[bool, bool, bool, bool], bool]] = {
-        ("eq", "ne"): lambda n, z, c, v: z,
-        ("hs", "lo"): lambda n, z, c, v: c,
-        ("mi", "pl"): lambda n, z, c, v: n,
-        ("vs", "vc"): lambda n, z, c, v: v,
-        ("hi", "ls"): lambda n, z, c, v: c and not z,
-        ("ge", "lt"): lambda n, z, c, v: n == v,
-        ("gt", "le"): lambda n, z, c, v: n == v and not z,
-    }
-    table = {}
-    for (name, opposite), test in tests.items():
-        table[name] = tuple(test(*(flags & bit != 0 for bit in (_N, _Z, _C, _V))) for flags in range(16))
-        table[opposite] = tuple(not holds for holds in table[name])
-    return table
+    rows = []
+    for n, z, c, v in product((False, True), repeat=4):
+        holds = z, c, n, v, c and not z, n == v, n == v and not z
+        rows.append([*holds, *(not one for one in holds)])
+    names = "eq", "hs", "mi", "vs", "hi", "ge", "gt", "ne", "lo", "pl", "vc", "ls", "lt", "le"
+    return dict(zip(names, zip(*rows, strict=True), strict=True))
 
 
 CONDITIONS = _conditions()
@@ -44,12 +37,12 @@ class DeadEnd(Exception):
     """The path traps, or calls a function that does not return."""
 
 
-class Lost(Exception):
+class Untraceable(Exception):
     """The path cannot be followed. The message says why."""
 
 
 class Host(Protocol):
-    """Whoever runs the machine: it supplies memory other than the stack, and watches."""
+    """The code that runs a machine. It supplies all memory but the stack, and handles comparisons and branches."""
 
     forks: list[Machine]
 
@@ -64,13 +57,11 @@ class Frame(NamedTuple):
     call_site: int
     return_address: int
     functions: tuple[int, ...]
-    """The function called, and those that it went on to by tail calls."""
+    """The function that was called, and those that it continued into by tail calls."""
     stack_pointer: int | None = STACK_TOP
 
 
 class Machine:
-    __slots__ = ("flags", "frames", "host", "next", "operands", "other_way", "pc", "stack", "x")
-
     def __init__(self, host: Host, entry: int, *arguments: int) -> None:
         self.host = host
         self.pc = self.next = entry
@@ -78,22 +69,21 @@ class Machine:
         self.x[LINK], self.x[SP], self.x[ZERO] = RETURNED, STACK_TOP, 0
         self.flags: int | None = None
         self.operands: tuple[int, int] | None = None
-        """What was compared, if the flags come from a comparison of 64 bits."""
+        """The two values that were compared, if the flags come from a 64-bit comparison."""
         self.stack: dict[int, int | None] = {}
         self.frames: tuple[Frame, ...] = (Frame(entry, RETURNED, (entry,)),)
         self.other_way = False
 
     def copy(self, host: Host) -> Machine:
-        """A machine that is about to run the current instruction again."""
-        twin = Machine.__new__(Machine)
-        twin.host, twin.pc, twin.next, twin.frames = host, self.pc, self.pc, self.frames
+        """Make a copy that is about to run the current instruction again."""
+        twin = copy.copy(self)
+        twin.host, twin.next, twin.other_way = host, self.pc, False
         twin.x, twin.stack = self.x.copy(), self.stack.copy()
-        twin.flags, twin.operands, twin.other_way = self.flags, self.operands, False
         return twin
 
     @property
     def site(self) -> int:
-        """The instruction of the outermost function that is running, or that called what is."""
+        """The address of the outermost function's current instruction, which is a call if a callee is running."""
         return self.frames[1].call_site if len(self.frames) > 1 else self.pc
 
     def is_tail_call(self) -> bool:
@@ -118,12 +108,12 @@ class Machine:
             self.next, self.frames = self.frames[-1].return_address, self.frames[:-1]
 
     def choose(self) -> bool:
-        """Settle a question that no constant answers: True now, and False in a fork that the host keeps."""
+        """Decide a branch on an unknown value. This machine takes True, and a copy for the host takes False."""
         if self.other_way:
             self.other_way = False
             return False
-        if len(self.host.forks) >= _MOST_FORKS:
-            raise Lost("too many branches depend on unknown values")
+        if len(self.host.forks) >= _MAX_FORKS:
+            raise Untraceable("too many branches depend on unknown values")
         twin = self.copy(self.host)
         twin.other_way = True
         self.host.forks.append(twin)
@@ -156,7 +146,7 @@ class Machine:
         return value
 
     def store(self, address: int | None, size: int, value: int | None) -> None:
-        """Only the stack is kept."""
+        """Store a value. A write outside the stack is ignored."""
         if address is not None and self.on_stack(address):
             content = [None] * size if value is None else (value % (1 << 8 * size)).to_bytes(size, "little")
             self.stack.update(zip(range(address, address + size), content, strict=True))

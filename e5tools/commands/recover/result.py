@@ -10,10 +10,10 @@ from e5tools.core.text import count
 
 @dataclass(frozen=True)
 class Element:
-    """What a vector holds."""
+    """The type of a vector's elements."""
 
     kind: str | None
-    """`scalar` (a struct is one), `string`, `table` or `union`."""
+    """One of `scalar` (which includes structs), `string`, `table` and `union`."""
     size: int
     type: str | None = None
 
@@ -22,7 +22,7 @@ class Element:
 class UnionMember:
     tag: int
     kind: str | None
-    """`table`, `string`, or `scalar` for a struct."""
+    """One of `table`, `string` and `scalar`, which stands for a struct."""
     type: str | None = None
     size: int | None = None
     """The size of a struct."""
@@ -32,16 +32,16 @@ class UnionMember:
 class RecoveredField:
     slot: int
     kind: str
-    """`scalar` (a struct is one), `string`, `table`, `vector`, `union`, or `offset` to an unknown target."""
+    """One of `scalar` (which includes structs), `string`, `table`, `vector`, `union` and `offset` (target unknown)."""
     size: int
-    """The width in the table."""
+    """The number of bytes that the field takes in the table."""
     address: int
     """The instruction in the table's function that checks the slot, or that calls what does."""
     type: str | None = None
     """The name of the scalar type, struct, table or union. A bool or an enum shows as its integer type."""
     element: Element | None = None
     members: tuple[UnionMember, ...] = ()
-    """For a union or a vector of unions."""
+    """The members, if this is a union or a vector of unions."""
     required: bool | None = None
     nested: str | None = None
     """The root table of the FlatBuffer that a vector of bytes holds."""
@@ -63,14 +63,14 @@ class RecoveredField:
 class RecoveredTable:
     name: str
     address: int
-    """Of the function that was run."""
+    """The address of the function that was emulated."""
     function: str
     fields: tuple[RecoveredField, ...]
     complete: bool
     """Whether every check was followed to its end. If not, `warnings` says why, and slots may be missing."""
     warnings: tuple[str, ...] = ()
     one_of: tuple[str, ...] = ()
-    """For a table without a name: it is one of these, whose methods the linker folded into one."""
+    """The names that an unnamed table may have. The linker folded their methods into one."""
 
     @property
     def children(self) -> set[str]:
@@ -85,16 +85,16 @@ class RecoveredTable:
 
 @dataclass(frozen=True)
 class Proposal:
-    """A function without a name that verifies a table, which no table that was asked for leads to."""
+    """A verifier without a symbol, whose table is not reached from any of the recovered tables."""
 
     address: int
     tables: int
-    """Its own table, and those without a name that it leads to."""
+    """The number of unnamed tables that it leads to, including its own."""
     slots: int
     buffer_root: bool
     """Whether the code verifies a whole buffer with it."""
     caller: str | None
-    """A function that calls it and has a name."""
+    """The name of a function that calls it."""
 
 
 @dataclass(frozen=True)
@@ -102,10 +102,10 @@ class RecoveredSchema:
     architecture: str
     tables: tuple[RecoveredTable, ...]
     inlined_tables: tuple[RecoveredTable, ...]
-    """Tables whose name was inlined, stripped or folded away. Each is called after the way to it."""
+    """The tables whose names were lost by inlining, stripping or folding. Each is named by the path to it."""
     root: str | None
     buffer_roots: tuple[str, ...] = field(default=(), kw_only=True)
-    """The tables that the code verifies whole buffers as."""
+    """The tables that the code uses as the root of a buffer."""
     unmatched: tuple[str, ...] = field(default=(), kw_only=True)
     """The tables that a pattern left out."""
     proposals: tuple[Proposal, ...] = field(default=(), kw_only=True)
@@ -115,7 +115,7 @@ class RecoveredSchema:
 
 
 def reached(tables: Mapping[str, RecoveredTable], *tops: str) -> set[str]:
-    """Those of `tables` that `tops` are, or may lead to."""
+    """The names of the tables that can be reached from `tops`, including those themselves."""
     found: set[str] = set()
     waiting = list(tops)
     while waiting:
@@ -127,7 +127,7 @@ def reached(tables: Mapping[str, RecoveredTable], *tops: str) -> set[str]:
 
 def describe_proposal(proposal: Proposal) -> str:
     facts = [count(proposal.tables, "table"), count(proposal.slots, "slot")]
-    facts += ["a buffer's root"] * proposal.buffer_root
+    facts += ["a buffer's root"] if proposal.buffer_root else []
     facts += [f"called by {proposal.caller.partition('(')[0] or proposal.caller}"] if proposal.caller else []
     return ", ".join(facts)
 

@@ -1,21 +1,21 @@
-"""Which tables the code verifies whole buffers as, and which of those is a schema's `root_type`."""
+"""Finds the tables that the code uses as the root of a buffer, and chooses the schema's `root_type` among them."""
 
 from __future__ import annotations
 
-from collections import deque
-from collections.abc import Collection, Mapping
+from collections import Counter, deque
+from collections.abc import Collection
 from contextlib import suppress
+from dataclasses import replace
 from hashlib import blake2b
 
-from e5tools.commands.recover.decode import Instruction, decode
-from e5tools.commands.recover.machine import SP, Condition, DeadEnd, Lost, Machine
-from e5tools.commands.recover.names import Does
-from e5tools.commands.recover.program import Entry, Program
-from e5tools.commands.recover.references import References
-from e5tools.commands.recover.result import RecoveredTable, reached
+from e5tools.commands.recover.instructions import Instruction, decode
+from e5tools.commands.recover.machine import SP, Condition, DeadEnd, Machine, Untraceable
+from e5tools.commands.recover.program import Program, Verifier
+from e5tools.commands.recover.result import RecoveredSchema, reached
+from e5tools.commands.recover.symbols import Verifies
 from e5tools.core.errors import E5Error
 
-_MOST_CALLS, _LONGEST_CALLER = 16, 1 << 16
+_MAX_CALLS, _LONGEST_CALLER = 16, 1 << 16
 _STOPS = ("b", "br", "braa", "brab", "braaz", "brabz", "ret", "retaa", "retab", "brk", "udf")
 
 
@@ -32,34 +32,44 @@ def named_root(tables: Collection[str], given: str) -> str:
     return found[0]
 
 
-def main_root(tables: Mapping[str, RecoveredTable], buffer_roots: Collection[str]) -> str | None:
-    """A library may hold several schemas, and verify several tables of one as buffers.
-
-    The root is the buffer's root that leads to most of the tables, and to every other that does.
-    """
-    trees = {name: tree for name in buffer_roots if 2 * len(tree := reached(tables, name)) > len(tables)}
+def with_root(schema: RecoveredSchema, program: Program, functions: list[tuple[str, Verifier]]) -> RecoveredSchema:
+    """Fill in `buffer_roots` and `root`. `functions` has every verifier, each with the name of its table."""
+    tables = schema.by_name()
+    children = {child for name, table in tables.items() for child in table.children - {name}}
+    nested = {field.nested for table in tables.values() for field in table.fields}
+    # Folded functions share their callers, which then show nothing about any one of them.
+    names_at = Counter(address for address, _ in {(entry.address, name) for name, entry in functions})
+    own = [(name, entry) for name, entry in functions if name in tables and names_at[entry.address] == 1]
+    roots = sorted({name for name, entry in own if name not in nested and verifies_buffer(program, entry)})
+    # A library may hold several schemas. The root leads to most of the tables, and to any other that does so too.
+    trees = {name: tree for name in roots if 2 * len(tree := reached(tables, name)) > len(tables)}
     main = [name for name, tree in trees.items() if tree.issuperset(trees)]
-    return main[0] if len(main) == 1 else None
+    root = main[0] if len(main) == 1 else None
+    if not roots:
+        # A method that nothing in the library calls is there for the library's users, so it may be the root's.
+        tops = [name for name, entry in own if name not in children and not program.call_graph.calls_to(entry.address)]
+        root = next((name for name in tops if len(reached(tables, name)) == len(tables)), None)
+    return replace(schema, root=root, buffer_roots=tuple(roots))
 
 
-def verifies_buffer(program: Program, references: References, entry: Entry) -> bool:
-    """Whether the function takes a whole buffer, or a caller hands it the table that a buffer starts with.
+def verifies_buffer(program: Program, entry: Verifier) -> bool:
+    """Whether the function takes a whole buffer, or a caller passes it the table that a buffer starts with.
 
-    Being the top of a tree shows nothing: the parent's checks may be inlined where no symbol tells of them.
+    It is not enough that no known table leads to it, since its parent's checks may be inlined into other code.
     """
-    if entry.does in (Does.BUFFER, Does.ROOT):
+    if entry.kind in (Verifies.BUFFER, Verifies.ROOT):
         return True
-    if entry.does == Does.TABLE_VECTOR:
+    if entry.kind == Verifies.TABLE_VECTOR:
         return False
-    table = 0 if entry.does in (Does.TABLE, Does.TABLE_THEN_VERIFIER) else 1
+    table = 0 if entry.kind in (Verifies.TABLE, Verifies.TABLE_THEN_VERIFIER) else 1
     return any(
-        _passes_root(program, _path(program, references.function_of(site), site), table)
-        for site in references.calls_to(entry.address)[:_MOST_CALLS]
+        _passes_root(program, _path(program, program.call_graph.function_of(site), site), table)
+        for site in program.call_graph.calls_to(entry.address)[:_MAX_CALLS]
     )
 
 
 def _path(program: Program, start: int, site: int) -> list[Instruction]:
-    """A shortest way from the start of a function to one of its instructions, or none."""
+    """The instructions on a shortest path from the start of a function to `site`. It is empty if there is none."""
     came_from: dict[int, Instruction | None] = {start: None}
     waiting = deque([start])
     while waiting and site not in came_from and len(came_from) < _LONGEST_CALLER:
@@ -83,7 +93,7 @@ def _passes_root(program: Program, path: list[Instruction], table: int) -> bool:
     machine = _ArbitraryMachine()
     for instruction in path:
         machine.pc = instruction.address
-        with suppress(DeadEnd, Lost):
+        with suppress(DeadEnd, Untraceable):
             program.step(instruction.address)(machine)
         machine.fill_unknowns()
     pointer, buffer = machine.x[table], machine.load(machine.x[1 - table], 8)
@@ -102,7 +112,7 @@ class _ArbitraryMachine(Machine):
         self.forks: list[Machine] = []
         self.results: list[int] = []
         self._memory: dict[int, int] = {}
-        self.x[2] = 0  # in `VerifyBufferFromStart`, the start
+        self.x[2] = 0  # This is the argument `start` of `VerifyBufferFromStart`.
         self.fill_unknowns()
 
     def fill_unknowns(self) -> None:

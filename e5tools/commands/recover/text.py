@@ -1,4 +1,4 @@
-"""Recovered tables, their comparison with a schema, and disassembled functions, for a terminal."""
+"""Shows recovered tables, their comparison with a schema, and disassembled functions in a terminal."""
 
 from __future__ import annotations
 
@@ -10,12 +10,12 @@ from e5tools.commands.recover.result import RecoveredTable, describe, describe_p
 from e5tools.core.terminal import Cell, Line, Span, columns
 from e5tools.core.text import count
 
-_MOST_NAMES = 4
+_MAX_NAMES = 4
 _STYLES = {"confirmed": "green", "contradicted": "red", "new": "cyan", "unchecked": "dim"}
 
 
 def recovery_lines(recovery: Recovery) -> Iterator[Line]:
-    # A table that is one of several named ones is shown where it is used, since those have its slots.
+    # A folded table is shown only where it is used, since the named tables that it may be show its slots.
     folded = {table.name: table.one_of for table in recovery.inlined_tables if table.one_of}
     listed = {table.name for table in recovery.tables}
     nameless = [table for table in recovery.inlined_tables if listed.isdisjoint(table.one_of)]
@@ -38,25 +38,20 @@ def recovery_lines(recovery: Recovery) -> Iterator[Line]:
 def _closing_lines(recovery: Recovery) -> Iterator[Line]:
     yield [Span("Root", "bold"), f"  {recovery.root or 'not settled by the code; choose one with --root'}"]
     if others := [name for name in recovery.buffer_roots if name != recovery.root]:
-        yield f"  Whole buffers are {'also ' * bool(recovery.root)}verified as {', '.join(others)}"
+        yield f"  Whole buffers are {'also ' if recovery.root else ''}verified as {', '.join(others)}"
     if folded := sum(bool(table.one_of) for table in recovery.inlined_tables):
-        yield [
-            Span("Folded", "bold"),
-            f"  the linker merged identical methods, which hides the name of {count(folded, 'child table')}",
-        ]
-    if recovery.unmatched:
-        yield [
-            Span("Left out by --match", "bold"),
-            f"  {count(len(recovery.unmatched), 'table')}: {_few(recovery.unmatched)}",
-        ]
+        hidden = count(folded, "child table")
+        yield [Span("Folded", "bold"), f"  the linker merged identical methods, which hides the name of {hidden}"]
+    if names := recovery.unmatched:
+        yield [Span("Left out by --match", "bold"), f"  {count(len(names), 'table')}: {_few(names)}"]
     if recovery.proposals:
         yield [Span("Not read", "bold"), "  likely verifiers without a name; add one with --verifier NAME=ADDRESS"]
         yield from (f"  {proposal.address:#x}  {describe_proposal(proposal)}" for proposal in recovery.proposals)
 
 
 def _few(names: Sequence[str]) -> str:
-    more = len(names) - _MOST_NAMES
-    return ", ".join(names) if more < 2 else f"{', '.join(names[:_MOST_NAMES])} and {more} more"
+    more = len(names) - _MAX_NAMES
+    return ", ".join(names) if more < 2 else f"{', '.join(names[:_MAX_NAMES])} and {more} more"
 
 
 def _table_lines(table: RecoveredTable, where: str, folded: Mapping[str, Sequence[str]]) -> Iterator[Line]:
@@ -68,9 +63,9 @@ def _table_lines(table: RecoveredTable, where: str, folded: Mapping[str, Sequenc
     rows: list[list[Cell]] = []
     unions = {field.slot for field in table.fields if field.is_union}
     for field in table.fields:
-        notes = choices((field.element or field).type) + ["required"] * bool(field.required)
-        notes += [f"tag of slot {field.slot + 1}"] * (field.slot + 1 in unions)
-        notes += [f"holds a buffer of {field.nested}"] * bool(field.nested)
+        notes = choices((field.element or field).type) + (["required"] if field.required else [])
+        notes += [f"tag of slot {field.slot + 1}"] if field.slot + 1 in unions else []
+        notes += [f"holds a buffer of {field.nested}"] if field.nested else []
         address = Span(f"{field.address:#x}", "dim")
         rows.append([str(field.slot), field.kind, str(field.size), address, ", ".join([field.shape, *notes])])
         for member in field.members:
@@ -90,16 +85,11 @@ def _comparison_lines(comparison: Comparison) -> Iterator[Line]:
         way = "by name" if pair.paired_by == "name" else f"through {pair.paired_by}"
         yield ""
         yield [Span(pair.declared, "bold"), f" is {pair.recovered}", Span(f"  {way}", "dim")]
-        rows: list[list[Cell]] = [
-            [
-                str(row.slot),
-                Span(row.status, _STYLES[row.status]),
-                (row.field or "-") if row.tag is None else f"  tag {row.tag}",
-                row.declared or "-",
-                row.recovered or "-",
-            ]
-            for row in pair.slots
-        ]
+        rows: list[list[Cell]] = []
+        for row in pair.slots:
+            status = Span(row.status, _STYLES[row.status])
+            field = (row.field or "-") if row.tag is None else f"  tag {row.tag}"
+            rows.append([str(row.slot), status, field, row.declared or "-", row.recovered or "-"])
         yield from columns(rows, head=("slot", "status", "field", "schema", "code"), right=(0,))
     for title, names in (("New tables", comparison.new_tables), ("Not found", comparison.missing_tables)):
         if names:

@@ -5,10 +5,9 @@ import struct
 
 import pytest
 
-from e5tools.commands.recover.decode import decode
-from e5tools.commands.recover.machine import LINK, SP, STACK_TOP, DeadEnd, Lost, Machine
-from e5tools.commands.recover.names import Does, Role, demangle, matching, role
-from e5tools.commands.recover.semantics import compile_step
+from e5tools.commands.recover.instructions import compile_step, decode
+from e5tools.commands.recover.machine import LINK, SP, STACK_TOP, DeadEnd, Machine, Untraceable
+from e5tools.commands.recover.symbols import Role, Verifies, demangle, matching, role
 
 ONES = 2**64 - 1
 
@@ -87,7 +86,7 @@ def test_any_word_can_be_run():
     for _ in range(5000):
         try:
             machine = run([rng.getrandbits(32)], *(rng.getrandbits(64) for _ in range(30)))
-        except (Lost, DeadEnd):
+        except (Untraceable, DeadEnd):
             stopped += 1
         else:
             assert all(value is None or 0 <= value <= ONES for value in machine.x)
@@ -97,10 +96,10 @@ def test_any_word_can_be_run():
 @pytest.mark.parametrize(
     ("symbol", "expected"),
     [
-        ("__ZNK5Block6VerifyERN11flatbuffers8VerifierE", Role(Does.TABLE, "Block")),
-        ("__ZNK1A1B6VerifyERN6vendor12flatbuffers28VerifierE", Role(Does.TABLE, "A::B")),
-        ("__ZNK1A6VerifyERN11flatbuffers8VerifierE.llvm.123", Role(Does.TABLE, "A")),
-        ("__ZN1A13VerifyTBufferERN11flatbuffers8VerifierE", Role(Does.ROOT, "A::T")),
+        ("__ZNK5Block6VerifyERN11flatbuffers8VerifierE", Role(Verifies.TABLE, "Block")),
+        ("__ZNK1A1B6VerifyERN6vendor12flatbuffers28VerifierE", Role(Verifies.TABLE, "A::B")),
+        ("__ZNK1A6VerifyERN11flatbuffers8VerifierE.llvm.123", Role(Verifies.TABLE, "A")),
+        ("__ZN1A13VerifyTBufferERN11flatbuffers8VerifierE", Role(Verifies.ROOT, "A::T")),
         ("__ZNK1A6VerifyERN11flatbuffers8VerifierE.cold.1", None),
         ("__ZNK11Certificate6VerifyEi", None),
         ("__ZNK1A6Verify", None),

@@ -8,8 +8,8 @@ import pytest
 
 from e5tools.commands.recover.listing import list_functions
 from e5tools.commands.recover.macho import Image
-from e5tools.commands.recover.recover import recover_schema
 from e5tools.commands.recover.result import Proposal
+from e5tools.commands.recover.verifiers import find_schema
 from e5tools.core.errors import E5Error, FormatError
 from tests.arm64_libraries import (
     ARM64E,
@@ -132,12 +132,12 @@ def test_widths_come_from_the_code_and_not_from_names():
     (subtract,) = (step for step in helper.instructions if step.mnemonic == "subs")
     (word,) = struct.unpack("<I", subtract.bytes)
     altered = patched(data, subtract.address, struct.pack("<I", word & ~(0xFFF << 10) | 24 << 10))
-    assert slots(recover_schema(Image(altered), "Root"), "Zoo::Root")[17].size == 24
+    assert slots(find_schema(Image(altered), "Root"), "Zoo::Root")[17].size == 24
 
 
 def test_helpers_need_no_names():
     data = library("v2_Os").replace(b"__ZNK11flatbuffers", b"_xxxxxxxxxxxxxxxxx")
-    schema = recover_schema(Image(data))
+    schema = find_schema(Image(data))
     assert {table.name: layout(table) for table in schema.tables} == ZOO
     assert slots(schema, "Zoo::Root")[17].type is None
 
@@ -145,7 +145,7 @@ def test_helpers_need_no_names():
 def test_a_check_that_cannot_be_followed_costs_only_its_own_slot():
     data = library("v2_Os")
     damaged = patched(data, address_of(data, "VerifyField<double>") + 28, bytes(4))
-    root = recover_schema(Image(damaged), "Root").tables[0]
+    root = find_schema(Image(damaged), "Root").tables[0]
     assert layout(root) == {slot: field for slot, field in ZOO["Zoo::Root"].items() if slot != 17}
     assert not root.complete and root.warnings[0].startswith("slot 17: no instruction at")
 
@@ -153,7 +153,7 @@ def test_a_check_that_cannot_be_followed_costs_only_its_own_slot():
 def test_a_call_out_of_the_library_leaves_the_target_unknown():
     data = library("v2_Os")
     far_branch = struct.pack("<I", 0x14100000)
-    leaf = recover_schema(Image(patched(data, address_of(data, "::VerifyString("), far_branch)), "Leaf").tables[0]
+    leaf = find_schema(Image(patched(data, address_of(data, "::VerifyString("), far_branch)), "Leaf").tables[0]
     assert layout(leaf) == {0: ("offset", 4), 1: ("scalar", 8)}
     assert "not here" in leaf.warnings[0]
 
@@ -162,7 +162,7 @@ def test_a_member_that_cannot_be_followed_is_unknown():
     data = library("v2_Os")
     (union,) = list_functions(Image(data), "Zoo::VerifyAny(")
     (call,) = (step for step in union.instructions if "Tiny::Verify" in (step.target or ""))
-    (tree,) = recover_schema(Image(patched(data, call.address, bytes(4))), "Tree").tables
+    (tree,) = find_schema(Image(patched(data, call.address, bytes(4))), "Tree").tables
     assert [member.tag for member in tree.fields[2].members if member.kind is None] == [2]
     assert tree.warnings == ("slot 2: the checks for tag 2 could not be followed",)
 
@@ -171,16 +171,16 @@ def test_an_endless_loop_ends():
     data = library("v2_Os")
     looping = patched(data, address_of(data, "Tiny::Verify") + 4, struct.pack("<I", 0x14000000))
     with pytest.raises(FormatError, match="runs for too long"):
-        recover_schema(Image(looping), "Tiny")
+        find_schema(Image(looping), "Tiny")
 
 
 @pytest.mark.parametrize("wide", [False, True])
 def test_universal(wide):
     plain, other = library("v2_Os"), library("lookalike")
     data = universal(for_cpu(plain, X86_64), other, for_cpu(plain, ARM64E), wide=wide)
-    schema = recover_schema(Image(data), "Leaf")
+    schema = find_schema(Image(data), "Leaf")
     assert (schema.architecture, layout(schema.tables[0])) == ("arm64e", ZOO["Zoo::Leaf"])
-    assert recover_schema(Image(data, "arm64")) == recovered("lookalike")
+    assert find_schema(Image(data, "arm64")) == recovered("lookalike")
 
 
 @pytest.mark.parametrize("build", ["shop", "shop_rejecting"])
@@ -206,7 +206,7 @@ def test_a_child_with_a_folded_method_is_not_given_a_name():
 
 
 def test_a_folded_child_keeps_its_slots_under_a_pattern():
-    schema = recover_schema(Image(library("shop")), "Shelf")
+    schema = find_schema(Image(library("shop")), "Shelf")
     assert "Shop::Volume" in schema.unmatched and "Shop::Volume" not in schema.by_name()
     assert layout(schema.by_name()["Shop::Shelf.slot_1"]) == {0: ("scalar", 4)}
 
@@ -214,12 +214,12 @@ def test_a_folded_child_keeps_its_slots_under_a_pattern():
 def test_the_root_is_the_buffer_s_root_that_leads_to_most_tables():
     schema = recovered("shop")
     assert (schema.root, schema.buffer_roots) == ("Shop::Store", ("Cache::Index", "Shop::Store"))
-    assert recover_schema(Image(library("shop")), "Cache::").root == "Cache::Index"
-    assert recover_schema(Image(library("shop")), "Index|Store").root is None
+    assert find_schema(Image(library("shop")), "Cache::").root == "Cache::Index"
+    assert find_schema(Image(library("shop")), "Index|Store").root is None
 
 
 def test_a_small_schema_s_root_does_not_stand_in_for_one_without_a_name():
-    schema = recover_schema(Image(without_symbols(library("shop"), "5Store6Verify")))
+    schema = find_schema(Image(without_symbols(library("shop"), "5Store6Verify")))
     assert (schema.root, schema.buffer_roots) == (None, ("Cache::Index",))
     assert [proposal.address for proposal in schema.proposals] == [address_of(library("shop"), "Store::Verify")]
 
@@ -233,9 +233,9 @@ def test_the_top_of_the_tree_is_no_root_if_its_parent_was_inlined():
 def test_a_stripped_library_from_one_address():
     image = Image(library("stripped"))
     with pytest.raises(E5Error, match=r"Likely addresses: (0x\w+) \(7 tables, 27 slots, a buffer's root\)") as refusal:
-        recover_schema(image)
+        find_schema(image)
     address = int(re.search(r"0x\w+", str(refusal.value))[0], 16)
-    schema = recover_schema(image, verifiers={"Zoo.Root": address})
+    schema = find_schema(image, verifiers={"Zoo.Root": address})
     tables, root = schema.by_name(), slots(schema, "Zoo::Root")
     assert layout(tables["Zoo::Root"]) == ZOO["Zoo::Root"]
     members = {member.tag: layout(tables[member.type]) for member in root[8].members if member.kind == "table"}
@@ -253,27 +253,27 @@ def test_a_stripped_library_from_one_address():
 def test_a_given_address_names_a_child_and_the_rest_is_proposed():
     data = library("shop")
     store, label, index = (address_of(data, f"{name}::Verify") for name in ("Store", "Label", "Index"))
-    schema = recover_schema(Image(without_symbols(data)), verifiers={"Store": store, "Label::Verify": label})
+    schema = find_schema(Image(without_symbols(data)), verifiers={"Store": store, "Label::Verify": label})
     assert slots(schema, "Store.slot_1.slot_0")[2].members[2].type == "Label"
     assert schema.proposals == (Proposal(index, tables=1, slots=1, buffer_root=True, caller=None),)
 
 
 def test_a_method_that_a_named_helper_leads_to_is_not_proposed():
-    schema = recover_schema(Image(without_symbols(library("shop_rejecting"), "5Store6Verify")))
+    schema = find_schema(Image(without_symbols(library("shop_rejecting"), "5Store6Verify")))
     assert len(schema.by_name()["Shop::Store"].fields) == 2 and not schema.proposals
 
 
 def test_the_function_that_verifies_a_buffer_stands_for_its_root():
     data = library("v25_Os")
     verifiers = {"Top": address_of(data, "VerifyBufferFromStart<Zoo::Root>")}
-    table = recover_schema(Image(without_symbols(data, "VerifyBufferFromStart")), verifiers=verifiers).by_name()["Top"]
+    table = find_schema(Image(without_symbols(data, "VerifyBufferFromStart")), verifiers=verifiers).by_name()["Top"]
     assert layout(table) == ZOO["Zoo::Root"]
 
 
 def test_a_failure_after_an_inlined_table_does_not_cut_that_short():
     data = library("v25_O2_inlined")
     weight = slots(recovered("v25_O2_inlined"), "Zoo::Root")[17]
-    tables = recover_schema(Image(patched(data, weight.address, bytes(4))), "Root").by_name()
+    tables = find_schema(Image(patched(data, weight.address, bytes(4))), "Root").by_name()
     assert not tables["Zoo::Root"].complete
     assert tables["Zoo::Root.slot_3"].complete and layout(tables["Zoo::Root.slot_3"]) == ZOO["Zoo::Leaf"]
 
@@ -295,7 +295,7 @@ def test_damage_gives_a_result_or_our_error():
             damaged[offset] = rng.randrange(256)
         try:
             image = Image(bytes(damaged))
-            recover_schema(image, "Section")
+            find_schema(image, "Section")
             list_functions(image, "Symtab")
         except E5Error:
             refused += 1

@@ -1,4 +1,4 @@
-"""C++ symbols: their demangled form, what they say about FlatBuffers, and selection by pattern."""
+"""Demangles C++ symbols, says what they show about FlatBuffers, and selects them by pattern."""
 
 from __future__ import annotations
 
@@ -11,18 +11,18 @@ from typing import NamedTuple
 from pycxxfilt import itanium_demangle
 
 # The demangler recurses on nesting, and each back-reference can double its output.
-_LONGEST, _MOST_REFERENCES = 2048, 36
+_LONGEST, _MAX_REFERENCES = 2048, 36
 _REFERENCE = re.compile(r"[ST][0-9A-Z]{0,2}_")
 
 
-class Does(IntEnum):
-    """What a function verifies. Any before `NESTED_BUFFER` can stand for a table, the earlier the better."""
+class Verifies(IntEnum):
+    """What a function verifies. Those before `NESTED_BUFFER` show a table's slots, and earlier ones are preferred."""
 
     TABLE = auto()
     TABLE_POINTER = auto()
     TABLE_VECTOR = auto()
     BUFFER = auto()
-    # These three are told by a convention or a signature, which other functions may share.
+    # These three are recognised by a naming convention or a signature, which other functions may share.
     ROOT = auto()
     TABLE_THEN_VERIFIER = auto()
     VERIFIER_THEN_TABLE = auto()
@@ -36,7 +36,7 @@ class Does(IntEnum):
 
 
 class Role(NamedTuple):
-    does: Does
+    kind: Verifies
     type: str
     """The C++ type that the function is about."""
 
@@ -47,25 +47,25 @@ _SCOPE = r"(?:(?:\w+|\(anonymous namespace\))::)*"
 _FLAG = r"(?:<(?:true|false)>)?"
 _FIRST = r"<(?P<type>(?:[^<>,]|<[^<>]*>)+)(?:,[^()]*)?>"
 _PATTERNS = tuple(
-    (does, re.compile(f"(?:bool )?{pattern}"))
-    for does, pattern in (
-        (Does.FLEXBUFFER, r"(?:\w+::)*flexbuffers\d*::(?P<type>Verif\w+).*"),
-        (Does.TABLE, rf"(?P<type>{_SCOPE}\w+)::Verify{_FLAG}\({_VERIFIER}&\) const"),
-        (Does.TABLE_POINTER, rf"{_VERIFIER}::VerifyTable{_FIRST}\(.*"),
-        (Does.TABLE_VECTOR, rf"{_VERIFIER}::VerifyVectorOfTables{_FIRST}\(.*"),
-        (Does.BUFFER, rf"{_VERIFIER}::VerifyBuffer(?:FromStart)?{_FIRST}\(.*"),
-        (Does.ROOT, rf"(?P<scope>{_SCOPE})Verify(?!SizePrefixed)(?P<type>\w+)Buffer{_FLAG}\({_VERIFIER}&\)"),
-        (Does.NESTED_BUFFER, rf"{_VERIFIER}::VerifyNestedFlatBuffer{_FIRST}\(.*"),
-        (Does.UNION, rf"(?P<scope>{_SCOPE})Verify(?P<type>\w+){_FLAG}\({_VERIFIER}&, void const\*, .*"),
-        (Does.UNION, rf"(?P<scope>{_SCOPE})Verify(?P<type>\w+)Vector{_FLAG}\({_VERIFIER}&, .*Offset<void>.*"),
-        (Does.FIELD, rf"(?:\w+::)*Table::VerifyField(?:Required)?{_FIRST}\(.*"),
-        (Does.STRUCT, rf"{_VERIFIER}::VerifyField{_FIRST}\(.*"),
-        (Does.VECTOR, rf"{_VERIFIER}::VerifyVector{_FIRST}\(.*"),
-        (Does.TABLE_THEN_VERIFIER, rf"[^(]+\((?P<type>{_SCOPE}\w+) const[*&], {_VERIFIER}&\)"),
-        (Does.VERIFIER_THEN_TABLE, rf"[^(]+\({_VERIFIER}&, (?P<type>{_SCOPE}\w+) const[*&]\)"),
+    (kind, re.compile(f"(?:bool )?{pattern}"))
+    for kind, pattern in (
+        (Verifies.FLEXBUFFER, r"(?:\w+::)*flexbuffers\d*::(?P<type>Verif\w+).*"),
+        (Verifies.TABLE, rf"(?P<type>{_SCOPE}\w+)::Verify{_FLAG}\({_VERIFIER}&\) const"),
+        (Verifies.TABLE_POINTER, rf"{_VERIFIER}::VerifyTable{_FIRST}\(.*"),
+        (Verifies.TABLE_VECTOR, rf"{_VERIFIER}::VerifyVectorOfTables{_FIRST}\(.*"),
+        (Verifies.BUFFER, rf"{_VERIFIER}::VerifyBuffer(?:FromStart)?{_FIRST}\(.*"),
+        (Verifies.ROOT, rf"(?P<scope>{_SCOPE})Verify(?!SizePrefixed)(?P<type>\w+)Buffer{_FLAG}\({_VERIFIER}&\)"),
+        (Verifies.NESTED_BUFFER, rf"{_VERIFIER}::VerifyNestedFlatBuffer{_FIRST}\(.*"),
+        (Verifies.UNION, rf"(?P<scope>{_SCOPE})Verify(?P<type>\w+){_FLAG}\({_VERIFIER}&, void const\*, .*"),
+        (Verifies.UNION, rf"(?P<scope>{_SCOPE})Verify(?P<type>\w+)Vector{_FLAG}\({_VERIFIER}&, .*Offset<void>.*"),
+        (Verifies.FIELD, rf"(?:\w+::)*Table::VerifyField(?:Required)?{_FIRST}\(.*"),
+        (Verifies.STRUCT, rf"{_VERIFIER}::VerifyField{_FIRST}\(.*"),
+        (Verifies.VECTOR, rf"{_VERIFIER}::VerifyVector{_FIRST}\(.*"),
+        (Verifies.TABLE_THEN_VERIFIER, rf"[^(]+\((?P<type>{_SCOPE}\w+) const[*&], {_VERIFIER}&\)"),
+        (Verifies.VERIFIER_THEN_TABLE, rf"[^(]+\({_VERIFIER}&, (?P<type>{_SCOPE}\w+) const[*&]\)"),
     )
 )
-# An ABI tag, or the suffix that link-time optimisation gives a whole function. A `.cold` part keeps its own.
+# This matches an ABI tag, or the suffix that link-time optimisation adds. The suffix `.cold` is not removed.
 _DECORATION = re.compile(r"\[abi:\w+\]| \((?:\.llvm)?\.\d+\)$")
 _NO_RETURN = re.compile(
     r"^_+(?:stack_chk_fail|assert_rtn|abort|cxa_(?:re)?throw|clang_call_terminate|Unwind_Resume)$"
@@ -84,7 +84,7 @@ def demangle(symbol: str) -> str:
     name = symbol.removeprefix("_")
     if not (name.startswith("_Z") and name.isascii()) or len(name) > _LONGEST:
         return name
-    if name.count("_") > _MOST_REFERENCES and len(_REFERENCE.findall(name)) > _MOST_REFERENCES:
+    if name.count("_") > _MAX_REFERENCES and len(_REFERENCE.findall(name)) > _MAX_REFERENCES:
         return name
     try:
         return itanium_demangle(name) or name
@@ -99,10 +99,10 @@ def role(symbol: str) -> Role | None:
     name = _DECORATION.sub("", demangle(symbol))
     if "(.cold" in name or len(name) > 2 * _LONGEST:
         return None
-    for does, pattern in _PATTERNS:
+    for kind, pattern in _PATTERNS:
         if match := pattern.fullmatch(name):
             about = match.groupdict().get("scope", "") + match["type"]
-            return Role(does, about) if about != "void" else None
+            return Role(kind, about) if about != "void" else None
     return None
 
 
@@ -117,13 +117,13 @@ def schema_type(cpp_type: str) -> str:
 
 
 def pointee(cpp_type: str | None) -> str | None:
-    """The `T` of `Offset<T>`."""
+    """The type `T` in `Offset<T>`, or None for any other type."""
     match = re.fullmatch(r"(?:\w+::)*Offset(?:64)?<(.+)>", cpp_type or "")
     return match[1] if match else None
 
 
 def matching(pattern: str, names: Collection[str]) -> set[str]:
-    """The names that contain `pattern` or match it as a glob; failing that, as a regular expression."""
+    """The names that contain `pattern` or match it as a glob. If none do, it is tried as a regular expression."""
     found = {name for name in names if pattern in name}
     if any(mark in pattern for mark in "*?["):
         found |= {name for name in names if fnmatchcase(name, pattern)}

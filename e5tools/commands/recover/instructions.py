@@ -1,13 +1,30 @@
-"""What each instruction does to the machine. One that is not modelled makes its results unknown."""
+"""Decodes ARM64 instructions, and turns each into a function that runs it on a `Machine`.
+
+Operands are parsed from Capstone's text, which is much faster than reading its operand objects. An instruction that is
+not modelled here makes the registers that it writes unknown.
+"""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache
+from typing import Any, NamedTuple
 
-from e5tools.commands.recover.decode import UNDECODED, Instruction, immediate, written_registers
-from e5tools.commands.recover.machine import CONDITIONS, LINK, DeadEnd, Lost, Machine
-from e5tools.commands.recover.operands import GENERAL, Source, Unmodelled, memory, register, shifted, signed, source
+import capstone
+
+from e5tools.commands.recover.machine import CONDITIONS, LINK, SINK, SP, ZERO, DeadEnd, Machine, Untraceable
+
+_OPERAND = re.compile(r"\[[^\]]*\]!?|\{[^}]*\}[^,]*|[^,\s][^,]*")
+_BRANCHES = ("b", "bl", "cbz", "cbnz", "tbz", "tbnz")
+UNDECODED = ".word"
+
+Source = Callable[[Machine], int | None]
+MASK64 = (1 << 64) - 1
+
+_VECTOR_BITS = {"b": 8, "h": 16, "s": 32, "d": 64, "q": 128, "v": 128}
+_EXTEND_BITS = {"b": 8, "h": 16, "w": 32, "x": 64}
+_VECTOR = re.compile(r"[bhsdqv]\d+(\..*)?")
 
 Step = Callable[[Machine], None]
 
@@ -19,7 +36,7 @@ _LOGICAL: dict[str, Callable[[int, int], int]] = {
     "and": lambda a, b: a & b, "orr": lambda a, b: a | b, "eor": lambda a, b: a ^ b,
     "bic": lambda a, b: a & ~b, "orn": lambda a, b: a | ~b, "eon": lambda a, b: a ^ ~b,
 }  # fmt: skip
-# Each takes the destination's width, then the other operands.
+# Each function takes the destination's width in bits, and then the values of the other operands.
 _COMPUTED: dict[str, Callable[..., int]] = {
     "mul": lambda n, a, b: a * b,
     "umull": lambda n, a, b: a * b,
@@ -39,7 +56,7 @@ _COMPUTED: dict[str, Callable[..., int]] = {
     "ubfiz": lambda n, a, low, width: a % (1 << width) << low,
     "sbfiz": lambda n, a, low, width: signed(a, width) << low,
 }
-# Each also takes the destination's old value first.
+# Each function takes the destination's width, its old value, and then the values of the other operands.
 _INSERTED: dict[str, Callable[..., int]] = {
     "bfi": lambda n, old, a, low, width: old & ~((1 << width) - 1 << low) | a % (1 << width) << low,
     "bfxil": lambda n, old, a, low, width: old >> width << width | (a >> low) % (1 << width),
@@ -50,8 +67,146 @@ _OTHERWISE: dict[str, Callable[[int], int]] = {
 _ALIASED_SELECT = {"cset": "csinc", "cinc": "csinc", "csetm": "csinv", "cinv": "csinv", "cneg": "csneg"}
 
 
+class Instruction(NamedTuple):
+    address: int
+    mnemonic: str
+    text: str
+    """The operands as Capstone prints them."""
+
+    @property
+    def operands(self) -> list[str]:
+        return _OPERAND.findall(self.text)
+
+    @property
+    def target(self) -> int | None:
+        """Where a direct branch or call leads."""
+        if self.mnemonic in _BRANCHES or self.mnemonic.startswith("b."):
+            return immediate(self.operands[-1])
+        return None
+
+
+def immediate(operand: str) -> int:
+    return int(operand.removeprefix("#"), 0)
+
+
+@cache
+def _disassembler(detail: bool) -> Any:
+    engine = capstone.Cs(capstone.CS_ARCH_ARM64, capstone.CS_MODE_ARM)
+    engine.detail = detail
+    return engine
+
+
+def decode(code: bytes, address: int) -> Iterator[Instruction]:
+    """Decode each whole word of `code`. A word that is not an instruction gets the mnemonic `.word`."""
+    for offset in range(0, len(code) - 3, 4):
+        word = code[offset : offset + 4]
+        for _, _, mnemonic, text in _disassembler(False).disasm_lite(word, address + offset):
+            yield Instruction(address + offset, mnemonic, text)
+            break
+        else:
+            yield Instruction(address + offset, UNDECODED, f"{int.from_bytes(word, 'little'):#010x}")
+
+
+class Unmodelled(Exception):
+    """The instruction has a form that is not computed, so what it writes becomes unknown."""
+
+
+class Register(NamedTuple):
+    reads: int | None
+    """The number under which the register is read, or None for a vector register, whose value is never known."""
+    writes: int
+    bits: int
+
+
+GENERAL = {
+    **{f"x{number}": Register(number, number, 64) for number in range(31)},
+    **{f"w{number}": Register(number, number, 32) for number in range(31)},
+    "fp": Register(29, 29, 64), "lr": Register(LINK, LINK, 64),
+    "sp": Register(SP, SP, 64), "wsp": Register(SP, SP, 32),
+    "xzr": Register(ZERO, SINK, 64), "wzr": Register(ZERO, SINK, 32),
+}  # fmt: skip
+
+
+def register(name: str) -> Register:
+    if name in GENERAL:
+        return GENERAL[name]
+    if _VECTOR.fullmatch(name):
+        return Register(None, SINK, _VECTOR_BITS[name[0]])
+    raise Unmodelled(name)
+
+
+def signed(value: int, bits: int) -> int:
+    value &= (1 << bits) - 1
+    return value - (1 << bits) if value >> (bits - 1) else value
+
+
+def shifted(how: str, value: int, amount: int, bits: int) -> int:
+    if how == "lsl":
+        return value << amount
+    if how == "ror":
+        return value >> amount | value << (bits - amount)
+    return (signed(value, bits) if how == "asr" else value) >> amount
+
+
+def source(operand: str, modifier: Sequence[str] = (), bits: int = 64) -> Source:
+    """Make a function that reads a register or an immediate, shifts or extends it, and cuts it to `bits`."""
+    plain, mask = _plain(operand, bits), (1 << bits) - 1
+    if not modifier:
+        return plain
+    how, _, amount_text = modifier[0].partition(" ")
+    amount = immediate(amount_text) if amount_text else 0
+    if how in ("lsl", "lsr", "asr", "ror"):
+        return lambda m: None if (value := plain(m)) is None else shifted(how, value, amount, bits) & mask
+    if how[:3] not in ("uxt", "sxt"):
+        raise Unmodelled(how)
+    width = _EXTEND_BITS[how[3]]
+    if how[0] == "s":
+        return lambda m: None if (value := plain(m)) is None else signed(value, width) << amount & mask
+    return lambda m: None if (value := plain(m)) is None else value % (1 << width) << amount & mask
+
+
+def _plain(operand: str, bits: int) -> Source:
+    if operand.startswith("#"):
+        try:
+            constant = immediate(operand) % (1 << bits)
+        except ValueError:
+            raise Unmodelled(operand) from None
+        return lambda m: constant
+    number, _, width = register(operand)
+    if number is None:
+        return lambda m: None
+    mask = (1 << min(width, bits)) - 1
+    return lambda m: None if (value := m.x[number]) is None else value & mask
+
+
+def memory(operands: Sequence[str]) -> tuple[Source, Callable[[Machine], None]]:
+    """Make two functions: one gives the address in `[base, offset]`, and one updates the base after the access."""
+    first = operands[0]
+    if not first.startswith("["):
+        return source(first), lambda m: None
+    base, *offset = first.strip("[]!").split(", ")
+    address = _sum(base, offset)
+    if len(operands) == 1 and not first.endswith("!"):
+        return address, lambda m: None
+    number = register(base).writes
+    updated = _sum(base, operands[1:]) if len(operands) > 1 else address
+
+    def write_back(m: Machine) -> None:
+        m.x[number] = updated(m)
+
+    return address, write_back
+
+
+def _sum(base: str, offset: Sequence[str]) -> Source:
+    start = source(base)
+    if not offset:
+        return start
+    distance = source(offset[0], offset[1:])
+    return lambda m: None if (a := start(m)) is None or (b := distance(m)) is None else (a + b) & MASK64
+
+
 def compile_step(instruction: Instruction, word: bytes) -> Step:
-    """A function that runs the instruction. Whoever calls it sets `next` to the following one first."""
+    """Make a function that runs the instruction. Its caller must first set `next` to the following address."""
     name, operands = instruction.mnemonic, instruction.operands
     if _NO_EFFECT.fullmatch(name):
         return lambda m: None
@@ -62,7 +217,7 @@ def compile_step(instruction: Instruction, word: bytes) -> Step:
 
 
 def _forget(instruction: Instruction, word: bytes) -> Step:
-    written = written_registers(word)
+    written = [one.reg_name(number) for one in _disassembler(True).disasm(word, 0) for number in one.regs_access()[1]]
     numbers = [GENERAL[name].writes for name in written if name in GENERAL]
     sets_flags = "nzcv" in written or instruction.mnemonic.startswith(("fcmp", "fccmp"))
 
@@ -80,7 +235,7 @@ def _control(instruction: Instruction) -> Step | None:
     if name in (UNDECODED, "udf", "brk"):
 
         def stop(m: Machine) -> None:
-            raise DeadEnd if name == "brk" else Lost(f"no instruction at {m.pc:#x}")
+            raise DeadEnd if name == "brk" else Untraceable(f"no instruction at {m.pc:#x}")
 
         return stop
     if name in ("b", "bl", "b.al", "b.nv"):
