@@ -14,7 +14,7 @@ MEASUREMENT = "measurement"
 
 
 def is_timing(field: str, category: str) -> bool:
-    """A time or a rate. It differs from run to run, so it is plotted and has no exact law."""
+    """Whether a field is a time or a rate. These differ from run to run, so they are plotted and get no law."""
     return category == MEASUREMENT and (field.endswith("_ms") or field == "tflops")
 
 
@@ -33,7 +33,7 @@ class SkippedCase:
 
 @dataclass(frozen=True)
 class Group:
-    """Cases of one structure."""
+    """Cases that have the same structure, and are explained apart from the others."""
 
     name: str
     cases: tuple[str, ...]
@@ -44,7 +44,7 @@ class Law:
     field: str
     category: str
     values: tuple[Value, ...]
-    """One for each case; None where it does not have the field, or is not of the group."""
+    """The field's value in each case. It is None where the case lacks the field or is outside the group."""
     formula: str | None = None
     support: int = 0
     """How many cases agree with the formula beyond those needed to fit it."""
@@ -53,11 +53,11 @@ class Law:
     next_case: Mapping[str, int] | None = None
     """Parameters for which the formula and its alternatives disagree, or that test a fit that could be chance."""
     where_present: str | None = None
-    """For a field that some cases lack: its formula in the others."""
+    """If some cases lack the field, this is its formula in the other cases."""
     note: str | None = None
     """Why there is no formula, or why the cases leave it in doubt."""
     group: str | None = None
-    """The name of the group that it holds in, if not in the whole corpus."""
+    """The name of the group in which the law holds, or None if it holds in the whole corpus."""
 
 
 @dataclass(frozen=True)
@@ -66,7 +66,7 @@ class Threshold:
     parameter: str
     """A parameter, or a product of them."""
     below: int
-    """The greatest value before the change, as `at` is the least after it."""
+    """The parameter's greatest value before the change. `at` is its least value after the change."""
     at: int
     before: Hashable
     after: Hashable
@@ -77,13 +77,13 @@ class Threshold:
 class Explanation:
     path: str
     synthetic: bool
-    """Whether any case carries our writer's mark. Its laws are then ours, not Apple's."""
+    """Whether e5tools wrote any of the cases. If so, the laws are those of our writer and not of Apple's compiler."""
     cases: tuple[ExplainedCase, ...]
     skipped: tuple[SkippedCase, ...]
     laws: tuple[Law, ...]
     thresholds: tuple[Threshold, ...]
     notes: tuple[str, ...]
     groups: tuple[Group, ...] = ()
-    """Empty if the cases are explained as one."""
+    """The groups that were explained separately. There are none if all cases were explained together."""
     table: Mapping[str, tuple[Value, ...]] = dataclasses.field(default=EMPTY, metadata=NOT_IN_JSON)
     """Each field that varies, with its value in each case."""

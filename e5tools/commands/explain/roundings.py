@@ -11,8 +11,7 @@ import numpy as np
 
 from e5tools.commands.explain import simplicity
 from e5tools.commands.explain.formula import CEIL, FLOOR, MOD, Array, Call, Formula, number, of, total
-from e5tools.commands.explain.target import Target
-from e5tools.commands.explain.terms import ROUND_NUMBERS
+from e5tools.commands.explain.terms import ROUND_NUMBERS, Target
 
 _LEAST_BITS = simplicity.OPERATIONS[CEIL] + simplicity.divisor_bits(64)
 _SCALES = sorted(range(1, 33), key=simplicity.scale_bits)
@@ -27,38 +26,38 @@ _SMALL_WEIGHTS = {
 
 
 def rounded_terms(target: Target) -> None:
-    """`a*ceil_div(s*term + t, d) + b`, or the same with `//`."""
-    indexes = target.followed[target.followed < target.terms.within(target.room - _LEAST_BITS)][:_MAX_SCREENED]
+    """Look for `a*ceil_div(s*term + t, d) + b`, or the same with `//`."""
+    indexes = target.followed[target.followed < target.terms.within(target.budget - _LEAST_BITS)][:_MAX_SCREENED]
     if len(indexes):
         sampled = np.array([target.term_values(position, indexes) for position in target.sample]).T
         _solve(target, sampled, lambda row: of(*target.terms.term(indexes[row])))
 
 
 def rounded_sums(target: Target) -> None:
-    """The same of a sum of two to four products. Least squares tells which products, and about their weights."""
+    """Look for a rounded sum of two to four products. Least squares suggests the products and their weights."""
     basis = target.terms.monomial_values(_SUMMANDS)[:, target.cases]
     monomials = target.terms.monomials
     own = np.array([simplicity.term_bits(term) + simplicity.FURTHER_TERM for term in monomials[: len(basis)]])
     for size, small in _SMALL_WEIGHTS.items():
         pool = len(basis) if size < 4 else min(len(target.columns), 6)
         subsets = np.array(list(combinations(range(pool), size)), dtype=int).reshape(-1, size)
-        subsets = subsets[own[subsets].sum(axis=1) - simplicity.FURTHER_TERM + _LEAST_BITS <= target.room]
+        subsets = subsets[own[subsets].sum(axis=1) - simplicity.FURTHER_TERM + _LEAST_BITS <= target.budget]
         # With so few cases, some weights would fit anything.
         if not len(subsets) or len(target.cases) < 2 * size + 1:
             return
         slopes, errors = _least_squares(basis[:, :96], target.levels[:96], subsets)
-        # What a rounding drops is spread over one step.
+        # The error of a rounding is spread over one step, so a right subset has a small error.
         close = np.flatnonzero(errors <= min(0.5, 0.8 * target.levels[:96].std()))
         simplest = close[np.argsort(own[subsets[close]].sum(axis=1), kind="stable")[:5]]
         for row in dict.fromkeys([*simplest, *close[np.argsort(errors[close])[:2]]]):
-            if own[subsets[row]].sum() - simplicity.FURTHER_TERM + _LEAST_BITS <= target.room:
+            if own[subsets[row]].sum() - simplicity.FURTHER_TERM + _LEAST_BITS <= target.budget:
                 guessed = np.rint(np.outer(ROUND_NUMBERS, slopes[row]))
                 guessed = guessed[np.abs(guessed).max(axis=1) <= _MAX_WEIGHT].astype(int)
                 _weighted(target, subsets[row], basis[subsets[row]], np.concatenate([small, guessed]))
 
 
 def _least_squares(basis: Array, levels: Array, subsets: Array) -> tuple[Array, Array]:
-    """For each subset of the rows of `basis`: the slopes, and the root mean square of the errors."""
+    """Fit each subset of the rows of `basis`. Return the slopes, and the root mean square of the errors."""
     centred, wanted = basis - basis.mean(axis=1, keepdims=True), levels - levels.mean()
     norms = np.maximum(np.linalg.norm(centred, axis=1), 1e-9)
     unit = centred / norms[:, None]
@@ -79,7 +78,7 @@ def _weighted(target: Target, subset: Array, basis: Array, weights: Array) -> No
 
 
 def _solve(target: Target, sampled: Array, inner_of: Callable[[int], Formula]) -> None:
-    """`sampled` has a row of values for each thing that may have been rounded, the simplest first."""
+    """Solve for the divisor. `sampled` has a row of values for each candidate dividend, the simplest first."""
     levels = target.levels[target.sample]
     signs = np.sign(sampled[:, 1] - sampled[:, 0])
     upper, lower = np.nonzero(levels[:, None] >= levels)
@@ -92,22 +91,23 @@ def _solve(target: Target, sampled: Array, inner_of: Callable[[int], Formula]) -
     for row in np.flatnonzero(possible)[:_MAX_SOLVED]:
         inner = inner_of(row)
         needed = simplicity.argument_bits(inner) + _LEAST_BITS
-        if needed > target.room:
+        if needed > target.budget:
             return
         values, unit = inner.values(target.columns), int(signs[row]) * target.step
         floats, steps = values.astype(float), signs[row] * target.levels
         solved = 0
         for scale in _SCALES:
-            if needed + simplicity.scale_bits(scale) > target.room:
+            if needed + simplicity.scale_bits(scale) > target.budget:
                 break
             divisors = [d for d in _round_numbers(scale * least[row], scale * most[row]) if math.gcd(d, scale) == 1]
-            if solved >= _MAX_DIVISORS:  # few cases allow many fractions, so now only those that make an alignment
+            # A few cases allow many fractions, so from here on only those that make an alignment are tried.
+            if solved >= _MAX_DIVISORS:
                 divisors = [d for d in divisors if unit % d == 0 and solved < 2 * _MAX_DIVISORS]
             if divisors:
                 widths = np.ptp(np.outer(np.array(divisors, dtype=float), steps) - scale * floats, axis=1)
                 fitting = [d for d, width in zip(divisors, widths, strict=True) if width < d]
                 for divisor in sorted(fitting, key=simplicity.divisor_bits)[:_MAX_DIVISORS]:
-                    if needed - 3 + simplicity.scale_bits(scale) + simplicity.divisor_bits(divisor) <= target.room:
+                    if needed - 3 + simplicity.scale_bits(scale) + simplicity.divisor_bits(divisor) <= target.budget:
                         solved += 1
                         _offer_shifts(target, inner.times(scale), scale * values, divisor, unit)
 
@@ -122,7 +122,7 @@ def _round_numbers(above: float, below: float) -> list[int]:
 
 
 def _offer_shifts(target: Target, inner: Formula, values: Array, divisor: int, unit: int) -> None:
-    """Whole divisors can move between the constant inside and the one outside. The shortest way is offered."""
+    """Offer the shortest choices of constants. Multiples of the divisor can move between inside and outside."""
     gaps = target.values // unit * divisor - values
     least, most = gaps.max(), gaps.min() + divisor - 1
     options = []
@@ -146,13 +146,13 @@ def _roundest(least: int, most: int) -> Iterator[int]:
 
 
 def remainders(target: Target) -> None:
-    """`a*((x + t) % d) + b`. Then `d` divides every difference between two cases in `x` less the remainder."""
+    """Look for `a*((x + t) % d) + b`. Between any two cases, `x` less the remainder differs by a multiple of `d`."""
     terms, top = target.terms, int(target.levels.max())
     if top >= 1 << 52:
         return
     basis = terms.argument_values[:, target.cases[target.sample]]
     weights = _dividends(len(basis), len(target.columns))
-    indexes = np.arange(min(terms.within(target.room - _LEAST_BITS), _TERMS_DIVIDED))
+    indexes = np.arange(min(terms.within(target.budget - _LEAST_BITS), _TERMS_DIVIDED))
     others = np.array([target.term_values(position, indexes) for position in target.sample]).T
     sampled = np.concatenate([np.einsum("wa,an->wn", weights, basis), others]).clip(-(2.0**61), 2.0**61)
     gaps = sampled.astype(np.int64) - target.levels[target.sample].astype(np.int64)
@@ -163,13 +163,13 @@ def remainders(target: Target) -> None:
             inner = total(part for one in scaled for part in one.parts)
         else:
             inner = of(*terms.term(row - len(weights)))
-        if simplicity.argument_bits(inner) + _LEAST_BITS <= target.room:
+        if simplicity.argument_bits(inner) + _LEAST_BITS <= target.budget:
             _offer_remainders(target, inner, int(multiples[row]), int(gaps[row, 0]))
 
 
 @functools.cache
 def _dividends(arguments: int, parameters: int) -> Array:
-    """Weights for `Terms.arguments`: a small multiple of one, or of each of two parameters."""
+    """Rows of weights for `Terms.arguments`. Each makes a small multiple of one, or a sum of two parameters."""
     one = np.eye(arguments)[1:]
     multiples = [scale * one for scale in (1, -1, 2, 3, 4, 5, 7)]
     sums = [[a * one[i] + b * one[j]] for i, j in permutations(range(parameters), 2) for a, b in _DIVIDEND_WEIGHTS]
@@ -177,7 +177,7 @@ def _dividends(arguments: int, parameters: int) -> Array:
 
 
 def _offer_remainders(target: Target, inner: Formula, multiple: int, gap: int) -> None:
-    """`gap` is the value of `inner` in the case with the least remainder, which need not be zero."""
+    """Offer remainders by the large divisors of `multiple`. `gap` is `inner` in the case with the least value."""
     top = int(target.levels.max())
     for divisor in (multiple // part for part in range(1, 9) if multiple % part == 0 and multiple // part > top):
         for least in {gap % divisor, target.least // target.step, 0}:

@@ -12,35 +12,34 @@ from e5tools.commands.explain import simplicity
 from e5tools.commands.explain.formula import MAX, MIN, Array, Call, Formula, Term, number, of, total
 from e5tools.commands.explain.roundings import remainders, rounded_sums, rounded_terms
 from e5tools.commands.explain.sums import Sums
-from e5tools.commands.explain.target import Target
-from e5tools.commands.explain.terms import Terms
+from e5tools.commands.explain.terms import Target, Terms
 
 _MAX_LINES = 100
 _MAX_DEPTH = 3
 _MAX_INNER = 4
-_PLENTY, _LONG = 200, 45
+_MANY_CASES, _LONG = 200, 45
 _FACTORS, _FACTORS_SCREENED, _FACTORS_FOLLOWED = 1500, 8, 2
 
 
 class Search:
-    """Over one set of distinct cases, whose order is random."""
+    """Searches for formulas over one set of distinct cases, which must be in random order."""
 
     def __init__(self, columns: Array) -> None:
         self._terms = Terms(columns)
         self._sums = Sums(self._terms)
         self._all = np.arange(columns.shape[1])
 
-    def formulas(self, values: Array, room: float) -> list[Formula]:
-        """The simplest that fits within `room` bits, and then those of like simplicity."""
+    def formulas(self, values: Array, budget: float) -> list[Formula]:
+        """Find the simplest formula of at most `budget` bits that fits, followed by those that are nearly as simple."""
         self._solved: dict[tuple[object, ...], list[Formula]] = {}
-        return self._solve(self._all, values, room, 0)
+        return self._solve(self._all, values, budget, 0)
 
-    def _solve(self, cases: Array, values: Array, room: float, depth: int) -> list[Formula]:
-        if room < simplicity.PARAMETER or not len(values) or values.min() == values.max():
+    def _solve(self, cases: Array, values: Array, budget: float, depth: int) -> list[Formula]:
+        if budget < simplicity.PARAMETER or not len(values) or values.min() == values.max():
             return []
         key = (cases.tobytes(), *values)
         if key not in self._solved:
-            target = Target(self._terms, cases, values, room)
+            target = Target(self._terms, cases, values, budget)
             solvers: list[Callable[[Target], None]] = [_lines, _polynomial, rounded_terms, remainders, rounded_sums]
             if depth < _MAX_DEPTH:
                 solvers += [partial(self._limits, depth=depth), partial(self._multiples, depth=depth)]
@@ -48,23 +47,23 @@ class Search:
                 solvers += [self._sums.pairs, self._sums.triples]
             for solver in solvers:
                 solver(target)
-                # So many cases leave no room for a rival of another form.
-                if target.found and len(cases) >= _PLENTY and not self._terms.is_sparse and target.room < _LONG:
+                # With so many cases, no formula of another form will fit too.
+                if target.found and len(cases) >= _MANY_CASES and not self._terms.is_sparse and target.budget < _LONG:
                     break
             self._solved[key] = target.simplest()
         return self._solved[key]
 
     def _limits(self, target: Target, depth: int) -> None:
-        """A bound that several cases reach and none passes may cap a law of the others."""
+        """Look for a `min` or a `max`: a bound that several cases reach, and a formula for the other cases."""
         for op, limit in _bounds(target):
             free = target.values != limit.values(target.columns)
             if 2 < free.sum() < len(free) - 1 and _is_plateau(target, free, limit):
-                room = target.room - simplicity.OPERATIONS[op] - simplicity.PARAMETER
-                for inner in self._solve(target.cases[free], target.values[free], room, depth + 2)[:_MAX_INNER]:
+                budget = target.budget - simplicity.OPERATIONS[op] - simplicity.PARAMETER
+                for inner in self._solve(target.cases[free], target.values[free], budget, depth + 2)[:_MAX_INNER]:
                     target.offer(min(_capped(op, inner, limit), key=simplicity.bits))
 
     def _multiples(self, target: Target, depth: int) -> None:
-        """`factor*law + constant`, for the factors that leave the least to explain."""
+        """Look for `factor*formula + constant`, with the factors that leave the least to explain."""
         options = []
         for factor in _possible_factors(target):
             column = of(*factor).values(target.columns)
@@ -77,12 +76,12 @@ class Search:
                     if gain > bits:
                         options.append((bits - gain, bits, factor, constant, kept, rest))
         for _, bits, factor, constant, kept, rest in sorted(options, key=lambda one: one[0])[:_FACTORS_FOLLOWED]:
-            for inner in self._solve(target.cases[kept], rest, target.room - bits, depth + 1)[:_MAX_INNER]:
+            for inner in self._solve(target.cases[kept], rest, target.budget - bits, depth + 1)[:_MAX_INNER]:
                 target.offer(inner.times(1, factor).plus(constant))
 
 
 def _lines(target: Target) -> None:
-    """`a*term + b`."""
+    """Look for `a*term + b`."""
     low, high = target.sample[:2]
     indexes = target.near_line(target.followed, target.term_values, 0)
     starts = target.term_values(low, indexes)
@@ -90,7 +89,7 @@ def _lines(target: Target) -> None:
     whole = np.flatnonzero(np.abs(slopes - np.rint(slopes)) < 1e-6)[:_MAX_LINES]
     for index, offset in zip(indexes[whole], np.rint(slopes[whole]) * starts[whole], strict=True):
         constant = target.least - int(offset) if abs(offset) < 1 << 52 else 0
-        if target.terms.bits[index] + simplicity.constant_bits(constant) > target.room:
+        if target.terms.bits[index] + simplicity.constant_bits(constant) > target.budget:
             continue
         term = of(*target.terms.term(index))
         start, end = term.values(target.columns[:, [low, high]])
@@ -100,7 +99,7 @@ def _lines(target: Target) -> None:
 
 
 def _polynomial(target: Target) -> None:
-    """Any number of plain products, where the cases are enough to solve for them all."""
+    """Look for a sum of any number of plain products, if there are enough cases to solve for all of them."""
     count, levels = len(target.columns), target.levels[:96]
     for size in sorted({count, count * (count + 1) // 2, count * (count + 3) // 2, 18, 34}):
         basis = target.terms.monomial_values(size)[:, target.cases[:96]]
@@ -116,7 +115,7 @@ def _polynomial(target: Target) -> None:
 
 
 def _bounds(target: Target) -> Iterator[tuple[str, Formula]]:
-    """The tightest constant, and the tightest multiple of each parameter, above the values and below them."""
+    """The tightest bounds above and below the values that are a constant or a multiple of a parameter."""
     yield from ((MIN, number(target.values.max())), (MAX, number(target.least)))
     for index, column in enumerate(target.terms.floats[:, target.cases]):
         if column.min() > 0 and not target.found:
@@ -127,12 +126,12 @@ def _bounds(target: Target) -> Iterator[tuple[str, Formula]]:
 
 
 def _is_plateau(target: Target, free: Array, limit: Formula) -> bool:
-    """Of many cases with few values, several have the greatest whatever the law. A cap holds more than its share."""
+    """Whether more cases lie at the limit than the share that any one value would have without a cap."""
     return bool(limit.parts) or len(free) < 100 or (~free).sum() * len(set(target.levels[free])) > 1.2 * free.sum()
 
 
 def _capped(op: str, inner: Formula, limit: Formula) -> Iterator[Formula]:
-    """`min(2*K + 8, 72)` is also `2*min(K, 32) + 8`."""
+    """The two ways to write a capped formula. For example, `min(2*K + 8, 72)` is also `2*min(K, 32) + 8`."""
     yield of(Call(op, inner, limit))
     common = math.gcd(limit.constant - inner.constant, *(own for own, _ in inner.parts + limit.parts))
     if all(coefficient < 0 for coefficient, _ in inner.parts):
@@ -145,8 +144,10 @@ def _capped(op: str, inner: Formula, limit: Formula) -> Iterator[Formula]:
 
 
 def _possible_factors(target: Target) -> list[Term]:
-    """The parameters and, while no law is known, the calls that may divide the values less a constant:
-    what divides a factor in two cases must divide the difference of their values."""
+    """The factors worth trying: the parameters and, until a formula is found, the calls that pass a test.
+
+    The test is that a common divisor of a factor in two cases divides the difference of their values.
+    """
     parameters: list[Term] = [(index,) for index in range(len(target.columns))]
     if target.found or target.levels.max() >= 1 << 52:
         return parameters
@@ -167,7 +168,7 @@ def _possible_factors(target: Target) -> list[Term]:
 
 
 def _constants(factors: Array, values: Array) -> list[int]:
-    """What, taken from each value, leaves a multiple of its factor: by the Chinese remainder theorem."""
+    """Find the constants whose subtraction leaves each value a multiple of its factor (Chinese remainder theorem)."""
     residue, modulus = 0, 1
     for factor, value in zip(map(abs, factors[:64]), values[:64], strict=True):
         if not factor or modulus >> 80:

@@ -1,12 +1,11 @@
-"""How simple a formula is: about the bits that it takes to write it down (its description length).
+"""Measures a formula's description length: about the number of bits that it takes to write it down.
 
-One measure orders the search, picks the law among those that fit, says which are its rivals, and is what the
-evidence must outweigh. `K` takes 2.5 bits, `align(2*K, 64)` 9, and `M*((K + 3)//24) + 100` 37.
+This one measure orders the search, picks the law among the formulas that fit, and says which others are its rivals. `K`
+takes 2.5 bits, `align(2*K, 64)` takes 9, and `M*((K + 3)//24) + 100` takes 37.
 """
 
 from __future__ import annotations
 
-import functools
 import math
 
 from e5tools.commands.explain.formula import CEIL, FLOOR, MAX, MIN, MOD, Call, Formula, Term
@@ -15,15 +14,14 @@ PARAMETER, FURTHER_TERM = 2.5, 2.0
 OPERATIONS = {CEIL: 2.0, FLOOR: 2.5, MOD: 3.5, MIN: 3.5, MAX: 3.5}
 # A constant inside a rounding can be chosen to suit a few cases, and compilers seldom have one.
 _SHIFT = 6.5
-# So can a coefficient there, or a second call.
+# A coefficient inside a call, or a nested call, can also be chosen to suit a few cases.
 _SCALE, _NESTED = 2.5, 2.0
 RIVAL_MARGIN = 7.0
-"""How many bits longer than the simplest formula another may be, and still be of like simplicity."""
+"""A formula counts as a rival if it is at most this many bits longer than the simplest."""
 
 
-@functools.lru_cache(maxsize=1 << 14)
 def number_bits(value: int) -> float:
-    """Small numbers are short, and so are those that are round in binary or decimal."""
+    """The length of a number. Small numbers are short, and so are those that are round in binary or decimal."""
     if value <= 0:
         return 2 + number_bits(-value) if value else 0
     twos = (value & -value).bit_length() - 1
@@ -33,16 +31,15 @@ def number_bits(value: int) -> float:
     return min(bits, 4 + tens + number_bits(value // 10**tens)) if tens else bits
 
 
-@functools.lru_cache(maxsize=1 << 14)
 def divisor_bits(value: int) -> float:
-    """Of a divisor or a limit. Among powers of two up to 64, the coarsest is the likeliest by a hair."""
+    """The length of a divisor or a limit. Among the powers of two up to 64, a larger one is slightly shorter."""
     if value > 0 and value.bit_count() == 1:
         return 3 - value.bit_length() / 100 if value <= 64 else number_bits(value) - 0.5
     return max(number_bits(value), 3)
 
 
 def scale_bits(value: int) -> float:
-    """Of a coefficient inside a call."""
+    """The length of a coefficient inside a call."""
     return _SCALE + number_bits(value) if value != 1 else 0
 
 
@@ -59,7 +56,6 @@ def bits(formula: Formula) -> float:
     return parts - FURTHER_TERM + constant_bits(formula.constant)
 
 
-@functools.lru_cache(maxsize=1 << 14)
 def term_bits(term: Term) -> float:
     repeated = len(term) - len(set(term))
     return repeated + sum(PARAMETER if isinstance(item, int) else _call_bits(item) for item in term)
@@ -79,7 +75,7 @@ def _call_bits(call: Call) -> float:
 
 
 def _coefficient_bits(coefficient: int, term: Term) -> float:
-    """One that undoes a division, as in `align`, is nearly free."""
+    """The length of a coefficient. One that undoes a division, as in `align`, costs almost nothing."""
     rest = coefficient
     for item in term:
         is_division = isinstance(item, Call) and item.op in (CEIL, FLOOR) and not item.right.parts

@@ -17,65 +17,60 @@ import numpy as np
 
 from e5tools.commands.explain import simplicity
 from e5tools.commands.explain.formula import Array, total
-from e5tools.commands.explain.target import Target
-from e5tools.commands.explain.terms import Terms
+from e5tools.commands.explain.terms import Target, Terms
 
-_PRIME = (1 << 28) - 57  # 64 products of two residues add up within 63 bits
+_PRIME = (1 << 28) - 57  # A sum of 64 products of two residues fits in 63 bits.
 _CASES, _ROWS = 64, 5
 _MAX_COEFFICIENT = 1 << 24
 _MAX_PAIRS, _MAX_ALIKE = 12, 3
 _GUESSES, _PLAIN_GUESSES, _TERMS_BESIDE_PLAIN = 6, 10, 2000
-_FEW_TERMS = 4000
 _BITS_FOR_GUESSING = 26
 _LEAST_TERM = simplicity.PARAMETER + simplicity.FURTHER_TERM
 
 
 class Sums:
-    """For targets that have every case."""
+    """Finds sums of terms. It works only for a target that has all the cases."""
 
     def __init__(self, terms: Terms) -> None:
         self._terms = terms
         self._count = min(terms.columns.shape[1], _CASES)
         rng = random.Random(0)
         rows = [[rng.randrange(_PRIME) for _ in range(self._count - 1)] for _ in range(_ROWS)]
-        self._weights = np.array([[*row, -sum(row) % _PRIME] for row in rows])  # a constant comes to zero
-        self._size = 0
+        # Each row adds up to zero, so that a constant term drops out.
+        self._weights = np.array([[*row, -sum(row) % _PRIME] for row in rows])
+        # Terms that differ in these cases only by a coefficient and a constant form one class.
+        sketch = terms.sketch(self._weights, _PRIME)
+        self._scales = _inverses(sketch[0])
+        sketch = sketch * self._scales % _PRIME
+        keys = sketch[1] * _PRIME + sketch[2]
+        self._by_class = np.argsort(keys, kind="stable")
+        _, starts, sizes = np.unique(keys[self._by_class], return_index=True, return_counts=True)
+        order = np.argsort(self._by_class[starts])
+        order = order[sketch[0, self._by_class[starts[order]]] != 0]
+        self._starts, self._sizes = starts[order], sizes[order]
+        self._first = self._by_class[self._starts]
+        """The simplest term of each class. The classes are in the order of these terms."""
+        self._sketch = sketch[:, self._first]
 
     def pairs(self, target: Target) -> None:
-        self._search(target, None, self._prepare(target.room - _LEAST_TERM))
+        self._search(target, None, len(self._first))
 
     def triples(self, target: Target) -> None:
-        if target.room < 3 * _LEAST_TERM or self._count < 8:
+        if target.budget < 3 * _LEAST_TERM or self._count < 8:
             return
-        count = self._prepare(target.room - 2 * _LEAST_TERM)
+        count = self._classes_within(target.budget - 2 * _LEAST_TERM)
         for third in range(min(count, _PLAIN_GUESSES) if self._terms.is_sparse else 0):
             self._search(target, third, min(count, _TERMS_BESIDE_PLAIN))
-        if self._size == len(self._terms.bits) and self._count >= 12 and target.room >= _BITS_FOR_GUESSING:
+        if self._count >= 12 and target.budget >= _BITS_FOR_GUESSING:
             for third in self._likely(target):
                 self._search(target, third, len(self._first))
 
-    def _prepare(self, bits: float) -> int:
-        """Sketch the terms, and gather into classes those that these cases cannot tell apart but for a coefficient
-        and a constant. Returns how many classes have a term that simple."""
-        wanted = self._terms.within(bits)
-        if wanted > self._size or not self._size:
-            self._size = min(_FEW_TERMS, len(self._terms.bits)) if wanted <= _FEW_TERMS else len(self._terms.bits)
-            sketch = self._terms.sketch(self._weights, _PRIME, self._size)
-            self._scales = _inverses(sketch[0])
-            sketch = _reduced(sketch * self._scales)
-            keys = sketch[1] * _PRIME + sketch[2]
-            self._by_class = np.argsort(keys, kind="stable")
-            _, starts, sizes = np.unique(keys[self._by_class], return_index=True, return_counts=True)
-            order = np.argsort(self._by_class[starts])
-            order = order[sketch[0, self._by_class[starts[order]]] != 0]
-            self._starts, self._sizes = starts[order], sizes[order]
-            self._first = self._by_class[self._starts]
-            self._sketch = sketch[:, self._first]
-        return int(np.searchsorted(self._first, wanted))
+    def _classes_within(self, bits: float) -> int:
+        return int(np.searchsorted(self._first, self._terms.within(bits)))
 
     def _search(self, target: Target, third: int | None, count: int) -> None:
         spent = 0 if third is None else self._terms.bits[self._first[third]] + simplicity.FURTHER_TERM
-        count = min(count, int(np.searchsorted(self._first, self._terms.within(target.room - spent - _LEAST_TERM))))
+        count = min(count, self._classes_within(target.budget - spent - _LEAST_TERM))
         wanted = self._weights @ (target.values[: self._count] % _PRIME).astype(np.int64) % _PRIME
         sketch, rest = self._sketch[:, :count], wanted
         if third is not None:
@@ -84,24 +79,24 @@ class Sums:
         if count < 2 or not rest[0]:
             return
         first, second = _parallel(_eliminate(sketch[:4], rest[:4]))
-        # Two that were parallel already say nothing of the values.
+        # Two terms that were parallel before the elimination say nothing about the values.
         useful = (sketch[0, first] * sketch[1, second] - sketch[1, first] * sketch[0, second]) % _PRIME != 0
         first, second = first[useful], second[useful]
         bits = self._terms.bits[self._first[first]] + self._terms.bits[self._first[second]]
         for pair in np.argsort(bits, kind="stable")[:_MAX_PAIRS]:
-            if spent + bits[pair] + simplicity.FURTHER_TERM <= target.room:
+            if spent + bits[pair] + simplicity.FURTHER_TERM <= target.budget:
                 self._offer(target, [first[pair], second[pair], *([] if third is None else [third])], wanted)
 
     def _offer(self, target: Target, classes: Sequence[int], wanted: Array) -> None:
         weights = _solve(np.column_stack([self._sketch[:, classes], wanted])[: len(classes)].tolist())
         choices = [list(self._members(one, weight)) for one, weight in zip(classes, weights, strict=False)]
         for chosen in product(*choices) if weights else ():
-            if sum(bits + simplicity.FURTHER_TERM for bits, _, _ in chosen) - simplicity.FURTHER_TERM <= target.room:
+            if sum(bits + simplicity.FURTHER_TERM for bits, _, _ in chosen) - simplicity.FURTHER_TERM <= target.budget:
                 formula = total((coefficient, self._terms.term(index)) for _, coefficient, index in chosen)
                 target.offer(formula.plus(target.values[0] - formula.values(target.columns[:, :1])[0]))
 
     def _members(self, one: int, weight: int) -> Iterator[tuple[float, int, int]]:
-        """The simplest terms of a class that take a whole coefficient. A fraction is a huge residue."""
+        """The simplest terms of a class whose coefficient is an integer. A fraction shows as a very large residue."""
         indexes = self._by_class[self._starts[one] :][: min(self._sizes[one], 40)]
         coefficients = (weight * self._scales[indexes] + _PRIME // 2) % _PRIME - _PRIME // 2
         whole = (coefficients != 0) & (np.abs(coefficients) <= _MAX_COEFFICIENT)
@@ -112,11 +107,14 @@ class Sums:
         yield from sorted(options)[:_MAX_ALIKE]
 
     def _likely(self, target: Target) -> list[int]:
-        """Every rounding is close to a plain product, so what tells them apart is the sawtooth that is left when
-        those are taken out. These are the classes whose sawtooth is most like that of the values."""
-        plain, teeth = self._sawteeth
+        """Guess the third term: choose the classes whose residuals correlate best with the residuals of the values.
+
+        Every rounding is close to a plain product, so roundings differ only in what is left when the plain products are
+        subtracted.
+        """
+        plain, residuals = self._residuals
         left = target.levels[: self._count] - plain @ (plain.T @ target.levels[: self._count])
-        likeness = np.abs(np.einsum("nt,n->t", teeth, (left / max(np.linalg.norm(left), 1e-9)).astype(np.float32)))
+        likeness = np.abs(np.einsum("nt,n->t", residuals, (left / max(np.linalg.norm(left), 1e-9)).astype(np.float32)))
         # One of three terms has a third of the variance or more. With many cases, noise has no such term.
         if self._count == _CASES and likeness.max() < 0.55:
             return []
@@ -124,46 +122,36 @@ class Sums:
         return [int(one) for one in np.argsort(-score)[:_GUESSES]]
 
     @functools.cached_property
-    def _sawteeth(self) -> tuple[Array, Array]:
+    def _residuals(self) -> tuple[Array, Array]:
         count = sum(simplicity.term_bits(term) <= 3 * simplicity.PARAMETER for term in self._terms.monomials)
         basis = self._terms.monomial_values(min(count, self._count // 2))[:, : self._count]
         basis = np.vstack([np.ones(self._count), basis / np.maximum(np.abs(basis).max(axis=1, keepdims=True), 1)])
         vectors, sizes, _ = np.linalg.svd(basis.T, full_matrices=False)
         plain = vectors[:, sizes > 1e-9]
-        teeth = np.empty((self._count, len(self._first)), dtype=np.float32)
-        for start in range(0, len(self._first), 8192):
-            some = slice(start, start + 8192)
-            block = np.array([self._terms.at(case, self._first[some]) for case in range(self._count)])
-            whole = np.sqrt(np.einsum("nt,nt->t", block, block))
-            # Not `@`, whose threads would go on spinning after so short a job.
-            block -= np.einsum("nk,kt->nt", plain, np.einsum("nk,nt->kt", plain, block))
-            teeth[:, some] = block / (np.sqrt(np.einsum("nt,nt->t", block, block)) + whole * 1e-9 + 1e-9)
-        return plain, teeth
-
-
-def _reduced(numbers: Array) -> Array:
-    """As `%`, in a third of the time."""
-    rest: Array = numbers - numbers // _PRIME * _PRIME
-    return rest
+        values = np.array([self._terms.at(case, self._first) for case in range(self._count)])
+        whole = np.linalg.norm(values, axis=0)
+        # The threads of `@` would go on spinning after so short a job, and einsum uses none.
+        values -= np.einsum("nk,kt->nt", plain, np.einsum("nk,nt->kt", plain, values))
+        return plain, (values / (np.linalg.norm(values, axis=0) + whole * 1e-9 + 1e-9)).astype(np.float32)
 
 
 def _eliminate(sketch: Array, vector: Array) -> Array:
-    return _reduced(sketch[1:] * vector[0] - vector[1:, None] * sketch[0])
+    return np.asarray((sketch[1:] * vector[0] - vector[1:, None] * sketch[0]) % _PRIME)
 
 
 def _inverses(residues: Array) -> Array:
-    """Montgomery's trick: invert the product of each pair, and multiply back. Zero gives one."""
+    """Invert many residues at once by Montgomery's trick, which inverts products of pairs. Zero gives one."""
     residues = np.where(residues == 0, 1, residues)
     if len(residues) <= 16:
         return np.array([pow(residue, -1, _PRIME) for residue in residues.tolist()], dtype=np.int64)
     halves = np.append(residues, [1] * (len(residues) % 2)).astype(np.int64).reshape(2, -1)
-    return _reduced(halves[::-1] * _inverses(_reduced(halves[0] * halves[1]))).ravel()[: len(residues)]
+    return np.ravel(halves[::-1] * _inverses(halves[0] * halves[1] % _PRIME) % _PRIME)[: len(residues)]
 
 
 def _parallel(sketch: Array) -> tuple[Array, Array]:
-    """Pairs of columns that have one direction: the first with that direction, and each other."""
+    """Find the parallel columns. Each is paired with the first column that has its direction."""
     columns = np.flatnonzero(sketch[0])
-    keys = np.sort(_reduced(sketch[1] * _inverses(sketch[0]))[columns] << 32 | columns)
+    keys = np.sort((sketch[1] * _inverses(sketch[0]) % _PRIME)[columns] << 32 | columns)
     is_repeat = np.diff(keys >> 32, prepend=-1) == 0
     repeats, starts = np.flatnonzero(is_repeat), np.flatnonzero(~is_repeat)
     first, second = keys[starts[np.searchsorted(starts, repeats) - 1]] & 0xFFFFFFFF, keys[repeats] & 0xFFFFFFFF
@@ -173,7 +161,7 @@ def _parallel(sketch: Array) -> tuple[Array, Array]:
 
 
 def _solve(rows: list[list[int]]) -> list[int]:
-    """Gauss-Jordan on an augmented matrix. The rows are random, so a pivot is zero only if it is singular."""
+    """Solve an augmented matrix by Gauss-Jordan. Its rows are random, so a zero pivot means that it is singular."""
     for index in range(len(rows)):
         if not rows[index][index]:
             return []

@@ -1,7 +1,8 @@
-"""The terms that a law is looked for among: a multiplier times a call, such as `M` times `ceil_div(K, 32)`.
+"""The terms among which a law is sought, and the `Target` of one search.
 
-There are tens of thousands, so they are held as arrays, the simplest first, and one becomes a `Term` only when
-it is picked. Their values are floats, which are good for ruling terms out. What is left is checked exactly.
+A term is a multiplier times a call, such as `M` times `ceil_div(K, 32)`. There are tens of thousands, so they are held
+as arrays, the simplest first, and one becomes a `Term` only when it is picked. Their values are floats, which are good
+enough for ruling terms out. A formula that remains is then checked exactly.
 """
 
 from __future__ import annotations
@@ -9,7 +10,7 @@ from __future__ import annotations
 import bisect
 import functools
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import combinations, combinations_with_replacement, permutations
 from typing import NamedTuple
 
@@ -27,6 +28,9 @@ ROUND_NUMBERS = sorted(
     | {base << power for base in (5, 7, 9) for power in range(8)}
     | {*range(2, 17), 30, 50, 60, 100, 200, 500, 1000, 10_000}
 )[1:]
+
+_SAMPLE = 32
+_MAX_KEPT = 12
 
 
 class _Constants(NamedTuple):
@@ -68,8 +72,8 @@ class Terms:
         self.monomials = _monomials(count)
         """The products of parameters, the simplest first."""
         self.arguments = [number(1), *_arguments(count)]
-        """What a call may be applied to."""
-        self.argument_values = np.array([self._floats(formula) for formula in self.arguments])
+        """The formulas to which a call may be applied."""
+        self.argument_values = np.array([formula.values(columns) for formula in self.arguments], dtype=float)
         self._list_calls()
         tiles = [
             (Call(CEIL, of(index), number(1 << power)),)
@@ -78,12 +82,15 @@ class Terms:
             if 1 << power < self.floats[index].max()
         ]
         self._multipliers: list[Term] = [(), *self.monomials, *tiles]
-        self._multiplier_values = np.array([self._floats(of(*term)) for term in self._multipliers])
+        self._multiplier_values = np.array([of(*term).values(columns) for term in self._multipliers], dtype=float)
         self._list_products()
-        self._cached: dict[int, Array] = {}
+        is_parameter = (self._call == 0) & (self._multiplier <= count)
+        self.factors = np.flatnonzero(is_parameter | (self._multiplier == 0))
+        """The terms that are one parameter or one call."""
+        self._calls_at = functools.lru_cache(_MAX_CACHED_CASES)(self._call_values)
 
     def within(self, bits: float) -> int:
-        """How many of the terms are that simple."""
+        """The number of terms that take at most this many bits."""
         return int(np.searchsorted(self.bits, bits, "right"))
 
     def term(self, index: int) -> Term:
@@ -100,36 +107,22 @@ class Terms:
         calls *= self._multiplier_values[:, case].take(self._multiplier[indexes])
         return calls
 
-    def sketch(self, weights: Array, modulus: int, count: int) -> Array:
-        """For each row of `weights`, which are for the first cases: the weighted sum of each of the first terms."""
+    def sketch(self, weights: Array, modulus: int) -> Array:
+        """For each row of `weights` and each term, the weighted sum of the term's values in the first cases."""
 
         def residues(values: Array) -> Array:
-            whole: Array = values.clip(-(2.0**62), 2.0**62).astype(np.int64)
-            whole %= modulus
-            return whole
+            return values.clip(-(2.0**62), 2.0**62).astype(np.int64) % modulus
 
         cases = weights.shape[1]
         calls = residues(np.array([self._calls_at(case) for case in range(cases)]).T.copy())
-        sums = np.empty((len(weights), count), dtype=np.int64)
+        sums = np.empty((len(weights), len(self.bits)), dtype=np.int64)
         for index, values in enumerate(residues(self._multiplier_values[:, :cases])):
-            own = np.flatnonzero(self._multiplier[:count] == index)
+            own = np.flatnonzero(self._multiplier == index)
             sums[:, own] = np.einsum("rn,tn->rt", weights * values % modulus, calls[self._call[own]])
         return sums % modulus
 
     def monomial_values(self, count: int) -> Array:
         return self._multiplier_values[1 : 1 + min(count, len(self.monomials))]
-
-    @functools.cached_property
-    def factors(self) -> Array:
-        """The terms that are one parameter or one call."""
-        is_parameter = (self._call == 0) & (self._multiplier <= len(self.columns))
-        return np.flatnonzero(is_parameter | (self._multiplier == 0))
-
-    def _floats(self, formula: Formula) -> Array:
-        if any(formula.calls()):
-            return formula.values(self.columns).astype(float)
-        products = (own * self.floats[list(term)].prod(axis=0) for own, term in formula.parts)
-        return sum(products, np.full(self.floats.shape[1], float(formula.constant)))
 
     def _list_calls(self) -> None:
         values = self.argument_values
@@ -138,9 +131,9 @@ class Terms:
         rows, bits = [], []
         for op, left, right, constants in self._families():
             scale, shift, factor = constants.rows.T
-            if op not in (MIN, MAX):  # any greater divisor gives the same values
+            if op not in (MIN, MAX):  # Any greater divisor would give the same values.
                 wanted = factor * values[right].min() <= scale * greatest[left] + shift
-            else:  # each side must be the lesser in some case
+            else:  # Each side must be the lesser one in some case.
                 ratios = values[left] / np.maximum(values[right], 1e-9)
                 wanted = (scale * ratios.min() < factor) & (factor < scale * ratios.max())
             rows.append(np.array(np.broadcast_arrays(_OPS.index(op), left, right, scale, shift, factor))[:, wanted])
@@ -153,7 +146,7 @@ class Terms:
         self._op_ends = np.searchsorted(self._calls[0], range(len(_OPS) + 1))
 
     def _families(self) -> Iterator[tuple[str, int, int, _Constants]]:
-        """In the order of `_OPS`. Argument 0 is the number 1, and the parameters come next."""
+        """List the calls in the order of `_OPS`. Argument 0 is the number 1, and the parameters come next."""
         count = len(self.columns)
         used = [formula.parameters() for formula in self.arguments]
         for op in _OPS:
@@ -174,7 +167,7 @@ class Terms:
                         yield op, left, right, _PLAIN
 
     def _list_products(self) -> None:
-        """Every call alone and every multiplier alone, and the simplest of their products."""
+        """List the terms: every call alone, every multiplier alone, and the simplest of their products."""
         order = np.argsort(self._call_bits, kind="stable")
         call_bits = self._call_bits[order]
         own = np.array([simplicity.term_bits(term) for term in self._multipliers])
@@ -188,13 +181,6 @@ class Terms:
         bits = self._call_bits[call] + own[multiplier]
         order = np.argsort(bits, kind="stable")
         self._call, self._multiplier, self.bits = call[order], multiplier[order], bits[order]
-
-    def _calls_at(self, case: int) -> Array:
-        if case not in self._cached:
-            if len(self._cached) >= _MAX_CACHED_CASES:
-                self._cached.popitem()
-            self._cached[case] = self._call_values(case)
-        return self._cached[case]
 
     def _call_values(self, case: int) -> Array:
         arguments, (scale, shift, factor) = self.argument_values[:, case], self._numbers
@@ -233,3 +219,74 @@ def _arguments(count: int) -> Iterator[Formula]:
         yield from (added(pair, (1, -1)) for pair in permutations(range(count), 2))
         yield from (of(*triple) for triple in combinations(range(count), 3))
         yield from (added(triple, (1, 1, 1)) for triple in combinations(range(count), 3))
+
+
+class Target:
+    """The values that one search must fit, and the formulas that have been found for them."""
+
+    def __init__(self, terms: Terms, cases: Array, values: Array, budget: float) -> None:
+        """`values` has an exact integer for each of `cases`, and is not constant."""
+        self.terms, self.cases, self.values = terms, cases, values
+        self.budget = budget
+        """The greatest length, in bits, that a formula may have. It shrinks as simpler formulas are found."""
+        self.columns = terms.columns[:, cases]
+        self.least: int = values.min()
+        self.step = math.gcd(*(values - self.least))
+        self.levels: Array = ((values - self.least) // self.step).astype(float)
+        """Each value as a number of steps above the least value."""
+        self.found: dict[Formula, float] = {}
+        self._refused: set[Formula] = set()
+        ends = int(self.levels.argmin()), int(self.levels.argmax())
+        distinct = np.sort(np.unique(self.levels, return_index=True)[1])[: _SAMPLE // 2].tolist()
+        self.sample = list(dict.fromkeys([*ends, *distinct, *range(min(len(cases), _SAMPLE))]))[:_SAMPLE]
+        """The positions of a few cases to screen terms on. Those with the least and the greatest value come first."""
+        self.followed = self.near_line(np.arange(terms.within(budget)), self.term_values, 1)
+        """The terms of which the values may be a rounding, the simplest first."""
+
+    def offer(self, formula: Formula) -> None:
+        """Keep the formula if it is simple enough and fits every case."""
+        if formula in self.found or formula in self._refused:
+            return
+        bits = simplicity.bits(formula)
+        if bits <= self.budget and self._fits(formula) and not any(map(self._is_idle, formula.calls())):
+            self.found[formula] = bits
+            lengths = sorted(self.found.values())
+            self.budget = min([lengths[0] + simplicity.RIVAL_MARGIN, *lengths[_MAX_KEPT - 1 : _MAX_KEPT]])
+        else:
+            self._refused.add(formula)
+
+    def _fits(self, formula: Formula) -> bool:
+        batches = [slice(None)] if len(self.cases) <= 2 * _SAMPLE else [slice(_SAMPLE), slice(_SAMPLE, None)]
+        return all((formula.values(self.columns[:, some]) == self.values[some]).all() for some in batches)
+
+    def _is_idle(self, call: Call) -> bool:
+        """Whether the call has no effect in any case. Any formula could be padded with such calls."""
+        if call.op in (MIN, MAX):
+            gaps = call.left.values(self.columns) - call.right.values(self.columns)
+            return bool(gaps.min() >= 0 or gaps.max() <= 0)
+        return len(set(of(call).values(self.columns))) == 1
+
+    def simplest(self) -> list[Formula]:
+        return sorted((one for one, bits in self.found.items() if bits <= self.budget), key=self.found.__getitem__)
+
+    def term_values(self, position: int, indexes: Array) -> Array:
+        return self.terms.at(int(self.cases[position]), indexes)
+
+    def near_line(self, kept: Array, values_at: Callable[[int, Array], Array], slack: float) -> Array:
+        """Keep the candidates of which the values are a linear function, give or take `slack` steps."""
+        low, high, *others = self.sample
+        top, start = self.levels[high], values_at(low, kept)
+        run = values_at(high, kept) - start
+        run[run == 0] = np.nan
+        level, before = 0, np.zeros(len(kept))
+        for position in others:
+            if not len(kept):
+                break
+            share = (values_at(position, kept) - start) / run
+            allowed = slack * np.maximum(np.maximum(share, 1 - share), 1) + top * 1e-11
+            near = np.abs(share * top - self.levels[position]) <= allowed
+            if self.levels[position] != level:
+                near &= share > before if self.levels[position] > level else share < before
+            level, near = self.levels[position], np.flatnonzero(near)
+            kept, start, run, before = kept[near], start[near], run[near], share[near]
+        return np.extract(~np.isnan(run), kept)

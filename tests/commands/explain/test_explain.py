@@ -6,7 +6,7 @@ import struct
 import pytest
 
 import e5tools
-from e5tools.commands.explain.samples import Sampler
+from e5tools.commands.explain.cases import Sampler
 from e5tools.kinds.e5 import E5File
 from e5tools.models.corpus import read_corpus
 from e5tools.models.store import Store

@@ -3,7 +3,7 @@ import random
 
 import pytest
 
-from e5tools.commands.explain.fit import Fitter
+from e5tools.commands.explain.laws import Fitter
 from tests.planted_laws import scattered, value
 
 TOPS = {"M": 64, "K": 512, "N": 300}
