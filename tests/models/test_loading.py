@@ -7,7 +7,7 @@ from collections import Counter
 import pytest
 
 import e5tools
-from e5tools.commands.cache.builds import build_above
+from e5tools.commands.cache.places import build_above
 from e5tools.e5 import records
 from e5tools.hwx.container import Container
 from e5tools.mil import parser

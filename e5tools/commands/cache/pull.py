@@ -14,29 +14,22 @@ from datetime import UTC, datetime
 from itertools import count
 from pathlib import Path, PurePosixPath
 
-from e5tools.commands.cache.cases import (
-    Limits,
-    Member,
-    Record,
-    fill,
-    hash_file,
-    holds_only_copies,
-    is_case_of,
-    members_of,
-    records_of,
-)
-from e5tools.commands.cache.layout import public_name
+from e5tools.commands.cache.case_files import CaseFiles, Record, hash_file, records_of
+from e5tools.commands.cache.places import public_name
 from e5tools.commands.cache.result import Bundle, Entry, Omitted, Pull, PulledCase
-from e5tools.commands.cache.scan import Progress, scan_caches
+from e5tools.commands.cache.scan import scan_caches
+from e5tools.commands.cache.search import entry_at
 from e5tools.commands.cache.selection import EVERYTHING, Selection
 from e5tools.commands.cache.shipped import is_shipped, model_of, read_shipped
-from e5tools.commands.cache.target import claimed, own_corpus, stage_in
 from e5tools.core.errors import E5Error
-from e5tools.core.files import MIB, Paths, StrPath, confined, os_error
+from e5tools.core.files import CACHE_FOLDER, MIB, Paths, Progress, StrPath, confined, os_error
 from e5tools.core.frozen import EMPTY, FrozenMap
-from e5tools.models.corpus import Case, Corpus, write_corpus
+from e5tools.core.outputs import locked
+from e5tools.models.corpus import FILE_NAME, Case, Corpus, corpus_or_empty, refusal, remove_partials, write_corpus
 
 LARGE = MIB
+_MADE_BY = "e5dump cache pull"
+_WORK = ".pull-work"
 _UNSAFE = re.compile(r"[^A-Za-z0-9_]+")
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EROFS)
 
@@ -53,15 +46,15 @@ def pull_caches(
 ) -> Pull:
     """Copy the bundles that `scan_caches` chooses into the corpus `into`, which is new, empty or an earlier pull's.
 
-    Bundles below a root that ship with the system or an app are taken too. Companions over `max_companion` bytes
-    are left out, and recorded, but never an `analytics.mil`; None takes all. A bundle that is there already only
-    gains the files that it lacks. One that cannot be read is taken only if `select` names the state `damaged`.
+    Bundles below a root that ship with the system or with an app are taken too. A companion over `max_companion` bytes
+    is recorded but not copied, unless it is an `analytics.mil`; None copies them all. A case that exists already only
+    gains the files that it lacks. A bundle that cannot be read is taken only if `select` names the state `damaged`.
     """
     if not os.fspath(into):
         raise E5Error("expected a folder for the corpus, found an empty name")
     folder = Path(into)
     try:
-        own_corpus(folder)  # before a scan that may be long
+        _own_corpus(folder)  # Refuse a wrong folder before the scan, which may take long.
         scan = scan_caches(*roots, select=select, home=home, jobs=jobs, progress=progress, containers=containers)
         outside = [file for file in scan.outside if Path(os.path.realpath(folder)) not in Path(file).resolve().parents]
         shipped = read_shipped(filter(is_shipped, outside))
@@ -69,14 +62,19 @@ def pull_caches(
         takes_damaged = "damaged" in select.states
         wanted = [(e, bundle) for e in entries for bundle in e.bundles if takes_damaged or not bundle.error]
         cases = []
-        with claimed(folder) as corpus:
-            puller = _Puller(corpus, Limits(max_companion, containers))
+        with locked(folder, "pull"):
+            corpus = _own_corpus(folder)
+            if not os.path.lexists(folder / FILE_NAME):
+                write_corpus(corpus)
+            remove_partials(folder)
+            puller = _Puller(corpus, max_companion, containers)
             try:
                 for done, (entry, bundle) in enumerate(wanted, 1):
                     cases.append(puller.pull(entry, bundle))
                     if progress:
                         progress(done, len(wanted))
             finally:
+                shutil.rmtree(folder / _WORK, ignore_errors=True)
                 if tuple(puller.cases) != corpus.cases:
                     write_corpus(replace(corpus, cases=tuple(puller.cases)))
     except OSError as error:
@@ -85,11 +83,24 @@ def pull_caches(
     return Pull(str(folder), tuple(cases), scan.found + len(shipped), entries, scan.problems, others)
 
 
+def _own_corpus(folder: Path) -> Corpus:
+    """The corpus that earlier pulls made in `folder`, or an empty one. Any other folder is refused."""
+    real = Path(os.path.realpath(folder))
+    if CACHE_FOLDER in real.parts or entry_at(real):
+        raise refusal(folder, "this lies in a cache, which is never changed")
+    corpus = corpus_or_empty(folder, "`cache pull`") or Corpus(folder, (), {"made_by": _MADE_BY})
+    if corpus.extra.get("made_by") != _MADE_BY:
+        raise refusal(folder, "this corpus was not made by `cache pull`")
+    return corpus
+
+
 class _Puller:
-    def __init__(self, corpus: Corpus, limits: Limits) -> None:
+    """Adds bundles to a corpus. Files are copied to a staging folder, and moved into place once they are whole."""
+
+    def __init__(self, corpus: Corpus, max_companion: int | None, containers: bool) -> None:
         self.cases = list(corpus.cases)
-        self._folder = corpus.folder
-        self._limits = limits
+        self._folder, self._stage = corpus.folder, corpus.folder / _WORK
+        self._max_companion, self._containers = max_companion, containers
         self._taken = {name for case in self.cases for name in (case.name, *PurePosixPath(case.path).parts[:1])}
         self._by_origin: dict[str, list[int]] = defaultdict(list)
         for index, case in enumerate(self.cases):
@@ -98,13 +109,12 @@ class _Puller:
 
     def pull(self, entry: Entry, bundle: Bundle) -> PulledCase:
         try:
-            origin, members = os.path.realpath(bundle.path), members_of(bundle)
-            known = (index for index in self._by_origin[origin] if is_case_of(self.cases[index], members, entry))
-            index = next(known, None)
-            with stage_in(self._folder) as stage:
-                if index is None:
-                    return self._add(entry, bundle, origin, members, stage)
-                return self._complete(index, entry, bundle, members, stage)
+            origin = os.path.realpath(bundle.path)
+            files = CaseFiles(entry, bundle, self._max_companion, self._containers)
+            index = next((index for index in self._by_origin[origin] if files.match(self.cases[index])), None)
+            shutil.rmtree(self._stage, ignore_errors=True)
+            self._stage.mkdir()
+            return self._add(files, origin) if index is None else self._complete(files, index)
         except OSError as error:
             if error.errno in _NO_ROOM:
                 raise
@@ -113,7 +123,8 @@ class _Puller:
             problem = error
         return PulledCase(None, bundle.path, "failed", bundle.synthetic, message=str(problem))
 
-    def _add(self, entry: Entry, bundle: Bundle, origin: str, members: list[Member], stage: Path) -> PulledCase:
+    def _add(self, files: CaseFiles, origin: str) -> PulledCase:
+        entry, bundle = files.entry, files.bundle
         about = {
             "path": origin,
             "entry": os.path.realpath(entry.path),
@@ -124,34 +135,34 @@ class _Puller:
         }
         extra = FrozenMap({"origin": about, "synthetic": bundle.synthetic})
         blank = Case("", EMPTY, "", "failed" if bundle.error else "ok", bundle.error or "", extra=extra)
-        case, copied = fill(blank, None, entry, bundle, members, stage, self._limits)
+        case, copied = files.fill(blank, None, self._stage)
         for name in _names(entry, bundle, origin):
             target = self._folder / name
             if name in self._taken:
                 continue
-            if holds_only_copies(target, copied, members, entry):  # A pull was killed before it could list it.
+            if files.cover(target, copied):  # An earlier pull was killed before it could list this case.
                 shutil.rmtree(target)
             if not os.path.lexists(target):
-                stage.rename(target)
+                self._stage.rename(target)
                 break
         self._taken.add(name)
         self.cases.append(replace(case, name=name, path=name))
         return _outcome(self.cases[-1], bundle, "added", copied)
 
-    def _complete(self, index: int, entry: Entry, bundle: Bundle, members: list[Member], stage: Path) -> PulledCase:
-        old = self.cases[index]
+    def _complete(self, files: CaseFiles, index: int) -> PulledCase:
+        old, bundle = self.cases[index], files.bundle
         folder = confined(self._folder, old.path)
         if folder is None or folder == self._folder:
             raise E5Error(f"the path of the case {old.name} is no folder inside the corpus", path=str(self._folder))
         if folder.is_file():  # The user has pointed the case at one file.
             return _outcome(old, bundle, "unchanged", [])
-        case, copied = fill(old, folder, entry, bundle, members, stage, self._limits)
+        case, copied = files.fill(old, folder, self._stage)
         for record in copied:
             target = confined(folder, record["path"])
             if target is None:
                 raise E5Error("a link leads out of the case's folder", path=str(folder / record["path"]))
             target.parent.mkdir(parents=True, exist_ok=True)
-            (stage / record["path"]).rename(target)
+            (self._stage / record["path"]).rename(target)
         self.cases[index] = case
         fresh = {record["path"] for record in copied}
         edited = [
@@ -164,7 +175,7 @@ class _Puller:
 
 
 def _names(entry: Entry, bundle: Bundle, origin: str) -> Iterator[str]:
-    """Names for a case, best first. Text from a file gives them nothing but letters and digits."""
+    """The names to try for a case. Of the text from a file, only letters, digits and underscores are kept."""
     model = public_name(str(PurePosixPath(bundle.source).parent)) if bundle.source else None
     if entry.path == bundle.path.rpartition("/")[0] and is_shipped(bundle.path):
         model = model_of(bundle.path).stem

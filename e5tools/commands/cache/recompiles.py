@@ -1,4 +1,4 @@
-"""Groups the entries that are one program but for provenance, and says what differs."""
+"""Finds the programs that were compiled more than once, and says what differed between the compiles."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ _FIRST = ("path", "os_build", "compiler", "chip", "owner")
 
 
 def find_recompiles(entries: Iterable[Entry]) -> list[Recompile]:
-    """Largest first."""
+    """Group the entries that hold the same program. The groups that take the most space come first."""
     programs = defaultdict(list)
     for entry in entries:
         if entry.state == "complete":
@@ -26,7 +26,7 @@ def find_recompiles(entries: Iterable[Entry]) -> list[Recompile]:
 
 def _group(members: list[Entry]) -> Recompile:
     members.sort(key=lambda entry: entry.modified)
-    # For each name, the values of each entry: several bundles of one entry may differ among themselves.
+    # Each entry has a list of values, because the bundles of one entry may differ among themselves.
     values: dict[str, list[list[str | None]]] = {
         "os_build": [[entry.os_build] for entry in members],
         "chip": [[bundle.chip for bundle in entry.bundles] for entry in members],

@@ -1,4 +1,4 @@
-"""What a scan finds and a pull does. Sizes are in bytes, and times in seconds."""
+"""The results of a scan and of a pull. Sizes are in bytes, and times are in seconds."""
 
 from __future__ import annotations
 
@@ -6,6 +6,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from e5tools.core.frozen import EMPTY, NOT_IN_JSON
+
+Sizes = tuple[tuple[str, int], ...]
 
 COMPARED = (
     "every byte of each E5 but its build info and chip, and the names and sizes of its companions; "
@@ -18,28 +20,28 @@ class Bundle:
     """A finished compile: one E5 and the files beside it."""
 
     path: str
-    """Of the E5."""
+    """The path of the E5 file."""
     error: str | None = None
-    """Why it cannot be read. Nothing below is known then, except the companions."""
+    """Why the E5 cannot be read. In that case only its path and its companions are known."""
     chip: str | None = None
-    """Its name, or its number in hex where it has none."""
+    """The chip's name, or its number in hex if we know no name for it."""
     source: str | None = None
     backends: tuple[str, ...] = ()
-    """Of `ane`, `cpu`, `gpu` and `unknown`. Casts and the like do not count."""
+    """Where its operations run: `ane`, `cpu`, `gpu` or `unknown`. Casts and the like do not count."""
     synthetic: bool = False
     sha256: str | None = None
     missing: tuple[str, ...] = ()
-    """Companions that an operation names and the bundle lacks."""
+    """The companions that an operation names and that the bundle lacks."""
     program: str | None = field(default=None, repr=False, metadata=NOT_IN_JSON)
-    """Equal for bundles that agree in what `COMPARED` says."""
+    """A hash of the E5 without its build info and chip, and of the names and sizes of its companions."""
     build_info: Mapping[str, str] = field(default=EMPTY, repr=False, metadata=NOT_IN_JSON)
-    companions: tuple[tuple[str, int], ...] = field(default=(), repr=False, metadata=NOT_IN_JSON)
-    """The path from the E5's folder and the size of each other file there, less macOS's litter."""
+    companions: Sizes = field(default=(), repr=False, metadata=NOT_IN_JSON)
+    """The path and the size of each other file below the E5's folder, without macOS's litter."""
     doubtful: tuple[str, ...] = ()
-    """Those of `missing` that may be no loss: the name is a guess, leads out of the bundle, or is nearly a file's."""
+    """The missing companions whose name is a guess, leads out of the bundle, or nearly matches a file."""
     functions: tuple[str, ...] = ()
     will_recompile: tuple[str, ...] = ()
-    """The functions that lack a companion, doubtful ones aside."""
+    """The functions that certainly lack a companion."""
 
 
 @dataclass(frozen=True)
@@ -49,7 +51,7 @@ class Temporary:
     path: str
     pid: int
     running: bool | None
-    """Whether this machine has such a process, which may be another of the same number. None in a copied tree."""
+    """Whether this machine has a process with that id. It is None for a cache that is not this user's."""
     bytes: int
 
 
@@ -58,9 +60,9 @@ class Waste:
     kind: str
     """`abandoned`, `older-build`, `source-gone`, `duplicate` or `leftover`."""
     path: str
-    """An entry, or a bundle in one."""
+    """The folder of an entry, or of a bundle in an entry."""
     bytes: int
-    """Less what another `Waste` of the entry has counted."""
+    """Its size, without the bytes that another `Waste` of the same entry has counted."""
     reason: str
 
 
@@ -74,14 +76,14 @@ class Entry:
     bytes: int
     """The sum of the sizes of its regular files, macOS's litter included."""
     modified: float
-    """When its newest file was written, since 1970."""
+    """When its newest file was written, in seconds since 1970."""
     age: int
     source: str | None = None
-    """That of its first bundle to record one; likewise `chip`."""
+    """The source of the first bundle that records one. The chip is chosen in the same way."""
     chip: str | None = None
     backends: tuple[str, ...] = ()
     on_ane: str | None = None
-    """`yes`, `partly`, `no` or `unknown`; None without a bundle that can be read."""
+    """`yes`, `partly`, `no` or `unknown`. It is None if no bundle can be read."""
     synthetic: bool = False
     reason: str | None = None
     """What is wrong with a damaged entry."""
@@ -94,6 +96,8 @@ class Entry:
     waste: tuple[Waste, ...] = ()
     usable: bool = False
     """Whether it has an E5 that loads, with all its companions."""
+    not_followed: tuple[str, ...] = field(default=(), repr=False, metadata=NOT_IN_JSON)
+    """The paths of the links, pipes and devices in it."""
 
 
 @dataclass(frozen=True)
@@ -102,7 +106,7 @@ class DaemonCache:
 
     path: str
     bytes: int | None
-    """None if it could not be read; too low if a part of it could not."""
+    """Its size, or None if it could not be read. The size is too low if only a part could be read."""
     error: str | None = None
 
 
@@ -115,15 +119,15 @@ class Total:
 
 @dataclass(frozen=True)
 class Recompile:
-    """Entries that are one program but for provenance."""
+    """Entries that hold the same program, and differ at most in where, when and for which chip it was compiled."""
 
     entries: tuple[str, ...]
-    """Their paths, oldest first."""
+    """The paths of the entries, from the oldest to the newest."""
     bytes: int
     differs: Mapping[str, tuple[str | None, ...]]
     """The values of what differs: `path`, `os_build`, `chip`, `owner`, `compiler`, or a build-info key."""
     source: str | None
-    """That of the newest."""
+    """The source of the newest entry."""
     synthetic: bool
 
 
@@ -138,24 +142,24 @@ class Problem:
 
 @dataclass(frozen=True)
 class Scan:
-    """Totals are of the chosen entries, largest first. Waste and recompiles are judged among all that were found."""
+    """The totals count the chosen entries, largest first. Waste and recompiles are judged among all that were found."""
 
     roots: tuple[str, ...]
     found: int
-    """The number of entries before any was chosen."""
+    """How many entries were found, before the filters were applied."""
     bytes: int
     entries: tuple[Entry, ...]
-    """By path."""
+    """The entries that the filters chose, in the order of their paths."""
     owners: tuple[Total, ...]
     sources: tuple[Total, ...]
     states: tuple[Total, ...]
     on_ane: tuple[Total, ...]
     waste: tuple[Total, ...]
-    """One for each kind, in the order in which they claim a byte. No byte is in two."""
+    """One total for each kind of waste. A byte counts under the first kind that fits."""
     sources_not_checked: int
-    """Entries with a source of which it cannot be told whether it is gone, as in a copied tree."""
+    """For how many entries we cannot tell whether the source still exists, as in a copied tree."""
     recompiles: tuple[Recompile, ...]
-    """Those with a chosen entry."""
+    """The groups that hold at least one chosen entry."""
     outside: tuple[str, ...]
     """E5 files that lie in no entry, such as those shipped with the system. Only a pull reads them."""
     links: tuple[str, ...]
@@ -163,13 +167,13 @@ class Scan:
     problems: tuple[Problem, ...]
     compared: str = COMPARED
     daemon_caches: tuple[DaemonCache, ...] = ()
-    """They are in no total."""
+    """The caches of the Neural Engine's daemon, which count in no total."""
 
 
 @dataclass(frozen=True)
 class Omitted:
     path: str
-    """From the case's folder."""
+    """The path from the case's folder."""
     size: int
 
 
@@ -178,16 +182,16 @@ class PulledCase:
     """What a pull did with one bundle."""
 
     name: str | None
-    """Of its case in the corpus; None if it failed."""
+    """The name of its case in the corpus, or None if the bundle could not be copied."""
     origin: str
     """The path of its E5 in the cache."""
     status: str
     """`added`, `updated` (it gained files), `unchanged` or `failed`."""
     synthetic: bool
     bytes: int = 0
-    """Copied this time."""
+    """How many bytes this pull copied."""
     omitted: tuple[Omitted, ...] = ()
-    """Large companions, and the weight files of the source."""
+    """The files that were not copied: large companions, and the weight files of the source."""
     source_status: str | None = None
     """`copied`, or why the case has no `model.mil`."""
     message: str = ""
@@ -199,7 +203,7 @@ class Pull:
     cases: tuple[PulledCase, ...]
     found: int
     entries: tuple[Entry, ...]
-    """As in `Scan`: all that were chosen, with those that hold no bundle to copy. A shipped bundle counts as one."""
+    """All the chosen entries, including those with no bundle to copy. A shipped bundle counts as an entry."""
     problems: tuple[Problem, ...]
     outside: tuple[str, ...] = ()
     """E5 files that lie neither in an entry nor in a shipped bundle. They are not copied."""

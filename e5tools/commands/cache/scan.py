@@ -3,28 +3,27 @@
 from __future__ import annotations
 
 import os
+import signal
 import time
-from collections import Counter
-from collections.abc import Callable, Iterable
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from itertools import repeat
+from threading import Thread
 
-from e5tools.commands.cache import daemon
-from e5tools.commands.cache.jobs import read_entries
-from e5tools.commands.cache.layout import is_local
-from e5tools.commands.cache.places import home_folder, search_places
+from e5tools.commands.cache.entry import read_entry
+from e5tools.commands.cache.places import Place, home_folder
 from e5tools.commands.cache.recompiles import find_recompiles
-from e5tools.commands.cache.result import Entry, Problem, Scan, Total
-from e5tools.commands.cache.search import Search
+from e5tools.commands.cache.result import Entry, Scan, Total
+from e5tools.commands.cache.search import Search, measure_daemon_cache
 from e5tools.commands.cache.selection import EVERYTHING, WASTE_KINDS, Selection
 from e5tools.commands.cache.waste import Judge
 from e5tools.core.errors import E5Error
-from e5tools.core.files import Paths, StrPath, path_list
-from e5tools.core.memory import without_collection
+from e5tools.core.files import Paths, Progress, StrPath, path_list
 
-Progress = Callable[[int, int | None], None]
-"""Called with the work done and its total, which is None while it is not known."""
+ENTRIES_PER_JOB = 1000
+"""A worker process takes about as long to start as half this many entries take to read."""
 
 
-@without_collection
 def scan_caches(
     *roots: Paths,
     select: Selection = EVERYTHING,
@@ -33,22 +32,21 @@ def scan_caches(
     progress: Progress | None = None,
     containers: bool = True,
 ) -> Scan:
-    """Scan the trees at `roots`, or with none the known places under `home`. It only reads.
+    """Scan the trees at `roots`. With no roots, scan the places under `home` where macOS keeps caches.
 
-    `home` is by default the user's own. Only its caches count as this machine's, whose sources can be gone
-    and whose process ids are looked up. macOS may ask before an app's container is opened: `containers=False`
-    leaves them out.
-    Up to `jobs` processes share a large scan.
-    A folder that cannot be read is in `Scan.problems`; if no root can be, that is an `E5Error`.
+    `home` is by default the user's own. Only for its caches are sources and process ids looked up on this machine.
+    macOS may ask before an app's container is opened, and `containers=False` leaves those out. Up to `jobs` processes
+    share a large scan, so a script that asks for several needs the usual `if __name__ == "__main__"`.
+    A folder that cannot be read is listed in `Scan.problems`. If no root can be read, that is an `E5Error`.
     """
     report = progress or (lambda done, total: None)
-    top = home_folder(home)
-    search = Search(lambda found: report(found, None), containers=containers)
-    searched = _search(search, path_list(*roots), top, containers)
-    real_home = os.path.realpath(top)
-    marked = {place: place._replace(local=is_local(place.device, real_home)) for place in set(search.entries.values())}
-    places = {path: marked[place] for path, place in sorted(search.entries.items())}
-    found = read_entries(list(places.items()), time.time(), jobs, lambda done: report(done, len(places)))
+    real_home = os.path.realpath(home_folder(home))
+    search = Search(lambda found: report(found, None), containers=containers, home=real_home)
+    searched = search.add_roots(path_list(*roots) or search.known_places(home))
+    places, found = dict(sorted(search.entries.items())), []
+    for done, entry in enumerate(_read_entries(places, jobs), 1):
+        found += [entry] if entry else []
+        report(done, len(places))
     judge = Judge(found, places, real_home, containers)
     entries = tuple(filter(select.takes, judge.judged()))
     chosen = {entry.path for entry in entries}
@@ -67,39 +65,46 @@ def scan_caches(
         outside=tuple(sorted(search.outside)),
         links=tuple(sorted(search.links)),
         problems=tuple(problem for _, problem in sorted(search.problems.items())),
-        daemon_caches=tuple(filter(None, map(daemon.measure_daemon_cache, sorted(search.daemon_caches)))),
+        daemon_caches=tuple(map(measure_daemon_cache, sorted(search.daemon_caches))),
     )
 
 
-def _search(search: Search, roots: list[str], home: str, containers: bool) -> tuple[str, ...]:
-    """Fill `search`, and return the roots."""
-    if "" in roots:
-        raise E5Error("expected a folder, found an empty name")
-    if not roots:
-        search.daemon_caches.add(daemon.SYSTEM_FOLDER)
-        places = search_places(home, containers=containers)
-        roots = [str(cache) for cache in places.caches]
-        for error in places.problems:
-            search.problems[str(error.path)] = Problem(str(error.path), error.message, not roots)
-    roots = list(dict.fromkeys(roots))
-    for root in roots:
-        search.add_root(root)
-    failed = {path: problem for path, problem in search.problems.items() if problem.is_root}
-    if failed and all(root in failed for root in roots):
-        first, *others = failed.values()
-        more = f" ({len(others):,} more cannot be read either)" if others else ""
-        raise E5Error(first.message + more, path=first.path)
-    return tuple(roots)
+def _read_entries(places: Mapping[str, Place], jobs: int) -> Iterator[Entry | None]:
+    arguments = places.keys(), places.values(), repeat(time.time())
+    if (jobs := min(jobs, len(places) // ENTRIES_PER_JOB)) < 2:
+        yield from map(read_entry, *arguments)
+        return
+    from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
+    from multiprocessing import get_context
+
+    pool = ProcessPoolExecutor(jobs, get_context("spawn"), _start_worker)
+    try:
+        yield from pool.map(read_entry, *arguments, chunksize=100)
+    except BrokenExecutor:
+        raise E5Error("a worker process of the scan ended early; try again with --jobs 1") from None
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def _start_worker() -> None:
+    """Leave Ctrl-C to the parent process, and end with it even if it is killed."""
+    from multiprocessing import parent_process
+
+    def end_with_parent() -> None:
+        if parent := parent_process():
+            parent.join()
+            os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    Thread(target=end_with_parent, daemon=True).start()
 
 
 def _totals(entries: Iterable[Entry], name_of: Callable[[Entry], str | None]) -> tuple[Total, ...]:
-    counts: Counter[str | None] = Counter()
-    sizes: Counter[str | None] = Counter()
+    sizes = defaultdict(list)
     for entry in entries:
-        name = name_of(entry)
-        counts[name] = counts.get(name, 0) + 1
-        sizes[name] = sizes.get(name, 0) + entry.bytes
-    return tuple(Total(name, counts[name], size) for name, size in sizes.most_common())
+        sizes[name_of(entry)].append(entry.bytes)
+    totals = (Total(name, len(group), sum(group)) for name, group in sizes.items())
+    return tuple(sorted(totals, key=lambda total: -total.bytes))
 
 
 def _wasted(entries: Iterable[Entry], kind: str) -> Total:

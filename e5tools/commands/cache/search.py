@@ -1,60 +1,83 @@
-"""Finds the entries under roots that are given at any level. No link below a root is followed."""
+"""Finds the entries of caches under roots that may be given at any level. No link below a root is followed."""
 
 from __future__ import annotations
 
 import os
 import stat
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from e5tools.commands.cache.layout import DAEMON_CACHE, HASH, POINTER, TEMPORARY, Place, is_build_folder, place_of
-from e5tools.commands.cache.places import ABSENT, in_container
-from e5tools.commands.cache.result import Problem
-from e5tools.core.files import CACHE_FOLDER, is_folder, list_folder, os_error
+from e5tools.commands.cache import places
+from e5tools.commands.cache.live_files import walk
+from e5tools.commands.cache.places import ABSENT, DAEMON_CACHE, HASH, POINTER, TEMPORARY, in_container, is_build_folder
+from e5tools.commands.cache.result import DaemonCache, Problem
+from e5tools.core.errors import E5Error
+from e5tools.core.files import CACHE_FOLDER, StrPath, is_folder, list_folder, os_error
 
-# Finder's zip files mirror a tree in this folder, with AppleDouble files alone.
+SYSTEM_DAEMON_CACHE = f"/Library/Caches/{DAEMON_CACHE}"
+# Finder's zip files repeat the whole tree in this folder, with nothing but AppleDouble files in it.
 _ZIP_LITTER = "__MACOSX"
-Listing = Callable[[str], list[os.DirEntry[str]]]
 
 
 class Search:
-    """What the roots added so far hold. An entry that several of them lead to is there once."""
+    """Collects what lies under the roots that are added to it. An entry that several roots lead to is listed once."""
 
     def __init__(
-        self, on_folder: Callable[[int], None], listing: Listing = list_folder, *, containers: bool = True
+        self,
+        on_folder: Callable[[int], None],
+        listing: Callable[[str], list[os.DirEntry[str]]] = list_folder,
+        *,
+        containers: bool = True,
+        home: str | None = None,
     ) -> None:
-        """Without `containers`, apps' containers are searched only where a root lies in them."""
-        self._containers = containers
-        self._listing = listing
-        self.entries: dict[str, Place] = {}
+        """If `containers` is false, an app's container is searched only when a root lies in it."""
+        self._on_folder, self._listing, self._containers, self._home = on_folder, listing, containers, home
+        self._seen: set[tuple[int, int, str]] = set()
+        self.entries: dict[str, places.Place] = {}
         self.outside: set[str] = set()
         self.daemon_caches: set[str] = set()
         self.links: set[str] = set()
         self.problems: dict[str, Problem] = {}
-        self._seen: set[tuple[int, int, str]] = set()
-        self._on_folder = on_folder
+
+    def known_places(self, home: StrPath | None) -> list[str]:
+        """The caches at the places where macOS keeps them, to be used as roots."""
+        caches, errors = places.search_places(home, containers=self._containers)
+        self.problems |= {str(error.path): Problem(str(error.path), error.message, not caches) for error in errors}
+        if is_folder(SYSTEM_DAEMON_CACHE):
+            self.daemon_caches.add(SYSTEM_DAEMON_CACHE)
+        return [str(cache) for cache in caches]
+
+    def add_roots(self, given: Sequence[str]) -> tuple[str, ...]:
+        """Search the roots, and return them without repeats. It is an error if none of them can be read."""
+        if "" in given:
+            raise E5Error("expected a folder, found an empty name")
+        roots = tuple(dict.fromkeys(given))
+        for root in roots:
+            self.add_root(root)
+        failed = {path: problem for path, problem in self.problems.items() if problem.is_root}
+        if failed and all(root in failed for root in roots):
+            first, *others = failed.values()
+            more = f" ({len(others):,} more cannot be read either)" if others else ""
+            raise E5Error(first.message + more, path=first.path)
+        return roots
 
     def add_root(self, given: str) -> None:
         try:
-            is_tree = stat.S_ISDIR(Path(given).stat().st_mode)
-            root = _absolute(given)
+            is_tree, root = stat.S_ISDIR(Path(given).stat().st_mode), _absolute(given)
             if entry := entry_at(root):
                 os.scandir(entry).close()
                 self._add(str(entry.parent), [entry.name])
-            elif is_tree and root.name == DAEMON_CACHE:
+            elif not is_tree:
+                self.problems[given] = Problem(given, "expected a folder; `e5dump inspect` reads a single file", True)
+            elif root.name == DAEMON_CACHE:
                 os.scandir(root).close()
                 self.daemon_caches.add(str(root))
-            elif is_tree:
-                self._walk(str(root))
             else:
-                self._fail(given, "expected a folder; `e5dump inspect` reads a single file")
+                self._walk(str(root))
         except OSError as error:
-            self._fail(given, os_error(error, given).message)
+            self.problems[given] = Problem(given, os_error(error, given).message, True)
         except ValueError:
-            self._fail(given, "a path cannot hold a NUL")
-
-    def _fail(self, root: str, message: str) -> None:
-        self.problems[root] = Problem(root, message, True)
+            self.problems[given] = Problem(given, "a path cannot hold a NUL", True)
 
     def _walk(self, root: str) -> None:
         pending = self._look_into(root)
@@ -68,40 +91,37 @@ class Search:
             self._on_folder(len(self.entries))
 
     def _look_into(self, folder: str) -> list[str]:
-        """Note a folder's entries, and return its other folders."""
-        items = [item for item in self._listing(folder) if item.name != _ZIP_LITTER]
-        in_build = is_build_folder(folder)
-        in_cache = folder.endswith("/" + CACHE_FOLDER)
+        """Record the entries in a folder, and return the other folders in it."""
+        in_build, in_cache = is_build_folder(folder), folder.endswith("/" + CACHE_FOLDER)
         entries, others = [], []
-        for item in items:
-            if item.is_dir(follow_symlinks=False):
-                if _is_entry(item.path, item.name, in_build):
-                    entries.append(item.name)
-                elif item.name == DAEMON_CACHE:
-                    self.daemon_caches.add(item.path)
-                elif self._containers or in_container(folder) or not in_container(item.path):
-                    others.append(item.path)
-            elif item.is_symlink():
+        for item in self._listing(folder):
+            if item.is_symlink():
                 if in_cache or item.name == CACHE_FOLDER or (in_build and HASH.fullmatch(item.name)):
                     self.links.add(item.path)
-            elif item.name.endswith(".e5"):
-                self.outside.add(item.path)
+            elif not item.is_dir():
+                if item.name.endswith(".e5"):
+                    self.outside.add(item.path)
+            elif _is_entry(item.path, item.name, in_build):
+                entries.append(item.name)
+            elif item.name == DAEMON_CACHE:
+                self.daemon_caches.add(item.path)
+            elif item.name != _ZIP_LITTER and (self._containers or in_container(folder) or not in_container(item.path)):
+                others.append(item.path)
         if entries:
             self._add(folder, entries)
         return others
 
     def _add(self, folder: str, names: list[str]) -> None:
-        # By inode, since on macOS paths that differ in case or by a firmlink name one folder.
-        status = Path(folder).stat()
-        place, prefix = place_of(folder), folder.rstrip("/") + "/"
+        # Folders are told apart by inode, since on macOS paths that differ in case or by a firmlink name one folder.
+        status, place = Path(folder).stat(), places.place_of(folder, self._home)
         for name in names:
             if (identity := (status.st_dev, status.st_ino, name)) not in self._seen:
                 self._seen.add(identity)
-                self.entries[prefix + name] = place
+                self.entries[f"{folder.rstrip('/')}/{name}"] = place
 
 
 def _absolute(root: str) -> Path:
-    """The root as the user spelled it, unless that hides the folders which name its owner and build."""
+    """The root as the user spelled it, unless a link or `..` hides the folders that name its owner and its build."""
     spelled, real = Path(root).absolute(), Path(os.path.realpath(root))
     hides_cache = CACHE_FOLDER not in spelled.parts and CACHE_FOLDER in real.parts
     hides_name = spelled.is_symlink() and spelled.name != CACHE_FOLDER
@@ -109,7 +129,7 @@ def _absolute(root: str) -> Path:
 
 
 def entry_at(root: Path) -> Path | None:
-    """The entry that a root is, or lies in."""
+    """The entry that a path is, or lies in."""
     for folder in reversed((root, *root.parents)):
         in_build = is_build_folder(str(folder.parent))
         if (in_build or folder == root) and is_folder(folder) and _is_entry(str(folder), folder.name, in_build):
@@ -118,14 +138,22 @@ def entry_at(root: Path) -> Path | None:
 
 
 def _is_entry(path: str, name: str, in_build: bool) -> bool:
-    """Other tools name folders by a hash too, so two of name, place and content must be an entry's."""
+    """Other tools also name folders by a hash, so two of a folder's name, place and content must be an entry's."""
     is_hash = bool(HASH.fullmatch(name))
     if in_build and (is_hash or TEMPORARY.fullmatch(name)):
         return True
     if not is_hash and not (in_build and Path(path).parent.parent.name == CACHE_FOLDER):
         return False
     try:
-        with os.scandir(path) as listing:
-            return any(item.name == POINTER or item.name.endswith(".bundle") for item in listing)
+        return any(item.name == POINTER or item.name.endswith(".bundle") for item in list_folder(path))
     except OSError:
-        return False  # The walk goes on into it, and reports it then.
+        return False  # The search goes on into the folder, and reports the error then.
+
+
+def measure_daemon_cache(path: str) -> DaemonCache:
+    """Add up the cache of the Neural Engine's daemon. Nothing is known of its layout, so none of it is called waste."""
+    errors: list[OSError] = []
+    files = walk(path, lambda folder, error: errors.append(error))
+    size = sum(status.st_size for _, status in files if status and stat.S_ISREG(status.st_mode))
+    message = next((os_error(error, path).message for error in errors if error.errno not in ABSENT), None)
+    return DaemonCache(path, None if message and not size else size, message)

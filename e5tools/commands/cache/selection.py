@@ -1,4 +1,4 @@
-"""Which entries a user wants."""
+"""The filters that choose which entries a scan shows or a pull copies."""
 
 from __future__ import annotations
 
@@ -7,12 +7,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from fnmatch import fnmatchcase
-from typing import TYPE_CHECKING
 
+from e5tools.commands.cache.result import Entry
 from e5tools.core.errors import E5Error
-
-if TYPE_CHECKING:
-    from e5tools.commands.cache.result import Entry
 
 STATES = ("complete", "pointer", "temporary", "purged", "damaged")
 BACKENDS = ("ane", "cpu", "gpu", "unknown")
@@ -37,14 +34,14 @@ class Selection:
     """An entry is chosen if it meets one value of each field that is given."""
 
     owners: Sequence[str] = ()
-    """Whole names or globs, in any case."""
+    """Names or globs that match the whole name of the owner. Letter case is ignored."""
     sources: Sequence[str] = ()
-    """Parts of the source's path, or globs for its end, in any case."""
+    """Parts of the source's path, or globs that match its end. Letter case is ignored."""
     states: Sequence[str] = ()
     backends: Sequence[str] = ()
     waste: Sequence[str] = ()
     since: float | None = None
-    """The earliest `Entry.modified`."""
+    """The earliest time at which a chosen entry was written, in seconds since 1970."""
 
     def __post_init__(self) -> None:
         known = {"states": STATES, "backends": BACKENDS, "waste": WASTE_KINDS}
@@ -82,7 +79,7 @@ EVERYTHING = Selection()
 
 
 def parse_time(text: str, now: float) -> float:
-    """The moment for a time ago, such as `10m`, or for an ISO date or time, which is local unless it has a zone."""
+    """Read a time ago, such as `10m`, or an ISO date or time. A time without a zone is local time."""
     parts = _DURATION.fullmatch(text.strip().lower())
     if parts and parts[2] in _UNITS:
         return now - float(parts[1]) * _UNITS[parts[2]]

@@ -1,4 +1,4 @@
-"""The bundles that ship with the system or with an app. They lie in no cache, but in a bundle beside their model.
+"""Reads the bundles that ship with the system or with an app. They lie beside their model, in one of these forms:
 
 X.mlmodelc/model.specialization.bundle/H16G.bundle/
 X.mlmodelc.bundle/H18.bundle/
@@ -12,8 +12,8 @@ from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
-from e5tools.commands.cache.jobs import read_entries
-from e5tools.commands.cache.layout import Place
+from e5tools.commands.cache.entry import read_entry
+from e5tools.commands.cache.places import Place
 from e5tools.commands.cache.result import Entry
 from e5tools.core.files import is_file
 
@@ -23,7 +23,7 @@ def is_shipped(e5: str) -> bool:
 
 
 def model_of(e5: str) -> Path:
-    """The `.mlmodelc` that a shipped E5 was compiled from, which need not be there; or else its outer bundle."""
+    """The `.mlmodelc` that a shipped E5 was compiled from, or its outer bundle if the path names no model."""
     outer = Path(e5).parent.parent
     if outer.name.endswith(".mlmodelc.bundle"):
         return outer.with_suffix("")
@@ -31,11 +31,11 @@ def model_of(e5: str) -> Path:
 
 
 def read_shipped(files: Iterable[str]) -> list[Entry]:
-    """An entry for the folder of each E5. Its owner is the framework or the app that holds it."""
+    """Read the folder of each E5 as an entry. Its owner is the framework or the app that holds it."""
     folders = {Path(file).parent for file in files}
-    outermost = [folder for folder in folders if folders.isdisjoint(folder.parents)]
-    places = [(str(folder), Place(_owner(folder), None, str(folder))) for folder in outermost]
-    return [_with_source(entry) for entry in read_entries(places, time.time(), 1, lambda done: None)]
+    outermost = sorted(folder for folder in folders if folders.isdisjoint(folder.parents))
+    entries = (read_entry(str(folder), Place(_owner(folder), None, str(folder)), time.time()) for folder in outermost)
+    return [_with_source(entry) for entry in entries if entry]
 
 
 def _owner(folder: Path) -> str | None:
@@ -43,7 +43,7 @@ def _owner(folder: Path) -> str | None:
 
 
 def _with_source(entry: Entry) -> Entry:
-    """The recorded path is on the machine that built it, so the text that was shipped with it goes first."""
+    """Prefer the MIL that was shipped with a bundle, since the recorded path is on the machine that built it."""
     bundles = []
     for bundle in entry.bundles:
         source = model_of(bundle.path) / "model.mil"

@@ -1,17 +1,19 @@
-"""A scan of the caches, for a terminal."""
+"""The results of `cache scan` and `cache pull`, as text for a terminal."""
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Container, Iterator, Sequence
 from itertools import islice
 
-from e5tools.commands.cache.result import Bundle, DaemonCache, Entry, Recompile, Scan, Total
+from e5tools.commands.cache.result import Bundle, DaemonCache, Entry, Pull, PulledCase, Recompile, Scan, Total
 from e5tools.core.terminal import Cell, Line, Span, columns
 from e5tools.core.text import count, size_text
 
 SYNTHETIC = Span("synthetic", "magenta")
 _ROWS, _DETAILS, _VALUES = 10, 5, 3
 _STATE_STYLES = {"damaged": "red", "temporary": "yellow", "pointer": "dim", "purged": "dim"}
+_PULL_STYLES = {"added": "green", "updated": "cyan", "unchanged": "dim", "failed": "red"}
 _WASTE = {
     "abandoned": "temporary bundles of compiles that never ended",
     "older-build": "compiled under an earlier build of the OS",
@@ -29,7 +31,7 @@ _AGE_UNITS = (("d", 86400), ("h", 3600), ("min", 60))
 
 
 def scan_lines(scan: Scan, *, in_full: bool = False) -> Iterator[Line]:
-    """A summary; `in_full` adds every entry and cuts nothing short."""
+    """A summary of a scan. With `in_full`, every entry is listed and no table is cut short."""
     rows, details = (None, None) if in_full else (_ROWS, _DETAILS)
     yield from _headline(scan)
     if scan.entries:
@@ -69,7 +71,7 @@ def daemon_text(cache: DaemonCache) -> str:
 
 
 def unjudged_temporaries(scan: Scan) -> Iterator[str]:
-    """Why some temporary bundles are not waste."""
+    """Say how many temporary bundles are not counted as waste, and why."""
     wasted = {waste.path for entry in scan.entries for waste in entry.waste}
     kept = [item.running for entry in scan.entries for item in entry.temporaries if item.path not in wasted]
     reasons = {True: "whose process id is in use", None: "under a day old, in a tree that is not this user's home"}
@@ -160,7 +162,8 @@ def _recompile(group: Recompile, *, in_full: bool) -> Iterator[Line]:
     yield [amount, group.source or Span("(no source recorded)", "dim"), "  ", SYNTHETIC if group.synthetic else ""]
     for name, values in group.differs.items():
         shown = [value or "(none)" for value in islice(values, None if in_full else _VALUES)]
-        shown += [f"and {len(values) - len(shown):,} more"] * (len(values) > len(shown))
+        if len(values) > len(shown):
+            shown.append(f"and {len(values) - len(shown):,} more")
         label = f"    {name.replace('os_build', 'OS build')} differs: "
         # Paths go one below the other, where the part that differs stands out.
         first, *others = shown if name == "path" else [", ".join(shown)]
@@ -210,3 +213,38 @@ def _entries(entries: Sequence[Entry]) -> Iterator[Line]:
 
 def _age_text(seconds: int) -> str:
     return next((f"{seconds // length} {unit}" for unit, length in _AGE_UNITS if seconds >= length), f"{seconds} s")
+
+
+def pull_lines(pull: Pull) -> Iterator[Line]:
+    yield from columns([_case_row(case) for case in pull.cases if case.status != "unchanged" or case.message], indent=0)
+    pulled = {case.origin for case in pull.cases}
+    passed = [entry for entry in pull.entries if pulled.isdisjoint(bundle.path for bundle in entry.bundles)]
+    for entry in pull.entries:
+        if entry.reason:
+            yield [Span("damaged  ", "red"), f"{entry.path}: {entry.reason}"]
+    statuses = Counter(case.status for case in pull.cases)
+    done = ", ".join(f"{statuses[status]:,} {status}" for status in _PULL_STYLES if statuses[status])
+    chosen = f"no bundle to pull: {len(pull.entries):,} of {count(pull.found, 'entry', 'entries')} chosen"
+    copied = f"{done}; {size_text(sum(case.bytes for case in pull.cases))} copied"
+    yield [Span(pull.folder, "bold"), f"  {copied if pull.cases else chosen}"]
+    if marked := sum(case.synthetic for case in pull.cases):
+        yield [SYNTHETIC, f": {count(marked, 'bundle')} written by e5tools, not by Apple's compiler"]
+    if passed:
+        states = Counter(entry.state for entry in passed)
+        yield "Entries passed over: " + ", ".join(f"{number:,} {state}" for state, number in states.most_common())
+    if pull.outside:
+        which = count(len(pull.outside), "E5 file")
+        yield f"Not copied: {which} in neither a cache nor a shipped bundle, such as {pull.outside[0]}"
+    if omitted := [file.size for case in pull.cases for file in case.omitted]:
+        left = f"Left out, and recorded in corpus.json: {count(len(omitted), 'file')}, {size_text(sum(omitted))}"
+        yield [left, Span("  --all-companions takes a bundle's own, but never a source's weights", "dim")]
+
+
+def _case_row(case: PulledCase) -> list[Cell]:
+    notes = [f"source: {case.source_status}"] if case.source_status else []
+    if case.omitted:
+        notes.append(f"{count(len(case.omitted), 'file')} left out")
+    if case.message and case.status != "failed":
+        notes.append(case.message)
+    mark = SYNTHETIC if case.synthetic else ""
+    return [Span(case.status, _PULL_STYLES[case.status]), case.name or case.origin, mark, "; ".join(notes)]

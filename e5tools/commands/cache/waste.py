@@ -1,7 +1,6 @@
-"""Which bytes of a cache their owner cannot need. People delete what is listed, so in doubt it is not waste.
+"""Decides which entries their owner cannot need. People delete what is listed, so a doubtful entry is not waste.
 
-An entry comes with the waste that shows in it alone: abandoned bundles and leftovers. Each byte goes to the
-first kind that claims it.
+An entry arrives here with its abandoned bundles and leftovers already marked. Each byte counts under one kind only.
 """
 
 from __future__ import annotations
@@ -9,6 +8,7 @@ from __future__ import annotations
 import errno
 import functools
 import os
+import plistlib
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
@@ -16,19 +16,18 @@ from dataclasses import replace
 from pathlib import Path, PurePath
 from xml.parsers.expat import ExpatError
 
-from e5tools.commands.cache.builds import build_order
-from e5tools.commands.cache.layout import Place
-from e5tools.commands.cache.places import in_container
-from e5tools.commands.cache.reading import read_small
+from e5tools.commands.cache.live_files import open_listed
+from e5tools.commands.cache.places import Place, build_order, in_container
 from e5tools.commands.cache.result import Bundle, Entry, Waste
 from e5tools.commands.cache.selection import WASTE_KINDS
+from e5tools.core.errors import E5Error
 
 SYSTEM_VERSION = Path("/System/Library/CoreServices/SystemVersion.plist")
 _HASH_SIZE = 256
 
 
 class Judge:
-    """Judges entries against each other, and against this machine where they are its own."""
+    """Compares entries with each other, and those of this user with the files and the OS build of this machine."""
 
     def __init__(self, entries: Sequence[Entry], places: Mapping[str, Place], home: str, containers: bool) -> None:
         self._entries = entries
@@ -39,14 +38,14 @@ class Judge:
         self._newer = _newer_builds({places[entry.path] for entry in entries}, home)
 
     def source_exists(self, entry: Entry) -> bool | None:
-        """Whether any of its sources does; None where that cannot be told."""
+        """Whether any of an entry's sources still exists, or None if that cannot be told."""
         if not self._places[entry.path].local or not entry.bundles:
             return None
         answers = {self._source_exists(bundle.source) for bundle in entry.bundles}
         return True if True in answers else None if None in answers else False
 
     def judged(self) -> list[Entry]:
-        """The entries, each with its `waste`."""
+        """Return the entries with their `waste` filled in."""
         verdicts = {}
         for entry in self._entries:
             if newer := self._newer.get(self._places[entry.path]):
@@ -60,7 +59,7 @@ class Judge:
 
 
 def _wasted(entry: Entry, kind: str, reason: str) -> Entry:
-    """The entry as waste in whole, unless a compile may be running in it."""
+    """Mark a whole entry as waste, unless a compile may be running in it."""
     waste = [item for item in entry.waste if item.kind == "abandoned"]
     if len(waste) < len(entry.temporaries):
         return entry
@@ -71,7 +70,7 @@ def _wasted(entry: Entry, kind: str, reason: str) -> Entry:
 
 
 def _newer_builds(places: set[Place], home: str) -> dict[Place, str]:
-    """For each place of an older OS build, the newest build of the same device."""
+    """Map each place that belongs to an older OS build to the newest build of the same device."""
     builds, in_use = defaultdict(list), (home, _running_build())
     for device, build in [*((place.device, place.os_build) for place in places), in_use]:
         if build and (order := build_order(build)):
@@ -89,19 +88,13 @@ def _newer_builds(places: set[Place], home: str) -> dict[Place, str]:
 
 def _running_build() -> str | None:
     try:
-        content = SYSTEM_VERSION.read_bytes()
-    except OSError:
-        return None
-    import plistlib
-
-    try:
-        return str(plistlib.loads(content)["ProductBuildVersion"])
-    except (ValueError, KeyError, TypeError, ExpatError):
+        return str(plistlib.loads(SYSTEM_VERSION.read_bytes())["ProductBuildVersion"])
+    except (OSError, ValueError, KeyError, TypeError, ExpatError):
         return None
 
 
 def _source_exists(source: str | None) -> bool | None:
-    """The path is only looked up, never opened."""
+    """Look the path up without opening it. The result is None if the answer is unknown, as for an unplugged disk."""
     if source is None or not source.startswith("/"):
         return None
     try:
@@ -116,7 +109,7 @@ def _source_exists(source: str | None) -> bool | None:
 
 
 def _duplicates(entries: Sequence[Entry]) -> dict[str, str]:
-    """For each entry whose bundles are another's to the byte, the copy to keep.
+    """Map each entry that is a copy of another to the one that should be kept.
 
     An app reads only its own cache, so both must lie in one folder, of a known owner. An E5 holds no weights, so
     only the source's path tells two models of the same shape apart: it must be recorded, in full.
@@ -140,15 +133,20 @@ def _by_hashes(entries: Sequence[Entry]) -> Iterable[list[Entry]]:
     """A `model.anehash` names the Neural Engine's program, and can change while the E5 does not."""
     groups = defaultdict(list)
     for entry in entries:
-        with suppress(OSError):
+        with suppress(OSError, E5Error):
             hashes = [
-                read_small(f"{bundle.path.rpartition('/')[0]}/{name}", min(size, _HASH_SIZE))
+                _head(entry, f"{bundle.path.rpartition('/')[0]}/{name}", size)
                 for bundle in sorted(entry.bundles, key=lambda bundle: bundle.sha256 or "")
                 for name, size in bundle.companions
                 if name.endswith(".anehash")
             ]
             groups[tuple(hashes)].append(entry)
     return groups.values()
+
+
+def _head(entry: Entry, path: str, size: int) -> bytes:
+    with open_listed(entry.path, path, size) as stream:
+        return stream.read(_HASH_SIZE)
 
 
 def _is_comparable(bundle: Bundle) -> bool:

@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from e5tools.commands.cache.scan import Progress, scan_caches
+from e5tools.commands.cache.scan import scan_caches
 from e5tools.commands.cache.search import Search, entry_at
 from e5tools.commands.check import Finding
 from e5tools.commands.diff import diff_in
@@ -26,7 +26,7 @@ from e5tools.commands.report.pages import (
     program_page,
 )
 from e5tools.core.errors import E5Error, LimitError
-from e5tools.core.files import CACHE_FOLDER, first_text, is_file, is_folder
+from e5tools.core.files import CACHE_FOLDER, Progress, first_text, is_file, is_folder
 from e5tools.kinds.file import File
 from e5tools.models.corpus import FILE_NAME
 from e5tools.models.store import Store

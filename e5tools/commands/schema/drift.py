@@ -7,7 +7,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from e5tools.commands.cache.builds import build_above
+from e5tools.commands.cache.places import build_above
 from e5tools.commands.schema.specimens import e5_specimen, input_files
 from e5tools.core.errors import E5Error
 from e5tools.core.files import Paths, path_list

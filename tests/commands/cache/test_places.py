@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from e5tools.commands.cache import daemon
+from e5tools.commands.cache import search
 from e5tools.commands.cache.pull import pull_caches
 from e5tools.commands.cache.scan import scan_caches
 from e5tools.commands.cache.selection import Selection
@@ -18,7 +18,7 @@ from tests.support import run, run_json
 @pytest.fixture
 def home(tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path / "home"))
-    monkeypatch.setattr(daemon, "SYSTEM_FOLDER", str(tmp_path / "system/com.apple.aned"))
+    monkeypatch.setattr(search, "SYSTEM_DAEMON_CACHE", str(tmp_path / "system/com.apple.aned"))
     return tmp_path / "home"
 
 
@@ -51,7 +51,7 @@ def test_a_source_in_a_container_that_is_left_out_is_not_looked_for(home, tmp_pa
 
 def test_the_daemons_cache_is_measured_or_said_to_be_unreadable(home, monkeypatch):
     assert scan_caches().daemon_caches == ()
-    folder = Path(daemon.SYSTEM_FOLDER)
+    folder = Path(search.SYSTEM_DAEMON_CACHE)
     put(folder / "a/model.hwx", 3 << 30)
     put(folder / "b/model.hwx", 5)
     for roots in ((), (folder,), (folder.parent,)):

@@ -10,7 +10,7 @@ import time
 
 import pytest
 
-from e5tools.commands.cache import cases, pull
+from e5tools.commands.cache import case_files, pull
 from e5tools.commands.cache.pull import pull_caches
 from e5tools.core.errors import E5Error
 from e5tools.models.corpus import read_corpus
@@ -220,15 +220,15 @@ def test_a_bundle_that_changes_after_the_scan(home, out, tmp_path, monkeypatch, 
 @pytest.mark.parametrize("stop", [KeyboardInterrupt(), OSError(errno.ENOSPC, "No space left on device")])
 def test_a_pull_that_is_stopped_goes_on_later(home, out, tmp_path, monkeypatch, stop):
     add_entry(home, "b")
-    real, calls = cases._copy_member, []
+    real, calls = case_files._write, []
 
-    def copy_member(*arguments):
+    def write(*arguments):
         calls.append(real(*arguments))
         if len(calls) == 3:
             raise stop
         return calls[-1]
 
-    monkeypatch.setattr(cases, "_copy_member", copy_member)
+    monkeypatch.setattr(case_files, "_write", write)
     with pytest.raises((KeyboardInterrupt, E5Error)):
         pull_caches(home, into=out)
     assert len(read_corpus(out).cases) == 1 and len(list(out.iterdir())) == 2

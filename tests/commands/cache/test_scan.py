@@ -10,7 +10,7 @@ import time
 import pytest
 
 from e5tools.commands.cache import entry as entry_module
-from e5tools.commands.cache import jobs
+from e5tools.commands.cache import scan as scan_module
 from e5tools.commands.cache.places import search_places
 from e5tools.commands.cache.scan import scan_caches
 from e5tools.commands.cache.selection import Selection, parse_time
@@ -65,7 +65,7 @@ def test_known_places_and_their_owners(tmp_path, monkeypatch):
     for place in (*PLACES, "Downloads/copy"):
         add_bundle(tmp_path / place / CACHE_FOLDER / BUILD / digest(place), e5())
     monkeypatch.setenv("HOME", str(tmp_path))
-    assert search_places().caches == sorted(tmp_path / place / CACHE_FOLDER for place in PLACES)
+    assert search_places()[0] == sorted(tmp_path / place / CACHE_FOLDER for place in PLACES)
     found = {entry["path"]: entry["owner"] for entry in run_json("cache", "scan")["entries"]}
     assert found == {str(tmp_path / at / CACHE_FOLDER / BUILD / digest(at)): owner for at, owner in PLACES.items()}
 
@@ -184,9 +184,9 @@ def test_companions_are_never_opened(tmp_path, monkeypatch):
     entry = add_entry(tmp_path, "a", files={"weights/weights.bin": 5 << 30, "main/main_ane/model.anehash": 129})
     scan_caches(entry)
     opened, real = [], os.open
-    monkeypatch.setattr(os, "open", lambda path, *rest: opened.append(path) or real(path, *rest))
+    monkeypatch.setattr(os, "open", lambda path, *rest, **named: opened.append(path) or real(path, *rest, **named))
     assert only(entry).bytes > 5 << 30
-    assert opened == [str(next(entry.rglob("*.e5")))]
+    assert opened[-1] == "H13G.e5" and not [name for name in opened if name.endswith((".bin", ".anehash"))]
 
 
 @pytest.mark.skipif(sys.platform == "darwin", reason="APFS refuses names that are not UTF-8")
@@ -268,18 +268,15 @@ def test_filters_and_totals(tmp_path):
         Selection(states=["done"])
 
 
-@pytest.mark.parametrize("python", [sys.executable, "/nonexistent", shutil.which("false")])
-def test_processes_give_the_same_result(tmp_path, monkeypatch, python):
+def test_processes_give_the_same_result(tmp_path, monkeypatch):
     for label in range(9):
         add_entry(tmp_path, label, e5(f"/m/{label}", width=label % 4) if label else b"junk")
     monkeypatch.setattr(time, "time", lambda: 4e9)
-    alone, steps, read_here, real = scan_caches(tmp_path), [], [], jobs.read_entry
-    monkeypatch.setattr(jobs, "SMALLEST_SHARE", 2)
-    monkeypatch.setattr(jobs, "read_entry", lambda *given: read_here.append(given) or real(*given))
-    works = python == sys.executable
-    monkeypatch.setattr(sys, "executable", python)
-    assert scan_caches(tmp_path, jobs=3, progress=lambda *step: steps.append(step)) == alone
-    assert (len(read_here), steps[-1]) == (3 if works else 9, (9, 9))
+    alone, steps = scan_caches(tmp_path), []
+    monkeypatch.setattr(scan_module, "ENTRIES_PER_JOB", 2)
+    monkeypatch.setattr(entry_module, "read_bundle", None)  # Only another process can read a bundle now.
+    assert scan_caches(tmp_path, jobs=2, progress=lambda *step: steps.append(step)) == alone
+    assert steps[-1] == (9, 9)
 
 
 @pytest.mark.parametrize(

@@ -8,10 +8,9 @@ import struct
 import pytest
 
 from e5tools.commands.cache import waste
-from e5tools.commands.cache.builds import build_order
-from e5tools.commands.cache.reading import read_bundle
+from e5tools.commands.cache.bundle import read_bundle
+from e5tools.commands.cache.places import build_order
 from e5tools.commands.cache.scan import scan_caches
-from e5tools.commands.cache.summary import Summaries
 from e5tools.core.errors import E5Error
 from e5tools.e5.program import parse_e5
 from e5tools.e5.records import decode
@@ -167,8 +166,8 @@ def test_what_differs_within_each_entry_is_no_cause(tmp_path):
     assert list(group.differs) == ["path"]
 
 
-def read(tmp_path, data, memo):
-    return read_bundle(str(put(tmp_path / "x.e5", data)), len(data), (), memo)
+def read(tmp_path, data):
+    return read_bundle(str(tmp_path), str(put(tmp_path / "x.e5", data)), len(data), ())
 
 
 def build_info_extent(decoded):
@@ -200,10 +199,10 @@ def with_longer_build_info(data, extra):
 
 @pytest.mark.parametrize("name", shared_names("e5-cases/*.e5"))
 def test_only_provenance_is_set_aside(tmp_path, name):
-    data, memo = shared(name).read_bytes(), Summaries()
-    original = read(tmp_path, data, memo)
+    data = shared(name).read_bytes()
+    original = read(tmp_path, data)
     for same in (data.replace(b"model.mil", b"other.mil"), with_longer_build_info(data, 24)):
-        assert read(tmp_path, same, memo).program == original.program is not None
+        assert read(tmp_path, same).program == original.program is not None
 
     decoded = decode(data, layout_of(None))
     section, start, end = build_info_extent(decoded)
@@ -212,7 +211,7 @@ def test_only_provenance_is_set_aside(tmp_path, name):
     rng = random.Random(name)
     for at in {*range(start), *rng.sample(range(len(data)), 250)}:
         changed = data[:at] + bytes([data[at] ^ rng.choice((1, 4, 8, 255))]) + data[at + 1 :]
-        bundle = read(tmp_path, changed, memo)
+        bundle = read(tmp_path, changed)
         assert at in provenance or bundle.program != original.program, at
         try:
             program = parse_e5(changed)
