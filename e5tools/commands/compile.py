@@ -13,8 +13,8 @@ from e5tools.apple.backends import choose_backend, choose_targets
 from e5tools.apple.inputs import open_model
 from e5tools.apple.options import COMPILE_BACKENDS, PAUSE, TIMEOUT, Step, check_seconds
 from e5tools.commands.console import PATH, Output, examples, with_output
+from e5tools.commands.sweep.command import compiler_options, show_steps
 from e5tools.commands.sweep.job import Job
-from e5tools.commands.sweep.mac_options import compiler_options, show_steps
 from e5tools.commands.sweep.result import Sweep
 from e5tools.core.errors import E5Error
 from e5tools.core.files import StrPath, is_folder, os_error
@@ -84,7 +84,7 @@ def command(output: Output, model: str, folder: str, **options: Any) -> str:
 
     It needs macOS, and has not run on a Mac yet.
     """
-    from e5tools.commands.sweep.text import compile_lines
+    from e5tools.commands.sweep.result import compile_lines
 
     with output.progress("compiling") as advance:
         result = compile_model(model, folder, progress=show_steps(output, advance), **options)

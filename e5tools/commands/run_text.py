@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from itertools import groupby
 from typing import TYPE_CHECKING
 
-from e5tools.commands.sweep.text import figure, stand_in_lines
+from e5tools.commands.sweep.result import figure, stand_in_lines
 from e5tools.core.terminal import Cell, Line, Span, columns
 from e5tools.core.text import count, shape_text
 

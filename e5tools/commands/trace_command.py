@@ -8,7 +8,7 @@ import click
 
 from e5tools.apple.options import PREDICTIONS
 from e5tools.commands.console import PATH, Output, examples, with_output
-from e5tools.commands.sweep.mac_options import devices_option, timeout_option
+from e5tools.commands.sweep.command import devices_option, timeout_option
 from e5tools.core.verdict import judge
 
 

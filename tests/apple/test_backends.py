@@ -11,7 +11,7 @@ import time
 import pytest
 
 from e5tools.commands.sweep import run_sweep
-from e5tools.commands.sweep.text import sweep_lines
+from e5tools.commands.sweep.result import sweep_lines
 from e5tools.core.terminal import paint
 from e5tools.models.corpus import read_corpus
 from e5tools.models.store import load

@@ -45,12 +45,12 @@ def run_sweep(
     dry_run: bool = False,
     progress: Callable[[Step], None] | None = None,
 ) -> Sweep:
-    """Compile `op` for each combination of `dims`, into the corpus at `output`, and keep what is there already.
+    """Compile `op` for each combination of `dims` into the corpus at `output`. Cases that are there already stay.
 
     `op` is the name of a built-in operation, or the `Path` of a MIL template. With `run`, each case is also
-    evaluated and timed. With `refine`, up to `budget` more cases tell rival laws apart and narrow each edge.
-    A case that fails is part of the result; `E5Error` means that the sweep could not go on. Only a dry run needs
-    no `output`.
+    evaluated and timed. With `refine`, up to `budget` more cases are compiled, to choose between formulas that fit
+    equally well and to find each threshold exactly. A case that fails is part of the result, and an `E5Error` means
+    that the sweep could not go on. `output` may be None only for a dry run.
     """
     check_seconds(pause, timeout)
     check_count("a number of runs", runs)

@@ -1,4 +1,4 @@
-"""A sweep's corpus on disk: whose it is, which cases are done, and adding one whole or not at all.
+"""The folder of a sweep: checks that it is ours, tells which cases are done, and adds a case whole or not at all.
 
 A case is made in a hidden folder, renamed into place, and only then listed. Nothing is written or removed at a
 path read from `corpus.json`, since users edit that file.
@@ -29,12 +29,12 @@ _WORK = ".sweep-work"
 
 
 def _hwx_files(folder: Path) -> list[Path]:
-    """The HWX of the case in `folder`, and what the compiler wrote beside it under names that start with its."""
+    """The case's `model.hwx`, and the files that the compiler wrote beside it with names that start the same way."""
     return sorted(file for file in folder.glob(f"{HWX_NAME}*") if is_file(file))
 
 
 def bundle_record(folder: Path) -> dict[str, Any]:
-    """What a later run needs to tell that the program of the case in `folder` is whole. Empty if it has none."""
+    """The hashes and sizes by which a later run can tell whether a case's compiled files have changed."""
     if (file := compiled_file(folder)) is None:
         return {}
     key = _DIGEST_KEYS[file == folder / HWX_NAME]
@@ -53,7 +53,7 @@ def _recorded_sizes(case: Case | None) -> Mapping[str, object] | None:
 
 
 class CorpusFolder:
-    """Making one changes nothing on disk. It refuses a folder that is neither empty nor of these `settings`."""
+    """A corpus on disk. Opening it writes nothing, and refuses a folder that was not made with these `settings`."""
 
     def __init__(self, path: Path, settings: Mapping[str, Any], defaults: Mapping[str, int | None]) -> None:
         self.path = path
@@ -76,7 +76,7 @@ class CorpusFolder:
         folder = confined(self.path, case.path) if case and case.status == "ok" else None
         if case is None or folder is None or (needs_times and "run_ms" not in case.measurements):
             return False
-        if is_file(folder):  # the user has pointed the entry at one file
+        if is_file(folder):  # The user has pointed the entry at a single file.
             return True
         sizes = source.file_sizes
         if not all(is_file(folder / name) for name in sizes):
@@ -119,7 +119,7 @@ class CorpusFolder:
         remove_partials(self.path)
 
     def stage(self, name: str) -> Path:
-        """An empty folder for a case. All have paths of one length: an E5 holds the path, which moves its offsets."""
+        """Make a folder to compile in. All have paths of one length, since a longer path moves an E5's offsets."""
         stage = self.path.absolute() / _WORK / hashlib.sha256(name.encode()).hexdigest()[:12]
         stage.mkdir(parents=True)
         return stage

@@ -1,22 +1,23 @@
-"""From the values of each parameter to the list of cases."""
+"""Turns the values of the parameters, and the expressions that tie them together, into a list of cases."""
 
 from __future__ import annotations
 
+import ast
 import hashlib
 import itertools
 import math
 import operator
 import random
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from graphlib import CycleError, TopologicalSorter
 
 from e5tools.apple.source import TARGET, Params
-from e5tools.commands.sweep.expression import parse_expression
-from e5tools.core.errors import E5Error, LimitError
+from e5tools.core.errors import E5Error, FormatError, LimitError
+from e5tools.core.frozen import EMPTY
 
 MAX_VALUE = (1 << 31) - 1
-"""MIL holds shapes as int32."""
+"""The largest value of a parameter, since MIL holds shapes as int32."""
 MAX_VALUES = 1_000_000
 MAX_CASES = 100_000
 
@@ -24,10 +25,63 @@ Values = str | int | Iterable[int]
 
 _ITEM = re.compile(r"([0-9]+)(?:\s*\.\.\s*([0-9]+)(?:\s*:\s*([xX]?)([0-9]+))?)?")
 _LONGEST_NAME = 100
+Functions = Mapping[str, Callable[..., int]]
+
+_OPERATORS: dict[type, Callable[[int, int], int]] = {
+    ast.Add: operator.add, ast.Sub: operator.sub, ast.Mult: operator.mul,
+    ast.FloorDiv: operator.floordiv, ast.Mod: operator.mod,
+}  # fmt: skip
+
+
+class Expression:
+    """Whole-number arithmetic over parameters, as in `--dim N=2*M` or a template's `${2*K}`."""
+
+    def __init__(self, tree: ast.expr, functions: Functions) -> None:
+        self._tree, self._functions = tree, functions
+        names = (node.id for node in ast.walk(tree) if isinstance(node, ast.Name) and node.id not in functions)
+        self.names = tuple(dict.fromkeys(names))
+
+    def value(self, params: Mapping[str, int], line: int | None = None) -> int:
+        def of(node: ast.expr) -> int:
+            if isinstance(node, ast.Name):
+                return params[node.id]
+            if isinstance(node, ast.UnaryOp):
+                return -of(node.operand)
+            try:
+                if isinstance(node, ast.Call):
+                    return self._functions[ast.unparse(node.func)](*map(of, node.args))
+                if not isinstance(node, ast.BinOp):
+                    return int(ast.literal_eval(node))
+                return _OPERATORS[type(node.op)](of(node.left), of(node.right))
+            except ZeroDivisionError:
+                raise FormatError(f"{ast.unparse(node)} divides by zero", line=line) from None
+
+        return of(self._tree)
+
+
+def parse_expression(text: str, functions: Functions = EMPTY) -> Expression | None:
+    """Parse names, whole numbers, parentheses, `+ - * // %` and calls of `functions`. Any other text gives None."""
+    try:
+        tree = ast.parse(text.strip(), mode="eval").body if re.fullmatch(r"[\w\s(),+*/%-]{1,200}", text) else None
+    except (SyntaxError, ValueError):
+        return None
+    return (
+        Expression(tree, functions) if tree and all(_is_allowed(node, functions) for node in ast.walk(tree)) else None
+    )
+
+
+def _is_allowed(node: ast.AST, functions: Functions) -> bool:
+    if isinstance(node, ast.Call):
+        return ast.unparse(node.func) in functions
+    if isinstance(node, ast.Constant):
+        return type(node.value) is int
+    if isinstance(node, ast.Name):
+        return node.id.isascii()
+    return isinstance(node, (ast.BinOp, ast.UnaryOp, ast.USub, ast.Load, *_OPERATORS))
 
 
 def parse_values(name: str, values: Values) -> list[int]:
-    """Each value once, in the order given. Text is as in `64,128`, `1..64`, `32..256:32` or `16..4096:x2`."""
+    """List the values in order, without repeats. Text may be `64,128`, `1..64`, `32..256:32` or `16..4096:x2`."""
     try:
         given: Iterable[int]
         if isinstance(values, str):
@@ -69,7 +123,7 @@ def _item(text: str) -> Sequence[int]:
 
 
 class Grid:
-    """The parameters of a family: those with values of their own, and those tied to others, as in `N=2*M`."""
+    """The parameters of a program. Each has values of its own, or is tied to others, as in `N=2*M`."""
 
     def __init__(self, defaults: Mapping[str, int | None], dims: Mapping[str, Values]) -> None:
         self._names = list(defaults)
@@ -87,7 +141,7 @@ class Grid:
             circle = " = ".join(error.args[1])
             raise E5Error(f"expected tied parameters to lead to one with values, found the circle {circle}") from None
         self.axes: dict[str, list[int]] = {}
-        """The values of each parameter that is not tied, in the family's order."""
+        """The values of each parameter that is not tied, in the order that the program lists them."""
         for name, default in defaults.items():
             if name in ties:
                 continue
@@ -96,7 +150,7 @@ class Grid:
             self.axes[name] = parse_values(name, dims.get(name, default or 0))
 
     def complete(self, point: Params) -> Params:
-        """`point` with the value of each tied parameter."""
+        """Add the values of the tied parameters to a point."""
         params = dict(point)
         for name, tie in self._ties.items():
             try:
@@ -108,7 +162,7 @@ class Grid:
 
 
 def choose(axes: Mapping[str, Sequence[int]], *, one_at_a_time: bool, sample: int | None, seed: int) -> list[Params]:
-    """The full grid; or the first values with one of them changed; or `sample` points of the grid."""
+    """Choose the points to compile: the whole grid, a sample, or the first values with one changed at a time."""
     if sample is not None and one_at_a_time:
         raise E5Error("expected a sample or one parameter at a time, not both")
     if sample is not None and sample < 1:
@@ -123,7 +177,7 @@ def choose(axes: Mapping[str, Sequence[int]], *, one_at_a_time: bool, sample: in
         return [base, *(base | {name: value} for name, values in axes.items() for value in values[1:])]
     indexes: Iterable[int] = range(whole)
     if total < whole:
-        # Drawn one by one, so that a larger sample with the same seed holds the smaller one.
+        # Points are drawn one by one, so that a larger sample with the same seed contains a smaller one.
         generator, drawn = random.Random(f"sample/{seed}"), set[int]()
         while len(drawn) < total:
             drawn.add(generator.randrange(whole))
@@ -140,7 +194,7 @@ def _point(axes: Mapping[str, Sequence[int]], index: int) -> Params:
 
 
 def case_name(params: Params) -> str:
-    """Such as `M64_K77_N64`. It names the case's folder too."""
+    """The name of a case and of its folder, such as `M64_K77_N64`."""
     parts = (
         value if key == TARGET and isinstance(value, str) else f"{key}{value}"
         for key, value in params.items()

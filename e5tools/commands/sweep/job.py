@@ -11,12 +11,13 @@ from pathlib import Path
 from typing import Any
 
 from e5tools.apple.backend import Attempt, Backend
-from e5tools.apple.host import too_old_for_ios18
+from e5tools.apple.host import describe_host, is_mac, too_old_for_ios18
 from e5tools.apple.options import Step
 from e5tools.apple.source import TARGET, Family, Params, Source
+from e5tools.commands.placement.predict import predict
+from e5tools.commands.placement.rules import chip_named, limits
 from e5tools.commands.sweep.folder import CorpusFolder, bundle_record
 from e5tools.commands.sweep.grid import case_name
-from e5tools.commands.sweep.limits import LimitWarnings
 from e5tools.commands.sweep.result import FAILURES_KEY, Sweep
 from e5tools.core.errors import E5Error
 from e5tools.core.files import CACHE_FOLDER
@@ -29,10 +30,15 @@ from e5tools.models.corpus import Case
 _BLOCK = 4096
 # A bundle's folders and small files take a block each.
 _BUNDLE_SIZE = 12 * _BLOCK
+# `placement` does not count a flexible shape as a refusal, since Core ML takes one. A direct compile does not.
+_FLEXIBLE = "flexible"
+_UNKNOWN_EXTENT = "it has an unknown extent, which a direct compile is reported to refuse"
 
 
 @dataclass
 class Job:
+    """One run of `sweep` or `compile`: a program, a compiler, and how far the run has come."""
+
     family: Family
     backend: Backend
     targets: Sequence[str]
@@ -40,9 +46,9 @@ class Job:
     progress: Callable[[Step], None] | None
     seed: int = 0
     runs: int = 0
-    """How many evaluations of each case to time."""
+    """How many evaluations of each case to time. With 0, cases are only compiled."""
     host: Mapping[str, Any] = field(default_factory=dict)
-    """What `backend.open` has said."""
+    """The description of the machine that `backend.open` returned."""
     _done: int = 0
     _total: int = 0
     _must_pause: bool = False
@@ -61,7 +67,7 @@ class Job:
         return CorpusFolder(path, settings, {**self.family.defaults, **({TARGET: None} if self.targets else {})})
 
     def plan(self, folder: CorpusFolder | None, cases: Sequence[Params]) -> tuple[Sweep, list[Params]]:
-        """What would be done. Every case's text is made here, so that bad input stops a sweep before it starts."""
+        """Work out which cases are still to do. Every text is made here, so that bad input stops a sweep early."""
         pending, needed, past = [], 0, LimitWarnings()
         for params in cases:
             source = self.source(params)
@@ -83,14 +89,14 @@ class Job:
     def run(
         self, path: Path, cases: Sequence[Params], then: Callable[[CorpusFolder, Sweep], Sweep] | None = None
     ) -> Sweep:
-        """`then` may add cases while the folder is still held."""
-        # All that can be refused is refused before the folder is made.
+        """Compile the cases into `path`. `then` is called while the folder is still locked, and may add cases."""
+        # Every refusal comes before the folder is made.
         folder = self.folder(path)
         plan, pending = self.plan(folder, cases)
         self.host = self.host or self._open()
         check_space(path, plan)
         with locked(path, "sweep"):
-            if (current := self.folder(path)).cases != folder.cases:  # another sweep ended in the meantime
+            if (current := self.folder(path)).cases != folder.cases:  # Another sweep ended in the meantime.
                 plan, pending = self.plan(current, cases)
             folder, self._done, self._total = current, plan.kept, plan.kept
             if pending:
@@ -135,14 +141,14 @@ class Job:
                 case = self._compile(params, stage, folder.listed(params))
                 folder.add(case, stage)
                 unsaved += 1
-                # Listing every synthetic case at once would take quadratic time, and they are quick to redo.
+                # Saving the list after every synthetic case would take quadratic time, and they are quick to redo.
                 if self.backend.is_apples or unsaved > len(folder.cases) // 50:
                     folder.save()
                     unsaved = 0
                 self._done += 1
                 self._tell(case.status, f"{case.name}: {case.message}" if case.message else case.name)
         except (E5Error, OSError, KeyboardInterrupt):
-            with suppress(E5Error):  # on a full disk the last list stays, and the first error says more
+            with suppress(E5Error):  # On a full disk the earlier list stays, and the first error says more.
                 folder.save()
             raise
         if unsaved:
@@ -160,12 +166,12 @@ class Job:
             self._must_pause = self.backend.uses_daemon and not attempt.ok
             if attempt.ok:
                 break
-            shutil.rmtree(stage / CACHE_FOLDER, ignore_errors=True)  # of a compile whose run went wrong
+            shutil.rmtree(stage / CACHE_FOLDER, ignore_errors=True)  # The compile worked, but its run failed.
             failures.append(attempt.message)
         details = {**attempt.details, **bundle_record(stage)}
         if self.backend.is_apples:
             details |= {"host": self.host, FAILURES_KEY: failures}
-        # Keys and parameters that the user added to an earlier try's entry stay.
+        # Keep any keys and parameters that the user added to the entry of an earlier try.
         noted, extra = (earlier.params, earlier.extra) if earlier else ({}, {})
         status = "ok" if attempt.ok else "failed"
         return Case(
@@ -188,3 +194,42 @@ def check_space(path: Path, plan: Sweep) -> None:
     if plan.disk_bytes > free:
         needs = f"{count(plan.case_count - plan.kept, 'case')} would need about {size_text(plan.disk_bytes)}"
         raise E5Error(f"not enough space on the disk: {needs}, and {size_text(free)} is free", path=str(path))
+
+
+class LimitWarnings:
+    """Collects one warning for each rule of `placement` that a case breaks, naming the first such case."""
+
+    def __init__(self) -> None:
+        self._found: dict[tuple[str, str | None], tuple[str, list[str]]] = {}
+        # If the chip is unknown, try the one that we know best, and then the oldest, whose limits are the tightest.
+        self._chips = _known(describe_host()["chip"] if is_mac() else "") or [limits().observed_chip, "M1"]
+
+    def add(self, name: str, source: Source) -> None:
+        functions = parse_mil(source.text.encode()).functions if source.text else ()
+        for chip in _known(source.target) if source.target else self._chips:
+            broken = {
+                item.rule: _UNKNOWN_EXTENT if item.rule == _FLEXIBLE else _with_chip(item.reason or "", chip)
+                for function in functions
+                for item in reversed(predict(function, chip).operations)
+                if item.ane is False or item.rule == _FLEXIBLE
+            }
+            for rule, reason in broken.items():
+                self._found.setdefault((chip, rule), (reason, []))[1].append(name)
+            if broken:
+                return
+
+    def lines(self) -> tuple[str, ...]:
+        return tuple(
+            f"{names[0]}{f' and {len(names) - 1:,} more' if names[1:] else ''} may not compile: {reason}"
+            for reason, names in self._found.values()
+        )
+
+
+def _with_chip(reason: str, chip: str) -> str:
+    return reason if chip in reason else f"on an {chip}, {reason}"
+
+
+def _known(name: str) -> list[str]:
+    with suppress(E5Error):
+        return [chip_named(name)]
+    return []

@@ -18,7 +18,7 @@ DEFAULT_EXTENT = 64
 MAX_DEPTH = 1024
 
 _WEIGHT_FILE = "weights.bin"
-# No coremlc wrote this text. The claim is there because MIL that is known to compile makes it.
+# No coremlc wrote our text. It names a version of coremlc only because MIL that is known to compile does so.
 _BUILD_INFO = '{{"coremlc-component-MIL", "3520.4.1"}, {"coremlc-version", "3520.5.1"}}'
 
 _Shape = tuple[int, ...]
@@ -29,6 +29,8 @@ def _tensor(shape: _Shape, dtype: str = "fp16") -> str:
 
 
 class _Graph:
+    """Builds the MIL text of one case, line by line."""
+
     def __init__(self, depth: int) -> None:
         self._depth = depth
         self._inputs: list[str] = []
@@ -44,14 +46,14 @@ class _Graph:
 
     def weight(self, name: str, layer: int, shape: _Shape) -> str:
         offset = next_offset(self._weights)
-        # Unscaled, a deep chain would vanish or overflow, and its result could not be checked.
+        # Without scaling, the values in a deep chain would vanish or overflow, and could not be checked.
         fan_in = math.prod(shape[1:]) if layer and shape[1:] else 0
         self._weights.append(Weight(offset, "fp16", math.prod(shape), fan_in))
         blob = f'BLOBFILE(path = string("{MODEL_PATH}{_WEIGHT_FILE}"), offset = uint64({offset}))'
         return self.constant(f"{name}{layer or ''}", _tensor(shape), blob)
 
     def chain(self, kind: str, shape: _Shape, arguments: Callable[[int], dict[str, str]]) -> Source:
-        """`arguments` gives those of one layer, other than `x`, and may add the constants that they name."""
+        """Repeat an operation. `arguments` gives a layer's arguments other than `x`, and may add constants."""
         last = "a"
         for layer in range(self._depth):
             listed = ", ".join(f"{key} = {value}" for key, value in sorted({"x": last, **arguments(layer)}.items()))
@@ -99,7 +101,7 @@ def _conv(
     shared = {key: graph.constant(f"c_{key}", *value) for key, value in constants.items()}
 
     def arguments(layer: int) -> dict[str, str]:
-        if layer == 1 and stride > 1:  # only the first layer strides, so that all have one output shape
+        if layer == 1 and stride > 1:  # Only the first layer strides, so that all have one output shape.
             shared["strides"] = graph.constant("c_later_strides", _tensor((2,), "int32"), "[1, 1]")
         return {**shared, "weight": graph.weight("w", layer, (o, (o if layer else c) // groups, kernel, kernel))}
 
@@ -107,7 +109,7 @@ def _conv(
 
 
 def _gemm(graph: _Graph, m: int, k: int, n: int, conv: int) -> Source:
-    """The same work in either form, so that one sweep compares them."""
+    """A matrix product, written as a matmul or as a 1x1 convolution, so that one sweep can compare the two."""
     if conv > 1:
         raise E5Error(f"expected conv to be 0 or 1, found {conv}")
     return _conv1x1(graph, k, n, m) if conv else _matmul(graph, m, k, n)
@@ -134,7 +136,7 @@ def _softmax(graph: _Graph, c: int, s: int) -> Source:
 class BuiltIn:
     name: str
     extents: str
-    """The parameters that give its shapes, a letter each."""
+    """The parameters that give its shapes. Each letter is the name of one."""
     build: Callable[..., Source]
     others: Mapping[str, int] = EMPTY
     """Its further parameters, with their defaults."""

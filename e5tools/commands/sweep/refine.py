@@ -1,4 +1,8 @@
-"""`sweep --refine`: more cases, until `explain` has no rival left and each edge is exact, or the budget is spent."""
+"""`sweep --refine`: compiles more cases, until each field has one formula and each edge is exact.
+
+A rival is another formula that fits the cases so far. An edge lies between two values of a parameter, where a field
+jumps or where cases start to fail.
+"""
 
 from __future__ import annotations
 
@@ -13,16 +17,15 @@ from typing import NamedTuple
 
 from e5tools.apple.source import TARGET, Params
 from e5tools.commands.explain import Explanation, Law, Threshold, explain
-from e5tools.commands.sweep.expression import parse_expression
 from e5tools.commands.sweep.folder import CorpusFolder
-from e5tools.commands.sweep.grid import Grid, case_name
+from e5tools.commands.sweep.grid import Grid, case_name, parse_expression
 from e5tools.commands.sweep.job import Job, check_space
 from e5tools.commands.sweep.result import STATUS, Edge, Refinement, Sweep
 from e5tools.core.errors import E5Error
 from e5tools.core.frozen import FrozenMap
 
 _TRIES = 256
-"""Points to look at for one that the program and the ties allow. None of them is compiled for that."""
+"""How many points to consider, without compiling them, in search of one that the program and the ties allow."""
 _FUNCTIONS: dict[str, Callable[..., int]] = {
     "align": lambda value, to: value + -value % to, "ceil_div": lambda value, by: -(-value // by),
     "min": min, "max": max,
@@ -31,12 +34,12 @@ _FUNCTIONS: dict[str, Callable[..., int]] = {
 
 class _Question(NamedTuple):
     next_case: Params | None
-    """None where no further case can say more."""
+    """The case that would answer the question, or None if no further case can say more."""
     edge: Edge | None = None
 
 
 def refine(job: Job, grid: Grid, budget: int, folder: CorpusFolder, sweep: Sweep) -> Sweep:
-    """Each round gives one case to the rivals, one to a threshold and one to a failure, so that none starves."""
+    """Add up to `budget` cases. Each round spends one on the rivals, one on a threshold and one on a failure."""
     added: list[Params] = []
     explanation, is_stale = _explain(folder), False
     while True:
@@ -72,7 +75,7 @@ def _explain(folder: CorpusFolder) -> Explanation | None:
 
 
 def _narrowest(questions: Sequence[_Question]) -> Params | None:
-    """One edge is finished before the next is begun, so that a small budget makes some of them exact."""
+    """Choose the narrowest edge, so that even a small budget makes some edges exact."""
     unsettled = [item for item in questions if item.next_case]
     widths = [item.edge.at - item.edge.below if item.edge else 0 for item in unsettled]
     return unsettled[widths.index(min(widths))].next_case if unsettled else None
@@ -86,7 +89,7 @@ def _from_middle(low: int, high: int) -> Iterator[int]:
 
 
 class _State:
-    """The corpus as it is now, and what to compile next. A point has a value for each parameter that is not tied."""
+    """Chooses what to compile next, given the corpus so far. A point has a value for each untied parameter."""
 
     def __init__(self, job: Job, grid: Grid, folder: CorpusFolder) -> None:
         self._job, self._grid, self._folder = job, grid, folder
@@ -107,7 +110,7 @@ class _State:
             return None
 
     def cases_at(self, point: Params) -> list[Params]:
-        """A point that names no target is compiled for each, so that the chips stay comparable."""
+        """The cases to compile for a point. If it names no target, there is one for every target."""
         numbers = self._grid.complete(point)
         is_named = self._job.targets and point.get(TARGET) in self._job.targets
         return [{**numbers, TARGET: point[TARGET]}] if is_named else self._job.for_targets([numbers])
@@ -118,7 +121,7 @@ class _State:
             if helps(params) and not all(map(self._folder.listed, cases)):
                 try:
                     self._job.source(cases[0])
-                except E5Error:  # such as groups that do not divide the channels
+                except E5Error:  # The program refuses this point, as when groups do not divide the channels.
                     continue
                 return params
         return None
@@ -136,7 +139,7 @@ class _State:
         return None
 
     def _telling_apart(self, law: Law, proposal: Params) -> Params | None:
-        """The proposal; or, if the program or the compiler refuses that, another point at which the formulas differ."""
+        """Take the case that `explain` proposes. If that is refused, find another at which the formulas differ."""
         if self._completed(proposal) == proposal and (point := self._first_new([proposal])):
             return point
         texts = (law.formula or law.where_present or "", *law.alternatives)
@@ -154,7 +157,7 @@ class _State:
         return self._first_new(chain([proposal], ({**proposal, **draw} for draw in draws)), differ)
 
     def threshold(self, found: Threshold, group: set[str] | None) -> _Question:
-        """`group` has the names of the cases that it was found in, unless that is all of them."""
+        """Find a case that halves the gap of a threshold. `group` names the cases that show it; None means all."""
         names, middle = found.parameter.split("*"), (found.below + found.at) // 2
 
         def quantity(point: Params) -> int:
@@ -170,7 +173,7 @@ class _State:
         where = FrozenMap({TARGET: targets.pop()} if len(targets) == 1 else {})
 
         def points() -> Iterator[Params]:
-            """From each case beside the step, along each axis, to where the quantity is halfway."""
+            """Start at each case beside the threshold, and move along each axis until the quantity is halfway."""
             beside = (params for params in own if quantity(params) in (found.below, found.at))
             for params in islice(beside, 8):
                 base = {**{name: params[name] for name in self._grid.axes}, **where}
@@ -187,7 +190,7 @@ class _State:
         return _Question(point, edge)
 
     def failures(self) -> list[_Question]:
-        """Wherever a case that compiled and one that failed are neighbours along an axis."""
+        """Find a case between each good case and failed case that are neighbours along an axis."""
         edges: list[tuple[Params, Edge]] = []
         for axis in self._ranges:
             lines: dict[FrozenMap[str, object], list[tuple[Params, bool]]] = {}
@@ -197,19 +200,20 @@ class _State:
             for where, line in lines.items():
                 shown = FrozenMap({name: value for name, value in where.items() if name in (*self._ranges, TARGET)})
                 for (low, ok), (high, then_ok) in pairwise(line):
-                    sides = ("ok", "failed") if ok else ("failed", "ok")
-                    edges += [(low, Edge(STATUS, axis, low[axis], high[axis], *sides, shown))] * (ok != then_ok)
+                    if ok != then_ok:
+                        sides = ("ok", "failed") if ok else ("failed", "ok")
+                        edges.append((low, Edge(STATUS, axis, low[axis], high[axis], *sides, shown)))
         exact = {(edge.parameter, n) for _, edge in edges if edge.at - edge.below == 1 for n in (edge.below, edge.at)}
         questions = []
         for base, edge in edges:
-            # A limit is often the same on the next line, and then two cases find it.
+            # A limit is often the same at other values of the other parameters, so try the known limits first.
             likely = sorted(n for axis, n in exact if axis == edge.parameter and edge.below < n < edge.at)
             values = chain(likely[:1], _from_middle(edge.below, edge.at))
             questions.append(_Question(self._first_new({**base, edge.parameter: n} for n in values), edge))
         return questions or [_Question(self._first_new(self._bridges()))]
 
     def _bridges(self) -> Iterator[Params]:
-        """In a sample no two cases share a line. These lead from a failed case to the nearest good one."""
+        """Step from a failed case towards the nearest good one. In a sample, no two cases differ on one axis only."""
         failed = [params for params, ok in self._cases if not ok][-_TRIES // 8 :]
         pairs = (
             (bad, good, [axis for axis in self._ranges if bad[axis] != good[axis]])

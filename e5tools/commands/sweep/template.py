@@ -10,7 +10,7 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from e5tools.apple.source import MIL_NAME, Params, Source
-from e5tools.commands.sweep.expression import Expression, parse_expression
+from e5tools.commands.sweep.grid import Expression, parse_expression
 from e5tools.core.errors import E5Error, FormatError
 from e5tools.core.files import CACHE_FOLDER, StrPath, decode_text, read_bytes
 from e5tools.kinds.companions import MODEL_PATH
@@ -19,9 +19,9 @@ from e5tools.mil.program import Blob, MilProgram, Type
 from e5tools.mil.weight_writer import TYPE_CODES, Weight, next_offset
 
 _OFFSET = "offset"
-# No record lies this far into a file, so a number from here on stands for one `$offset`.
+# No weight lies this far into a file, so numbers from here on can stand in for each `$offset` until it is known.
 _OPEN_OFFSET = 1 << 63
-# A comment is passed over. A string is matched so that a `//` in it starts none.
+# Comments are skipped. Quotes are matched too, so that a `//` inside a string does not start a comment.
 _PIECES = re.compile(
     r'(?P<quote>\\?")|(?P<comment>//|/\*)|\\\\'
     r"|\$(?:\$|(?P<name>[A-Za-z_][A-Za-z0-9_]*)|\{(?P<expression>[^{}\n]{1,200})\})?"
@@ -31,7 +31,7 @@ _FILE_NAME = re.compile(r"\w[\w.+-]{0,99}(/\w[\w.+-]{0,99}){0,7}")
 
 class _Placeholder(NamedTuple):
     expression: Expression | None
-    """None for `$offset`."""
+    """The expression to fill in, or None for `$offset`."""
     line: int
 
 
@@ -107,14 +107,14 @@ def _placeholder(text: str, line: int) -> _Placeholder:
 
 
 def _lay_out(program: MilProgram) -> tuple[dict[str, list[Weight]], dict[int, int]]:
-    """The records of each weight file, and the value of each `$offset`. Those with a stated offset come first."""
+    """Place the weights in their files, and give the value of each `$offset`. Stated offsets are placed first."""
     files: dict[str, list[Weight]] = {}
     offsets: dict[int, int] = {}
     for operation, of, blob in sorted(program.blobs(), key=lambda item: item[2].offset):
         weights = files.setdefault(_file_name(blob, operation.line), [])
         weight = _weight(of, next_offset(weights), operation.line)
         if weights and weights[-1] == weight._replace(offset=blob.offset):
-            continue  # one record, used twice
+            continue  # Two constants share this weight.
         if blob.offset != weight.offset and blob.offset < _OPEN_OFFSET:
             message = f"expected this weight at offset {weight.offset}, found {blob.offset}; write uint64($offset)"
             raise FormatError(message, line=operation.line)
