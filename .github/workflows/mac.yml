@@ -33,4 +33,4 @@ jobs:
           path: pack.zip
           if-no-files-found: error
       - if: ${{ !cancelled() }}
-        run: python -m pytest -m mac -rs tests/sweep/test_mac.py
+        run: python -m pytest -m mac -rs tests/apple/test_mac.py

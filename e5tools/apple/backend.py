@@ -1,32 +1,30 @@
-"""What a compiler is to a sweep."""
+"""The interface of a backend, which is one way to compile a program and perhaps to run it."""
 
 from __future__ import annotations
 
-import statistics
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from e5tools.apple.source import Source
-from e5tools.apple.worker.native import Evaluation
-from e5tools.core.errors import E5Error
+from e5tools.apple.worker import Evaluation
 from e5tools.core.files import CACHE_FOLDER, is_file, is_folder
 from e5tools.core.frozen import EMPTY
 from e5tools.models.store import Store
 
 HWX_NAME = "model.hwx"
-DEVICES = {"cpu": 1, "gpu": 2, "ane": 4}
-"""With the bit of each in e5rt's mask."""
 
 
 @dataclass(frozen=True)
 class Attempt:
+    """The outcome of one compile or run."""
+
     ok: bool
     message: str = ""
     measurements: Mapping[str, int | float] = EMPTY
     details: Mapping[str, Any] = EMPTY
-    """Further keys for the case in `corpus.json`."""
+    """Further keys to record for the case in `corpus.json`."""
 
 
 class Backend:
@@ -34,27 +32,29 @@ class Backend:
     is_apples = True
     """Whether it calls Apple's compiler, which is slow."""
     uses_daemon = True
-    """Whether it goes through the system's compiler service, whose failures may pass."""
+    """Whether it goes through the system's compiler service, where a failed compile may succeed at the next try."""
     writes_program = True
-    """Whether a case gets an E5 or an HWX."""
+    """Whether a compile leaves an E5 or an HWX."""
+    binds_states = False
+    """Whether it can run a function that has states."""
     stand_in: str | None = None
     """The library that the user has named in place of Apple's."""
 
     @property
     def settings(self) -> Mapping[str, Any]:
-        """Its name and all else that shapes its results. A corpus holds cases of one setting."""
+        """Its name and the options that affect its results. All the cases of a corpus have the same settings."""
         return {"backend": self.name}
 
     def open(self, to_run: bool = False) -> Mapping[str, Any]:
-        """What to record of the machine. Raises `E5Error` where the backend cannot compile, or cannot run."""
+        """Check that it can compile here, and run if that is asked. Return what to record about the machine."""
         return {}
 
     def compile(self, folder: Path, source: Source) -> Attempt:
-        """Compile the source that was written to `folder`, adding any program to it. A failure adds nothing."""
+        """Compile the source that was written to `folder`, and put the program there. A failure adds no file."""
         raise NotImplementedError
 
     def run(self, folder: Path, source: Source, evaluation: Evaluation) -> Attempt:
-        """Compile, load and evaluate in one process. The result measures `load_ms` and `run_ms` too."""
+        """Compile, load and evaluate in one process. The measurements include `load_ms` and `run_ms`."""
         raise NotImplementedError
 
 
@@ -67,18 +67,5 @@ def bundle_file(folder: Path) -> Path | None:
 
 
 def compiled_file(folder: Path) -> Path | None:
-    """The E5 or the HWX of the case in `folder`."""
+    """The E5 or the HWX that a backend has put in `folder`."""
     return folder / HWX_NAME if is_file(folder / HWX_NAME) else bundle_file(folder / CACHE_FOLDER)
-
-
-def run_times(reported: Mapping[str, Any]) -> dict[str, float]:
-    """The measurements in what a job reported, if it evaluated."""
-    if "times_ms" not in reported:
-        return {}
-    return {"load_ms": float(reported["load_ms"]), "run_ms": round(statistics.median(reported["times_ms"]), 6)}
-
-
-def check_devices(devices: Sequence[str]) -> list[str]:
-    if not devices or not set(devices) <= DEVICES.keys():
-        raise E5Error(f"expected devices among {', '.join(DEVICES)}, found {','.join(devices)[:40]!r}")
-    return sorted(set(devices))

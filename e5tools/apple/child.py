@@ -7,25 +7,24 @@ from __future__ import annotations
 
 import json
 import os
-import selectors
 import shutil
 import signal
 import subprocess
 import sys
-import time
+import tempfile
+import threading
+from collections import deque
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
-from e5tools.core.errors import E5Error
-
-KEPT_OUTPUT = 8192
 PROBE_TIMEOUT = 20.0
-"""For loading a library and looking at it, whatever a compile is allowed."""
+"""The seconds allowed for loading a library and looking at it, whatever a compile is allowed."""
 
-# A job's clock starts when the worker is ready, so that a busy machine does not count against a short timeout.
-_STARTUP, _POLL, _CHUNK = 60.0, 0.05, 1 << 16
+# The worker times itself from the moment it is ready. The parent waits this much longer before it steps in.
+_STARTUP_SECONDS = 60
+_KEPT_BYTES = 8192
 _PACKAGE_PARENT = str(Path(__file__).parents[2])
 
 
@@ -38,58 +37,60 @@ class Reply:
     output: str
     """The end of what it wrote to stdout and stderr."""
 
+    def details(self, *keys: str) -> dict[str, Any]:
+        """These values and the output, as a case records them."""
+        return {**{key: self.values.get(key) for key in keys}, "stderr": self.output}
+
 
 def call(job: str, timeout: float, /, home: Path | None = None, **arguments: object) -> Reply:
-    """`job` names a function of `worker/`, as in `ane.survey`. A folder that it reports as `staged` is always removed.
+    """Do a job, such as `ane.survey`. However this ends, the worker is gone, and so is any folder that it `staged`.
 
-    With `home`, Apple's frameworks keep their caches under that folder, and leave the user's alone.
+    With `home`, Apple's frameworks keep their caches under that folder, and leave the user's caches alone.
     """
     environment = {**os.environ, "PYTHONPATH": os.pathsep.join(filter(None, [*sys.path, _PACKAGE_PARENT]))}
     if home:
         environment["CFFIXED_USER_HOME"] = str(home)
-    # The answers have a pipe of their own, since the libraries write to stdout too.
-    reading, writing = os.pipe()
-    with os.fdopen(reading, "rb", buffering=0) as answers:
-        try:
-            request = {"job": job, "arguments": arguments, "answers": writing, "timeout": timeout}
-            process = subprocess.Popen(
-                [sys.executable, "-P", "-m", "e5tools.apple.worker", json.dumps(request)],
-                env=environment,
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.STDOUT,
-                pass_fds=[writing],
-                start_new_session=True,  # or Ctrl-C would reach it, and be recorded as a crash
-            )
-        finally:
-            os.close(writing)
-        lines = bytearray()
-        with process:
+    output: deque[int] = deque(maxlen=_KEPT_BYTES)
+    with tempfile.TemporaryFile() as answers:  # They cannot go to stdout, since the libraries write there too.
+        request = {"job": job, "arguments": arguments, "answers": answers.fileno(), "timeout": timeout}
+        with subprocess.Popen(
+            [sys.executable, "-P", "-m", "e5tools.apple.worker", json.dumps(request)],
+            bufsize=0,
+            env=environment,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            pass_fds=[answers.fileno()],
+            start_new_session=True,  # Otherwise Ctrl-C would reach it, and be recorded as a crash.
+        ) as process:
+            reader = threading.Thread(target=_read_output, args=(process.stdout, output), daemon=True)
             try:
-                output, code = _collect(process, answers.fileno(), lines, timeout)
+                reader.start()
+                code = process.wait(timeout + _STARTUP_SECONDS)
+            except subprocess.TimeoutExpired:
+                code = -signal.SIGALRM
             finally:
                 with suppress(ProcessLookupError, PermissionError):
                     os.killpg(process.pid, signal.SIGKILL)
                 process.wait()
-                os.set_blocking(reading, False)
-                values = _values(lines + (answers.read() or b""))
+                values = _read_answers(answers)
                 if staged := values.get("staged"):
                     shutil.rmtree(staged, ignore_errors=True)
-    return Reply(values, _problem(values, code, timeout), output.decode("utf-8", "backslashreplace"))
+            reader.join(1)  # A process that a library started in a session of its own may hold the pipe open.
+    return Reply(values, _problem(values, code, timeout), bytes(output).decode("utf-8", "backslashreplace"))
 
 
-def missing(job: str, what: str, **arguments: object) -> list[str]:
-    """What a library lacks, by the job that looks. Raises `E5Error` if it does not load."""
-    reply = call(job, PROBE_TIMEOUT, None, **arguments)
-    if "missing" not in reply.values:
-        raise E5Error(f"cannot load {what}: {reply.problem}")
-    return list(reply.values["missing"])
+def _read_output(pipe: IO[bytes], output: deque[int]) -> None:
+    with suppress(ValueError, OSError):  # The pipe is closed under it if the command is interrupted.
+        while data := pipe.read(_KEPT_BYTES):
+            output.extend(data)
 
 
-def _values(lines: bytearray) -> dict[str, Any]:
+def _read_answers(answers: IO[bytes]) -> dict[str, Any]:
     values: dict[str, Any] = {}
-    for line in lines.split(b"\n")[:-1]:
-        with suppress(ValueError, TypeError):  # a library that went astray may write to any descriptor
+    answers.seek(0)
+    for line in answers:
+        with suppress(ValueError, TypeError):  # A crash may cut a line short.
             said = dict(json.loads(line))
             for key in said.keys() & {"calls", "predict_ms"}:
                 values.setdefault(key, []).extend(said.pop(key))
@@ -97,44 +98,14 @@ def _values(lines: bytearray) -> dict[str, Any]:
     return values
 
 
-def _collect(
-    process: subprocess.Popen[bytes], answers: int, lines: bytearray, timeout: float
-) -> tuple[bytes, int | None]:
-    """The output and the exit code, which is None if the time ran out. Answers go to `lines`, and outlast a Ctrl-C."""
-    assert process.stdout is not None
-    output, deadline = b"", time.monotonic() + _STARTUP
-    with selectors.DefaultSelector() as pipes:
-        pipes.register(answers, selectors.EVENT_READ)
-        pipes.register(process.stdout, selectors.EVENT_READ)
-        while pipes.get_map() and time.monotonic() < deadline:
-            # A process that the library started may hold the pipes open after the worker has gone.
-            ended = process.poll() is not None
-            ready = pipes.select(_POLL)
-            if ended and not ready:
-                break
-            for key, _ in ready:
-                if not (data := os.read(key.fd, _CHUNK)):
-                    pipes.unregister(key.fileobj)
-                elif key.fd == answers:
-                    deadline = deadline if lines else time.monotonic() + timeout
-                    lines += data
-                else:
-                    output = (output + data)[-KEPT_OUTPUT:]
-    with suppress(subprocess.TimeoutExpired):
-        process.wait(max(deadline - time.monotonic(), 0))
-    return output, process.returncode
-
-
-def _problem(values: dict[str, Any], code: int | None, timeout: float) -> str | None:
-    # A crash while the libraries unload takes nothing from a job that is done.
-    if values.get("finished") and code is not None and code <= 0:
+def _problem(values: dict[str, Any], code: int, timeout: float) -> str | None:
+    if values.get("finished") and code <= 0:  # A crash while the libraries unload does not spoil a finished job.
         return values.get("refusal")
-    where = f" in {values['call']}" if values.get("call") else ""
-    if code is None:
-        ending = f"timed out after {timeout:g} s{where}"
+    if code == -signal.SIGALRM:
+        ending = f"timed out after {timeout:g} s"
     elif code < 0:
-        name = next((item.name for item in signal.Signals if item == -code), f"signal {-code}")
-        ending = f"crashed with {name}{where}"
+        ending = "crashed with " + next((item.name for item in signal.Signals if item == -code), f"signal {-code}")
     else:
-        ending = f"exited with code {code}{where}"
-    return "; then ".join(filter(None, [values.get("refusal"), ending]))
+        ending = f"exited with code {code}"
+    where = f" in {values['call']}" if values.get("call") else ""
+    return "; then ".join(filter(None, [values.get("refusal"), ending + where]))

@@ -1,9 +1,10 @@
-"""The machine that compiles, and where its libraries are."""
+"""Describes this machine and its Neural Engine, and finds Apple's libraries."""
 
 from __future__ import annotations
 
 import os
 import platform
+import plistlib
 import re
 import subprocess
 import sys
@@ -13,15 +14,14 @@ from xml.parsers.expat import ExpatError
 
 from e5tools.core.files import is_file
 
-ESPRESSO_VARIABLE = "E5TOOLS_ESPRESSO"
-ANE_VARIABLE = "E5TOOLS_ANE"
+ESPRESSO = "Espresso"
 
-_ESPRESSO = "/System/Library/PrivateFrameworks/Espresso.framework/Espresso"
 _FOUNDATION = ("/usr/lib/libobjc.A.dylib", "/System/Library/Frameworks/Foundation.framework/Foundation")
-_PRIVATE = ("AppleNeuralEngine", "ANECompiler")
+_PRIVATE = (ESPRESSO, "AppleNeuralEngine", "ANECompiler")
 _IOS18_FROM = 15
 
-_REGISTRY_CLASSES = ("H11ANEIn", "H1xANELoadBalancer")
+# In iOS 26.1, Apple's own code asks for `ANEDriver` in place of the load balancer.
+_REGISTRY_CLASSES = ("H11ANEIn", "H1xANELoadBalancer", "ANEDriver")
 _REGISTRY_KEYS = {
     "ANEDevicePropertyTypeANEArchitectureTypeStr": "architecture", "ANEDevicePropertyNumANECores": "cores",
     "ANEDevicePropertyNumANEs": "engines", "ANEDevicePropertyANEVersion": "version",
@@ -35,28 +35,24 @@ def is_mac() -> bool:
     return sys.platform == "darwin"
 
 
-def stand_in(variable: str) -> str | None:
-    """The library that the user has named in place of Apple's."""
-    path = os.environ.get(variable) or None
-    # The loader would not look in the current folder for a bare name.
-    return str(Path(path).absolute()) if path and is_file(path) else path
+def libraries(*frameworks: str) -> tuple[list[str], str | None]:
+    """The paths to load for these frameworks, and the library that the user has named in their place, if any.
 
-
-def espresso_library() -> str | None:
-    """None where there is nothing to try."""
-    return stand_in(ESPRESSO_VARIABLE) or (_ESPRESSO if is_mac() else None)
-
-
-def frameworks(*names: str) -> list[str]:
-    """What to load for these frameworks, with Objective-C's runtime first. Empty where there is nothing to try."""
-    if named := stand_in(ANE_VARIABLE):
-        return [named]
-    paths = (f"/System/Library/{'Private' * (name in _PRIVATE)}Frameworks/{name}.framework/{name}" for name in names)
-    return [*_FOUNDATION, *paths] if is_mac() else []
+    On another system than macOS there are no paths unless the user has named one.
+    """
+    if named := os.environ.get("E5TOOLS_ESPRESSO" if ESPRESSO in frameworks else "E5TOOLS_ANE"):
+        # The loader would not look for a bare name in the current folder.
+        named = str(Path(named).absolute()) if is_file(named) else named
+        return [named], named
+    paths = [
+        f"/System/Library/{'PrivateFrameworks' if name in _PRIVATE else 'Frameworks'}/{name}.framework/{name}"
+        for name in frameworks
+    ]
+    return [*_FOUNDATION, *paths] if is_mac() else [], None
 
 
 def too_old_for_ios18(machine: Mapping[str, str]) -> str | None:
-    """A warning, where this macOS cannot compile the opset of the built-in programs."""
+    """A warning if this macOS is too old to compile the opset of the built-in programs."""
     # A Python that was built for an old SDK is told 10.16 by every later macOS.
     version = re.match(r"macOS (?!10\.16)([0-9]+)", machine.get("os", ""))
     is_old = version and int(version[1]) < _IOS18_FROM
@@ -64,7 +60,7 @@ def too_old_for_ios18(machine: Mapping[str, str]) -> str | None:
 
 
 def describe_host() -> dict[str, str]:
-    """Nothing in it names the user or the machine."""
+    """The system and the chip. Nothing in the result identifies the user or the machine."""
     return {
         "os": f"macOS {platform.mac_ver()[0]}" if is_mac() else platform.system(),
         "os_build": _sysctl("kern.osversion") or platform.release(),
@@ -78,9 +74,7 @@ def is_virtual() -> bool:
 
 
 def registry_profile() -> dict[str, str | int] | None:
-    """What the IORegistry says of the Neural Engine: nothing if there is none, and None if it cannot be asked."""
-    import plistlib
-
+    """What the IORegistry says of the Neural Engine. It is empty without one, and None if `ioreg` gave no answer."""
     answers = [_output("/usr/sbin/ioreg", "-a", "-r", "-c", name) for name in _REGISTRY_CLASSES]
     if all(answer is None for answer in answers):
         return None

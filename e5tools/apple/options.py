@@ -1,4 +1,4 @@
-"""What the command line needs of a sweep before it runs one. `--help` imports this, so it imports little."""
+"""The defaults and the limits of the options that `sweep`, `compile`, `run`, `trace` and `doctor` share."""
 
 from __future__ import annotations
 
@@ -25,10 +25,10 @@ MAX_REPEATS = 100_000
 
 @dataclass(frozen=True)
 class Step:
-    """What a sweep tells `progress`."""
+    """One event of a sweep or a compile, as it is passed to `progress`."""
 
     kind: str
-    """`warning`; `start`, again when refining; `pause`, before a wait; or `ok` or `failed`, for a case."""
+    """`warning`, `start` for each batch of cases, `pause` before a wait, or `ok` or `failed` for a finished case."""
     done: int
     total: int
     message: str

@@ -14,20 +14,20 @@ from e5tools.mil.weight_writer import Weight, write_weights
 MIL_NAME = "model.mil"
 
 Params = Mapping[str, Any]
-"""Whole numbers by name; and for the hwx backend, the name of a chip as `target`."""
+"""The parameters of a case by name. They are integers, except that the hwx backend adds a chip as `target`."""
 TARGET = "target"
 
 
 @dataclass(frozen=True)
 class Source:
     text: str
-    """Empty only for a Core ML model that has no MIL."""
+    """The MIL. It is empty for a pipeline, whose members each have their own."""
     weights: Mapping[str, Sequence[Weight]]
-    """By the file's path from the folder of the MIL."""
+    """The weights to generate, by the path of their file from the folder of the MIL."""
     copied: Mapping[str, Path] = EMPTY
-    """The weight files of a user's model, by the same kind of path."""
+    """The weight files of a user's model, by the path to which each is copied."""
     compiled_model: Path | None = None
-    """The `.mlmodelc` that it is from."""
+    """The `.mlmodelc` that the text comes from, if any."""
     target: str | None = None
 
     @property
@@ -53,10 +53,10 @@ class Family(Protocol):
 
     @property
     def identity(self) -> Mapping[str, Any]:
-        """What tells it from any other family, for `corpus.json`."""
+        """The values that `corpus.json` records to tell this family from any other."""
 
     @property
     def defaults(self) -> Mapping[str, int | None]:
-        """Its parameters in order, each with the value that it has unless given; None if it must be given."""
+        """Its parameters in order, each with its default value, or with None if it must be given."""
 
     def source(self, params: Params) -> Source: ...

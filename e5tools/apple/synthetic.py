@@ -25,7 +25,7 @@ ROW_ALIGNMENT = 64
 OFF_ENGINE = frozenset({"argsort", "cumsum", "non_maximum_suppression", "non_zero", "topk"})
 
 _PLATFORM, _BUNDLE, _OS_BUILD = 0x8103, "H13G", "synthetic"
-# No real path, so that the same text gives the same bytes on every machine.
+# The path is made up, so that the same text gives the same bytes on every machine.
 _BUILD_INFO = {SOURCE_KEY: f"/synthetic/{MIL_NAME}"}
 _NO_CODE = b"A synthetic companion written by e5tools. It holds no code.\n"
 _LONGEST_FUNCTION_NAME = 200
@@ -59,7 +59,7 @@ def _digest(data: bytes) -> str:
 
 
 def _ane_hash(source: Source, folder: Path) -> bytes:
-    """A real one is two hashes of unknown things. Ours are of the text and of the weights."""
+    """A real `model.anehash` joins two hashes of unknown things. Ours hashes the text and the weights."""
     weights = b""
     for name in source.weights:
         with (folder / name).open("rb") as stream:
@@ -83,6 +83,7 @@ def _tensor(variable: Variable) -> TensorSpec:
 
 
 def _reads(operations: Iterable[Operation]) -> list[str]:
+    """The names of the values that these operations read, also inside their blocks."""
     names = []
     for operation in operations:
         names += [operand for operand in operation.operands() if isinstance(operand, str)]
@@ -92,7 +93,7 @@ def _reads(operations: Iterable[Operation]) -> list[str]:
 
 
 def _segments(function: Function) -> list[tuple[str, list[Operation]]]:
-    """The operations that compute, in groups that become one operation of the E5 each."""
+    """Group the operations that compute something. Each group becomes one operation of the E5."""
     computing = [item for item in function.operations if not item.kind.startswith("const")]
     inputs = {item.name for item in function.inputs}
     final = {item.name for item in function.outputs} - set(_reads(computing))

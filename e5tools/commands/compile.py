@@ -1,8 +1,7 @@
-"""`compile`: a user's own model, into a corpus."""
+"""`compile` compiles a user's own model into a corpus that every other command reads."""
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -10,14 +9,14 @@ from typing import Any
 import click
 
 from e5tools.apple.backends import choose_backend, choose_targets
-from e5tools.apple.inputs import open_model
 from e5tools.apple.options import COMPILE_BACKENDS, PAUSE, TIMEOUT, Step, check_seconds
+from e5tools.apple.user_model import open_model
 from e5tools.commands.console import PATH, Output, examples, with_output
 from e5tools.commands.sweep.command import compiler_options, show_steps
 from e5tools.commands.sweep.job import Job
-from e5tools.commands.sweep.result import Sweep
-from e5tools.core.errors import E5Error
-from e5tools.core.files import StrPath, is_folder, os_error
+from e5tools.commands.sweep.result import Sweep, compile_lines
+from e5tools.core.files import StrPath
+from e5tools.core.outputs import check_output_folder
 from e5tools.core.verdict import judge
 
 
@@ -35,29 +34,20 @@ def compile_model(
 ) -> Sweep:
     """Compile MIL text, an `.mlmodelc` or a package into the corpus at `output`: one case, or one for each target.
 
-    A compile that fails is part of the result. It needs macOS, and has not run on a Mac.
+    A compile that fails raises no error, and is part of the result. It needs macOS, and has not run on a Mac.
     """
     check_seconds(pause, timeout)
-    if not os.fspath(output):
-        raise E5Error("expected a folder for the corpus")
+    check_output_folder(output)
     compiler = choose_backend(backend, COMPILE_BACKENDS, devices, ane_options, timeout)
     chips, host = choose_targets(compiler, targets), compiler.open()
-    if (
-        is_folder(model)
-        and Path(model).suffix
-        and Path(os.path.realpath(output)).is_relative_to(os.path.realpath(model))
-    ):
-        raise E5Error("expected a folder outside the model", path=os.fspath(output))
-    with open_model(model, timeout) as opened:
+    with open_model(model, timeout, output) as opened:
         if backend == "coreml":
+            opened.require_ml_program()
             opened.require_mlmodelc()
         else:
             opened.require_mil()
         job = Job(opened, compiler, chips, pause, progress, host=host)
-        try:
-            return job.run(Path(output), job.for_targets([{}]))
-        except OSError as error:
-            raise os_error(error, error.filename or output) from None
+        return job.run(Path(output), job.for_targets([{}]))
 
 
 @click.command(
@@ -84,8 +74,6 @@ def command(output: Output, model: str, folder: str, **options: Any) -> str:
 
     It needs macOS, and has not run on a Mac yet.
     """
-    from e5tools.commands.sweep.result import compile_lines
-
     with output.progress("compiling") as advance:
         result = compile_model(model, folder, progress=show_steps(output, advance), **options)
     output.result(lambda: result, lambda: compile_lines(result))

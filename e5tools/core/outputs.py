@@ -57,6 +57,16 @@ def check_output(path: StrPath, kind: OutputKind, inputs: Iterable[StrPath | Non
         raise E5Error(f"cannot write here: {reason}", path=name)
 
 
+def check_output_folder(path: StrPath) -> None:
+    """Raise if the folder that a command is to fill is a model, a bundle or a cache, or lies in one."""
+    name = os.fspath(path)
+    if not name or "\0" in name:
+        raise E5Error("expected the name of a folder to write to")
+    for place in (absolute(name), Path(os.path.realpath(name))):
+        if owner := _owner(place / "file"):
+            raise E5Error(f"cannot write here: it lies in {owner}, which e5tools never changes", path=name)
+
+
 def _objection(name: str, kind: OutputKind, inputs: Iterable[StrPath | None]) -> str | None:
     target = Path(os.path.realpath(name))
     if any(path is not None and same_file(target, path) for path in inputs):

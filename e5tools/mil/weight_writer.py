@@ -19,13 +19,13 @@ _TOP_BYTE = {
     "fp16": (0x8F, 0x20), "bf16": (0x80, 0x3D), "fp32": (0x80, 0x3D),
     "fp8e4m3fn": (0x8F, 0x10), "fp8e5m2": (0x8F, 0x20),
 }  # fmt: skip
-# Four exponents from 2**-7 up, and a mantissa from 1 to 2, whose mean square is 7/3.
+# The fp16 noise has four exponents from 2**-7 up, and a mantissa from 1 to 2, whose mean square is 7/3.
 _FP16_RMS = math.sqrt(7 / 3 * sum(4.0**-exponent for exponent in range(4, 8)) / 4)
 
 
 class Weight(NamedTuple):
     offset: int
-    """Of its record, which is what a `BLOBFILE` names."""
+    """The offset of its record, which is what a `BLOBFILE` names."""
     dtype: str
     elements: int
     fan_in: int = 0
@@ -67,7 +67,7 @@ def write_weights(stream: BinaryIO, weights: Sequence[Weight], seed: str) -> Non
 
 
 def _noise(weight: Weight, generator: random.Random) -> Iterator[bytearray]:
-    """In pieces, since a weight can be larger than memory."""
+    """Generate the bytes a piece at a time, since a weight can be larger than memory."""
     keep, put = _TOP_BYTE.get(weight.dtype, (0xFF, 0))
     table = bytes(byte & keep | put for byte in range(256))
     width = max(BITS[weight.dtype] // 8, 1)

@@ -23,7 +23,7 @@ def has_ane():
     with pytest.MonkeyPatch.context() as patch:
         for variable in ("E5TOOLS_ESPRESSO", "E5TOOLS_ANE"):
             patch.delenv(variable, raising=False)
-        survey = Survey(host.describe_host(), timeout=120)
+        survey = Survey(host.describe_host())
         list(survey.checks(containers=False))
         yield survey.may_have_ane
 

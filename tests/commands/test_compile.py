@@ -2,10 +2,11 @@
 
 import re
 import shutil
+import stat
 
 import pytest
 
-from e5tools.apple.inputs import open_model
+from e5tools.apple.user_model import open_model
 from e5tools.commands.doctor.trials import PROBE
 from e5tools.commands.trace import trace_model
 from e5tools.models.corpus import read_corpus
@@ -28,7 +29,7 @@ def out(tmp_path):
 def traceable(mocks, model, monkeypatch):
     """Spares the process that only looks for symbols."""
     mocks.ane()
-    monkeypatch.setattr("e5tools.commands.trace.require", lambda *arguments: None)
+    monkeypatch.setattr("e5tools.apple.backends.CoreMl.require", lambda *arguments: None)
     return model
 
 
@@ -59,7 +60,71 @@ def test_a_model_becomes_a_corpus_that_other_commands_read(mocks, model, out):
     with (model / "weights/weight.bin").open("r+b") as stream:
         stream.seek(200), stream.write(b"other")
     assert "of another model" in run("compile", model, "-o", out, code=2).stderr
-    assert "outside the model" in run("compile", model, "-o", model / "out", code=2).stderr
+
+
+@pytest.mark.parametrize(
+    "place", ["Model.mlmodelc/out", "Other.mlpackage", "A.bundle/out", "com.apple.e5rt.e5bundlecache/out", "link/out"]
+)
+def test_no_corpus_is_written_into_a_model_a_bundle_or_a_cache(mocks, model, place):
+    mocks.espresso([])
+    (model.parent / "link").symlink_to(model)
+    assert "which e5tools never changes" in run("compile", model, "-o", model.parent / place, code=2).stderr
+    assert not (model.parent / place).exists()
+
+
+def test_a_renamed_model_is_not_written_into(mocks, model):
+    mocks.espresso([])
+    renamed = model.rename(model.with_name("renamed"))
+    assert "outside the model" in run("compile", renamed, "-o", renamed / "out", code=2).stderr
+
+
+def test_a_corpus_beside_plain_mil_is_not_taken_for_a_second_model(mocks, model):
+    mocks.espresso([])
+    (model / "coremldata.bin").unlink()
+    folder = model.rename(model.with_name("project"))
+    assert [run_json("compile", folder, "-o", folder / "out")["kept"] for _ in range(2)] == [0, 1]
+
+
+@pytest.mark.parametrize("backend", ["e5rt", "coreml"])
+def test_a_bundle_is_copied_so_that_it_loses_the_purgeable_mark(mocks, model, out, backend):
+    mocks.espresso([])
+    mocks.ane()
+    run("compile", model, "--backend", backend, "-o", out)
+    assert {path.stat().st_mode & stat.S_ISVTX for path in out.rglob("*.bundle/**/*")} == {0}
+
+
+@pytest.mark.parametrize(
+    ("fault", "message"),
+    [
+        ("refuse", "ANECCompile returned 1: InvalidMILProgram; no such layer"),
+        ("errors", "ANECCompile reported the status 0: InvalidMILProgram; no such layer"),
+        ("late", "ANECCompile reported the status 3: InvalidMILProgram; no such layer"),
+        ("status", "ANECCompile reported the status 7; the whole graph must suit"),
+    ],
+)
+def test_a_failure_in_the_compilers_callback_counts_and_gives_its_reasons(mocks, model, out, fault, message):
+    mocks.ane()
+    mocks.hwx(h16=5)
+    mocks.set(fault=fault)
+    said = run("compile", model, "--backend", "hwx", "-o", out, code=1).stdout
+    assert message in said and "\x1b" not in said and not list(out.rglob("*.hwx"))
+
+
+def test_an_older_neural_network_is_traced_and_never_sent_to_a_compiler(mocks, traceable, out):
+    mocks.espresso([])
+    mocks.set(fault="cpu")
+    (traceable / "model.mil").unlink()
+    write(traceable / "model.espresso.net", '{"layers": []}')
+    results = [run("compile", traceable, f"--backend={name}", "-o", out, code=2) for name in ("e5rt", "coreml", "hwx")]
+    results += [run("run", traceable, code=2), run("inspect", traceable, code=2)]
+    assert all("e5dump trace" in result.output for result in results) and not out.exists()
+    assert not any("--backend coreml" in result.output for result in (*results, run("trace", traceable)))
+
+
+def test_a_pipeline_of_ml_programs_is_sent_to_core_ml(mocks, model):
+    mocks.espresso([])
+    (model / "model.mil").rename(write(model / "model0/model.mil", ""))
+    assert "--backend coreml" in run("run", model, code=2).stderr
 
 
 def test_a_package_goes_through_core_ml_in_a_private_cache(mocks, model, out):
@@ -122,7 +187,7 @@ def test_bad_targets(model, out, arguments):
         (lambda model: write(model / "weights/weight.bin", bytes(999)), "expected a weight record"),
         (lambda model: write(model / "model.mil", "program(1.3) {"), "model.mil: line 1"),
         (lambda model: (model / "model.mil").unlink(), "it has no model.mil"),
-        (lambda model: shutil.rmtree(model) or model.mkdir(), "found a folder with no model.mil"),
+        (lambda model: shutil.rmtree(model) or model.mkdir(), "holds no E5, HWX or MIL file"),
         (lambda model: shutil.rmtree(model), "No such file"),
         (lambda model: shutil.rmtree(model) or shutil.copy(next(SAMPLES.rglob("*.e5")), model), "found an E5"),
         *(
@@ -138,7 +203,7 @@ def test_bad_targets(model, out, arguments):
     ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_a_bad_model_is_refused_before_anything_is_written(model, out, monkeypatch, damage, message):
-    monkeypatch.setattr("e5tools.apple.e5rt.E5rt.open", lambda self: {"os": "any"})
+    monkeypatch.setattr("e5tools.apple.backends.E5rt.open", lambda self: {"os": "any"})
     damage(model)
     assert message in run("compile", model, "-o", out, code=2).stderr and not out.exists()
 
@@ -188,8 +253,8 @@ def test_a_method_of_another_type_is_reported_and_left_alone(mocks, traceable):
     [
         ("image", 0, "prediction 3"),
         ("state", 0, "prediction 3"),
-        ("string", 0, "no prediction: b is no array and no image"),
-        ("cpu", 0, "No traced method was called in 3 predictions"),
+        ("string", 2, "no prediction, since the input b is neither an array nor an image"),
+        ("cpu", 0, "no prediction called a traced method.*--backend coreml"),
         ("client refuses", 1, "failed    doLoadModel"),
         ("client crash", 1, "mapIOSurfaces.*crashed with SIGABRT in -._ANEClient doEvaluateDirect"),
     ],

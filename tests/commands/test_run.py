@@ -5,9 +5,9 @@ import plistlib
 import numpy as np
 import pytest
 
-from e5tools.apple.evaluation import make_inputs
+from e5tools.apple.inputs import make_inputs
 from e5tools.apple.reference import expected_outputs, operation_count
-from e5tools.apple.worker.native import Refusal
+from e5tools.apple.worker import Refusal
 from e5tools.apple.worker.surfaces import Layout
 from e5tools.commands.run import run_model
 from e5tools.commands.sweep import run_sweep
@@ -23,8 +23,7 @@ BACKENDS = pytest.mark.parametrize("backend", ["e5rt", "inmemory"])
 @pytest.fixture
 def opened(monkeypatch):
     """Spares the process that only looks for symbols."""
-    for backend in ("e5rt.E5rt", "inmemory.InMemory"):
-        monkeypatch.setattr(f"e5tools.apple.{backend}.open", lambda self, to_run: {})
+    monkeypatch.setattr("e5tools.apple.backends.AppleBackend.open", lambda self, to_run: {})
 
 
 def model(mocks, backend="e5rt", text=TWO_INPUTS):
@@ -47,6 +46,42 @@ def test_given_inputs_reach_their_ports_and_the_outputs_come_back(mocks, tmp_pat
     times = result["measurements"]
     assert times["tflops"] == pytest.approx((2 * 3 * 77 * 5 + 3 * 5) / times["run_ms"] / 1e9, rel=1e-4)
     assert result["checked"] and times["load_ms"] > 0 and not mocks.litter
+
+
+def test_without_symbol_arrays_a_surface_is_bound_by_its_position(mocks, opened):
+    mocks.set(fault="no symbols")
+    assert run_model(model(mocks, "inmemory"), backend="inmemory").checked
+
+
+STATEFUL = """\
+program(1.3)
+{
+    func main<ios18>(tensor<fp16, [3, 5]> x, state<tensor<fp16, [3, 5]>> total, tensor<fp16, [1]> gain) {
+        tensor<fp16, [3, 5]> before = read_state(input = total)[name = string("before")];
+        tensor<fp16, [3, 5]> after = add(x = before, y = x)[name = string("after")];
+        write_state(data = after, input = total)[name = string("write")];
+        tensor<fp16, [3, 5]> y = mul(x = after, y = gain)[name = string("y")];
+    } -> (y);
+}
+"""
+
+
+@pytest.mark.parametrize("start", [None, 100])
+def test_parameters_and_states_get_surfaces_and_each_run_starts_from_the_same_state(mocks, opened, start):
+    x = np.arange(15).reshape(3, 5)
+    inputs = {"x": x, "gain": [2], **({"total": np.full((3, 5), start)} if start else {})}
+    result = run_model(model(mocks, "inmemory", STATEFUL), backend="inmemory", inputs=inputs)
+    after = x + (start or 0)
+    assert {item.name: item.array.tolist() for item in result.outputs} == {
+        "total": after.tolist(),
+        "y": (2 * after).tolist(),
+    }
+    assert result.ok and result.measurements["states.total.RowStride"] == 64
+
+
+def test_a_parameter_of_one_int32_takes_four_bytes():
+    layout = Layout({"name": "n", "shape": [1], "item_size": 4}, {"Name": "n", "Type": "Int32"})
+    assert (layout.size, layout.row, list(layout.rows())) == (4, 4, [0])
 
 
 def test_neither_the_load_nor_the_warm_up_nor_one_slow_run_is_the_time_of_a_run(mocks, opened):
@@ -119,6 +154,20 @@ def test_the_output_replaces_no_input(mocks, opened, tmp_path):
     for target in (tmp_path / "out.npz", folder / "model.mil", tmp_path / "absent/out.npz"):
         run("run", folder, "-o", target, code=2)
     assert not mocks.compiles
+
+
+@pytest.mark.parametrize("name", ["out.npz", "out.safetensors"])
+def test_the_output_replaces_only_an_earlier_one_and_keeps_its_mode(mocks, opened, tmp_path, name):
+    folder, target = model(mocks), write(tmp_path / name, "the user's own arrays")
+    assert "would replace a file" in run("run", folder, "-o", target, code=2).stderr
+    assert "lies in a model" in run("run", folder, "-o", folder / name, code=2).stderr
+    assert target.read_text() == "the user's own arrays" and not mocks.compiles
+    target.unlink()
+    run("run", folder, "-o", target)
+    first = target.read_bytes()
+    target.chmod(0o600)
+    run("run", folder, "-o", target, "--seed", 1)
+    assert target.read_bytes() != first and target.stat().st_mode & 0o777 == 0o600
 
 
 @pytest.mark.parametrize("port", ["tensor<fp16, [?, 5]>", "state<tensor<fp16, [3, 5]>>", "tensor<int4, [3, 5]>"])

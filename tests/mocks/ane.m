@@ -4,11 +4,13 @@
  * MOCK_DAEMON  a folder with a file for each model that the daemon has cached
  * MOCK_HWX     a folder with <target>.hwx for each target that compiles
  * MOCK_FAULT   "refuse", "crash" or "hang" in a compile; "busy" or "unloadable" in a load; "uncached"; "virtual";
- *              "once" (uncached, and no second compile); "interleaved"; or one of transfer's
+ *              "once" (uncached, and no second compile); "interleaved"; "no symbols" (no symbol arrays);
+ *              "status", "errors" or "late" in ANECCompile's callback; or one of transfer's
  * -DOLD leaves a method out, and gives another an argument of another type.
  */
 #import <Foundation/Foundation.h>
 #import <objc/runtime.h>
+#include <pthread.h>
 #include "mock.h"
 
 #define IS(item, kind) [(id)(item) isKindOfClass:[kind class]]
@@ -21,6 +23,26 @@ static BOOL fail(NSError **error, NSString *why) {
     NSDictionary *details = [NSDictionary dictionaryWithObject:why forKey:NSLocalizedDescriptionKey];
     *error = [NSError errorWithDomain:@"mock" code:1 userInfo:details];
     return NO;
+}
+
+/* It first writes the process's id to the file MOCK_PID. */
+static void hang_if_asked(void) {
+    if (!fault("hang")) return;
+    if (getenv("MOCK_PID")) NEED([[NUMBER(getpid()) description] writeToFile:TEXT(setting("MOCK_PID")) atomically:YES]);
+    for (;;) pause();
+}
+
+void *_NSConcreteGlobalBlock[32];
+typedef struct block {
+    void *isa;
+    int flags, reserved;
+    void *invoke;
+    struct { unsigned long reserved, size; const char *signature; } *descriptor;
+} block;
+
+static void check_block(block *given, const char *signature) {
+    NEED(given && given->isa == _NSConcreteGlobalBlock && given->flags & 1 << 28 && given->descriptor->size == sizeof *given);
+    NEED(SAME(given->descriptor->signature, signature));
 }
 
 /* IOSurface. The keys' texts are not Apple's, so that only reading the exported pointers works. */
@@ -54,18 +76,19 @@ void *IOSurfaceGetBaseAddress(surface *s) { NEED(s->lock); return s->memory; }
 }
 @end
 
-@interface _ANERequest : NSObject { @public NSArray *surfaces[2]; } @end
+@interface _ANERequest : NSObject { @public NSArray *surfaces[2], *indices[2]; } @end
 @implementation _ANERequest
 + (id)requestWithInputs:(NSArray *)inputs inputIndices:(NSArray *)inputIndices outputs:(NSArray *)outputs
           outputIndices:(NSArray *)outputIndices weightsBuffer:(id)weights perfStats:(id)stats procedureIndex:(id)index {
     _ANERequest *made = [self new];
-    NSArray *indices[2] = {outputIndices, inputIndices};
+    NSArray **indices = made->indices;
+    indices[0] = outputIndices, indices[1] = inputIndices;
     made->surfaces[0] = outputs, made->surfaces[1] = inputs;
     NEED(!weights && !stats && [index isEqual:NUMBER(0)]);
     for (int side = 0; side < 2; side++) {
         NEED(IS(made->surfaces[side], NSArray) && [indices[side] count] == [made->surfaces[side] count]);
         for (int i = 0; i < [indices[side] count]; i++)
-            NEED([[indices[side] objectAtIndex:i] isEqual:NUMBER(i)] && IS([made->surfaces[side] objectAtIndex:i], _ANEIOSurfaceObject));
+            NEED(IS([indices[side] objectAtIndex:i], NSNumber) && IS([made->surfaces[side] objectAtIndex:i], _ANEIOSurfaceObject));
     }
     return made;
 }
@@ -88,11 +111,25 @@ static NSArray *port_names(int is_input) {
     return [names sortedArrayUsingSelector:@selector(compare:)];
 }
 
-/* The keys are those of a real model.hwx.status.plist. */
-static NSArray *live_list(int is_input) {
+/* A surface's index is the position of its port here. The order is not that of the lists, and one symbol is no port. */
+static NSArray *symbols(int is_input) {
+    if (fault("no symbols")) return port_names(is_input);
+    return [[[port_names(is_input) arrayByAddingObject:@"unused"] reverseObjectEnumerator] allObjects];
+}
+
+enum list { OUTPUTS, INPUTS, PARAMETERS, STATES };
+static enum list list_of(tensor *t) { return t->is_state ? STATES : t->count == 1 ? PARAMETERS : INPUTS; }
+
+/* The keys are those of a real model.hwx.status.plist. A parameter has no extents and no strides. */
+static NSArray *live_list(enum list wanted) {
     NSMutableArray *list = [NSMutableArray array];
-    for (NSString *name in port_names(is_input)) {
+    for (NSString *name in port_names(wanted != OUTPUTS)) {
         tensor *t = named([name UTF8String]);
+        if (wanted != OUTPUTS && wanted != list_of(t)) continue;
+        if (wanted == PARAMETERS) {
+            [list addObject:[NSDictionary dictionaryWithObjectsAndKeys:name, @"Name", @"Float16", @"Type", nil]];
+            continue;
+        }
         long row = padded_row(t), plane = row * t->shape[H], batch = plane * t->shape[C];
         [list addObject:[NSDictionary dictionaryWithObjectsAndKeys:name, @"Name", name, @"Symbol", @"Float16", @"Type",
             NUMBER(t->shape[N]), @"Batches", NUMBER(1), @"Depth", NUMBER(t->shape[C]), @"Channels", NUMBER(t->shape[H]), @"Height",
@@ -100,6 +137,14 @@ static NSArray *live_list(int is_input) {
             NUMBER(row), @"RowStride", NUMBER(1 + fault("interleaved")), @"Interleave", nil]];
     }
     return list;
+}
+
+static surface *bound(_ANERequest *request, int is_input, NSString *name) {
+    NSUInteger at = [request->indices[is_input] indexOfObject:NUMBER([symbols(is_input) indexOfObject:name])];
+    NEED(at != NSNotFound);
+    surface *s = ((_ANEIOSurfaceObject *)[request->surfaces[is_input] objectAtIndex:at])->held;
+    NEED(!s->lock);
+    return s;
 }
 
 @interface _ANEInMemoryModel : NSObject { _ANEInMemoryModelDescriptor *source; BOOL is_loaded; int runs; NSTimeInterval refused; } @end
@@ -133,7 +178,7 @@ static NSArray *live_list(int is_input) {
     if (fault("refuse") || (fault("once") && compiles++)) return fail(error, @"InvalidMILProgram");
     NEED([[NSData data] writeToFile:[self cacheFile] atomically:NO]);
     if (fault("crash")) raise(SIGSEGV);
-    while (fault("hang")) pause();
+    hang_if_asked();
     parse([text UTF8String]);
     usleep(30000);
     return YES;
@@ -150,24 +195,31 @@ static NSArray *live_list(int is_input) {
 #ifndef OLD
 - (NSDictionary *)modelAttributes {
     NEED(is_loaded);
-    id network = [NSDictionary dictionaryWithObjectsAndKeys:live_list(1), @"LiveInputList", live_list(0), @"LiveOutputList", nil];
-    return [NSDictionary dictionaryWithObject:[NSArray arrayWithObject:network] forKey:@"NetworkStatusList"];
+    id network = [NSDictionary dictionaryWithObjectsAndKeys:live_list(INPUTS), @"LiveInputList", live_list(OUTPUTS), @"LiveOutputList",
+        live_list(PARAMETERS), @"LiveInputParamList", live_list(STATES), @"LiveStateList", nil];
+    id description = [NSDictionary dictionaryWithObjectsAndKeys:symbols(1), @"kANEFModelInputSymbolsArrayKey",
+        symbols(0), @"kANEFModelOutputSymbolsArrayKey", nil];
+    return [NSDictionary dictionaryWithObjectsAndKeys:[NSArray arrayWithObject:network], @"NetworkStatusList",
+        fault("no symbols") ? nil : description, @"ANEFModelDescription", nil];
 }
 #endif
 
 - (BOOL)evaluateWithQoS:(unsigned)qos options:(NSDictionary *)options request:(_ANERequest *)request error:(NSError **)error {
     NEED(qos == 21 && IS(options, NSDictionary) && ![options count] && IS(request, _ANERequest) && is_loaded);
     for (int is_input = 1; is_input >= 0; is_input--) {
-        NSArray *names = port_names(is_input);
-        NEED([names count] == [request->surfaces[is_input] count]);
-        if (!is_input && !runs) evaluate([[self localModelPath] UTF8String]);
-        for (int i = 0; i < [names count]; i++) {
-            tensor *t = named([[names objectAtIndex:i] UTF8String]);
-            surface *s = ((_ANEIOSurfaceObject *)[request->surfaces[is_input] objectAtIndex:i])->held;
-            NEED(!s->lock);
-            if (s->size < t->count / t->shape[W] * padded_row(t)) return fail(error, @"status 0x1d");
+        NEED([port_names(is_input) count] == [request->surfaces[is_input] count]);
+        if (!is_input && (!runs || [live_list(STATES) count])) evaluate([[self localModelPath] UTF8String]);
+        for (NSString *name in port_names(is_input)) {
+            tensor *t = named([name UTF8String]);
+            surface *s = bound(request, is_input, name);
+            if (s->size < (is_input && list_of(t) == PARAMETERS ? 2 : t->count / t->shape[W] * padded_row(t))) return fail(error, @"status 0x1d");
             transfer(t, s->memory, padded_row(t), runs);
         }
+    }
+    for (NSDictionary *entry in live_list(STATES)) {
+        tensor written = *named([[entry objectForKey:@"Name"] UTF8String]);
+        written.is_input = 0;
+        transfer(&written, bound(request, 1, [entry objectForKey:@"Name"])->memory, padded_row(&written), runs);
     }
     runs++;
     return YES;
@@ -205,18 +257,37 @@ const char **objc_copyClassNamesForImage(const char *image, unsigned *count) {
     return names;
 }
 
-int ANECCompile(NSDictionary *options, NSDictionary *flags, void *callback) {
+static void call_back(block *callback, uint32_t status, BOOL has_errors) {
+    NSArray *errors = [NSArray arrayWithObjects:has_errors ? @"InvalidMILProgram" : nil, @"no such layer \x1b[31m", nil];
+    ((void (*)(block *, uint32_t, id))callback->invoke)(callback, status, [NSDictionary dictionaryWithObject:errors forKey:@"ErrorList"]);
+}
+
+static void *call_back_late(void *callback) {
+    GSRegisterCurrentThread();
+    [NSAutoreleasePool new];
+    usleep(50000);
+    call_back(callback, 3, YES);
+    return NULL;
+}
+
+int ANECCompile(NSDictionary *options, NSDictionary *flags, block *callback) {
     NSArray *networks = [options objectForKey:@"InputNetworks"];
     NSDictionary *network = [networks lastObject];
     NEED([options count] == 3 && IS(networks, NSArray) && [networks count] == 1 && [network count] == 2);
-    NEED([flags count] == 1 && !callback);
+    NEED([flags count] == 1);
+    check_block(callback, "v20@?0I8@12");
     NSString *mil = [[network objectForKey:@"NetworkSourcePath"] stringByAppendingString:[network objectForKey:@"NetworkSourceFileName"]];
     NSString *output = [[options objectForKey:@"OutputFilePath"] stringByAppendingString:[options objectForKey:@"OutputFileName"]];
     NEED([mil hasSuffix:@"/model.mil"] && [FILES fileExistsAtPath:mil] && [output hasSuffix:@"/model.hwx"]);
     NEED([[NSData data] writeToFile:[output stringByAppendingString:@".additional_weights.bin"] atomically:NO]);
     NEED([[NSData data] writeToFile:[[options objectForKey:@"OutputFilePath"] stringByAppendingString:@"unheard of"] atomically:NO]);
     NSString *made = UNDER(TEXT(setting("MOCK_HWX")), [[flags objectForKey:@"TargetArchitecture"] stringByAppendingString:@".hwx"]);
-    return ![[NSData dataWithContentsOfFile:made] writeToFile:output atomically:NO];
+    hang_if_asked();
+    int failed = ![[NSData dataWithContentsOfFile:made] writeToFile:output atomically:NO] || fault("refuse");
+    pthread_t thread;
+    if (fault("late")) pthread_create(&thread, NULL, call_back_late, callback);
+    else call_back(callback, fault("status") ? 7 : failed, fault("refuse") || fault("errors"));
+    return failed;
 }
 
 #include "coreml.m"

@@ -2,11 +2,9 @@
  *
  * MOCK_COMPILED  the .mlmodelc that every package compiles to
  * MOCK_UNITS     the compute units to expect
- * MOCK_FAULT     "bad package", "no plan", "client refuses", "client crash", "cpu" (no call to the client),
+ * MOCK_FAULT     "bad package", "no plan", "client refuses", "client crash", "cpu" (no call to the client), "hang",
  *                or a further input: "image", "string" or "state"
  */
-#include <pthread.h>
-
 #define WIDE 0x1122334455667788ull
 #define OBJECTS(one, other) NEED([one isEqual:@"model"] && [other isEqual:@"options"])
 
@@ -62,14 +60,6 @@ static NSString *check_load(NSURL *url, MLModelConfiguration *configuration) {
     return caches;
 }
 
-void *_NSConcreteGlobalBlock[32];
-typedef struct block {
-    void *isa;
-    int flags, reserved;
-    void (*invoke)(struct block *, id, NSError *);
-    struct { unsigned long reserved, size; const char *signature; } *descriptor;
-} block;
-
 static const char *planned, *plan_cache;
 
 static void *complete(void *handler) {
@@ -81,7 +71,7 @@ static void *complete(void *handler) {
         copy_bundle(planned, plan_cache);
         NEED(!system("for f in \"$CACHE\"/*/*/*/*/*/; do cp \"$MIL\" \"$f/analytics.mil\"; done"));
     }
-    ((block *)handler)->invoke(handler, error ? nil : [NSObject new], error);
+    ((void (*)(block *, id, NSError *))((block *)handler)->invoke)(handler, error ? nil : [NSObject new], error);
     return NULL;
 }
 
@@ -90,7 +80,7 @@ static void *complete(void *handler) {
 + (void)loadContentsOfURL:(NSURL *)url configuration:(MLModelConfiguration *)configuration completionHandler:(block *)handler {
     NSString *cache = UNDER(check_load(url, configuration), @"python3");
     pthread_t thread;
-    NEED(handler->isa == _NSConcreteGlobalBlock && handler->flags & 1 << 28 && handler->descriptor->size == sizeof *handler);
+    check_block(handler, "v24@?0@8@16");
     NEED([FILES createDirectoryAtPath:cache attributes:nil]);
     planned = [UNDER([url path], @"model.mil") UTF8String], plan_cache = [cache UTF8String];
     pthread_create(&thread, NULL, complete, handler);
@@ -179,6 +169,7 @@ static int live_predictions;
 + (NSURL *)compileModelAtURL:(NSURL *)url error:(NSError **)error {
     NSString *made = UNDER(NSTemporaryDirectory(), @"made.mlmodelc");
     NEED(IS(url, NSURL) && [FILES fileExistsAtPath:[url path]]);
+    NEED(!setenv("PACKAGE", [[url path] UTF8String], 1) && !system("test -z \"$(find \"$PACKAGE\" -mindepth 1 -type l)\""));
     if (fault("bad package")) return fail(error, @"not a model"), nil;
     NEED([FILES copyPath:TEXT(setting("MOCK_COMPILED")) toPath:made handler:nil]);
     return [NSURL fileURLWithPath:made];
@@ -187,6 +178,7 @@ static int live_predictions;
 + (id)modelWithContentsOfURL:(NSURL *)url configuration:(MLModelConfiguration *)configuration error:(NSError **)error {
     _ANEClient *client = [_ANEClient new];
     check_load(url, configuration);
+    hang_if_asked();
     if (fault("cpu") || configuration->units < 2) return [self new];
     NEED(![client compiledModelExistsFor:@"model"] && [client compileModel:@"model" options:@"options" qos:21 error:error]);
     if (![client loadModel:@"model" options:@"options" qos:21 error:error]) return nil;

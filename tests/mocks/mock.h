@@ -23,6 +23,8 @@ static void copy_bundle(const char *mil, const char *cache) {
     setenv("CACHE", cache, 1);
     NEED(!system("for case in \"$MOCK_BUNDLES\"/*/; do cmp -s \"$case/model.mil\" \"$MIL\" &&"
                  " exec cp -R \"$case\"com.apple.e5rt.e5bundlecache \"$CACHE\"; done; exit 1"));
+    /* The sticky bit stands for APFS's purgeable mark, which a rename keeps and a copy of the bytes does not. */
+    NEED(!system("find \"$CACHE\" -type f -exec chmod +t {} +"));
 }
 
 static float from_half(uint16_t bits) {
@@ -40,7 +42,7 @@ static uint16_t to_half(float value) {
 enum { N, C, H, W };
 typedef struct {
     char name[64], *line;
-    int rank, is_input, is_output;
+    int rank, is_input, is_output, is_state;
     long shape[4], count; /* the shape has leading ones */
     float *values;
 } tensor;
@@ -71,8 +73,14 @@ static tensor *declare(char *at) {
 static void parse(const char *text) {
     char *rest = strdup(strstr(text, "func ")), *line = strsep(&rest, "\n");
     tensor_count = 0;
-    while ((line = strstr(line + 1, "tensor<"))) declare(line)->is_input = 1;
-    while (!strstr(line = strsep(&rest, "\n"), "} -> (")) declare(line + strspn(line, " "))->line = line;
+    while ((line = strstr(line + 1, "tensor<"))) {
+        tensor *t = declare(line);
+        t->is_input = 1, t->is_state = !strncmp(line - 6, "state<", 6);
+    }
+    while (!strstr(line = strsep(&rest, "\n"), "} -> (")) {
+        /* A write_state declares nothing, so it is kept as a scalar with a name of its own. */
+        declare(strstr(line, " write_state(") ? "fp16 written " : line + strspn(line, " "))->line = line;
+    }
     for (line = strchr(line, '('); line; line = strchr(line + 1, ' ')) named(line + 1)->is_output = 1;
 }
 
@@ -133,7 +141,7 @@ static float element(tensor *t, const char *kind, long i) {
     if (SAME(kind, "tanh")) return tanhf(x[i]);
     if (SAME(kind, "sigmoid")) return (1 + tanhf(x[i] / 2)) / 2;
     if (SAME(kind, "abs")) return fabsf(x[i]);
-    float y = argument(t, "y")->values[i];
+    float y = argument(t, "y")->values[i % argument(t, "y")->count];
     NEED(SAME(kind, "add") || SAME(kind, "sub") || SAME(kind, "mul"));
     return SAME(kind, "add") ? x[i] + y : SAME(kind, "sub") ? x[i] - y : x[i] * y;
 }
@@ -143,7 +151,9 @@ static void evaluate(const char *folder) {
     for (tensor *t = tensors; t < tensors + tensor_count; t++) {
         if (t->is_input) continue;
         sscanf(strstr(t->line, " = "), " = %31[^(]", kind);
-        if (SAME(kind, "const")) constant(t, folder);
+        if (SAME(t->name, "written")) memcpy(argument(t, "input")->values, argument(t, "data")->values, argument(t, "data")->count * sizeof(float));
+        else if (SAME(kind, "read_state")) memcpy(t->values, argument(t, "input")->values, t->count * sizeof(float));
+        else if (SAME(kind, "const")) constant(t, folder);
         else for (long i = 0; i < t->count; i++) t->values[i] = from_half(to_half(element(t, kind, i)));
     }
 }

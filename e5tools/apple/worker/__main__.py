@@ -1,23 +1,20 @@
-"""Does one job, and reports as it goes, so that a crash shows which call it was in."""
+"""Does one job, and reports as it goes, so that after a crash the parent knows which call it was in."""
 
 from __future__ import annotations
 
 import importlib
 import json
-import math
 import os
 import resource
 import signal
 import sys
 import threading
 
-from e5tools.apple.worker.native import Refusal
-
-_GRACE = 10
+from e5tools.apple.worker import Refusal
 
 
 def _end_with_parent() -> None:
-    """The parent never writes to stdin, so the read returns only when it is gone, even by SIGKILL."""
+    """The parent never writes to stdin, so this read returns only when the parent is gone, even after SIGKILL."""
     os.read(0, 1)
     os.killpg(os.getpid(), signal.SIGKILL)
 
@@ -28,23 +25,18 @@ def main() -> None:
     job = getattr(importlib.import_module(f"{__package__}.{module}"), name)
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     threading.Thread(target=_end_with_parent, daemon=True).start()
-    # Python holds its lock while a library loads, so a hang there would stop that thread too.
-    signal.alarm(math.ceil(request["timeout"]) + _GRACE)
-    os.set_inheritable(request["answers"], False)
-    lock = threading.Lock()  # a hook reports from the thread that called it
-    with os.fdopen(request["answers"], "w") as answers:
+    # SIGALRM ends the process wherever it hangs. The clock starts only now, so a slow start does not count.
+    signal.setitimer(signal.ITIMER_REAL, request["timeout"])
 
-        def report(**values: object) -> None:
-            with lock:
-                answers.write(json.dumps(values) + "\n")
-                answers.flush()
+    def report(**values: object) -> None:
+        """Each report is a single write, so that those of several threads do not mix."""
+        os.write(request["answers"], json.dumps(values).encode() + b"\n")
 
-        report(call=None)
-        try:
-            job(report, **request["arguments"])
-        except Refusal as refusal:
-            report(refusal=str(refusal))
-        report(call=None, finished=True)
+    try:
+        job(report, **request["arguments"])
+    except Refusal as refusal:
+        report(refusal=str(refusal))
+    report(call=None, finished=True)
 
 
 if __name__ == "__main__":

@@ -1,72 +1,69 @@
-"""As much of the Objective-C runtime and Foundation as the jobs need. It works on Apple's runtime and on GCC's."""
+"""Sends Objective-C messages, and converts Foundation's objects. It works on Apple's runtime and on GCC's."""
 
 from __future__ import annotations
 
+import ctypes
 import os
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from ctypes import CFUNCTYPE, POINTER, byref, c_bool, c_char_p, c_long, c_uint, c_ulong, c_void_p, pointer
+from ctypes import CFUNCTYPE, POINTER, byref, c_bool, c_char_p, c_int, c_long, c_uint, c_ulong, c_void_p, pointer
 from functools import partial
 from typing import Any
 
-from e5tools.apple.worker.native import Refusal, Report, function, load, text
+from e5tools.apple.worker import Libraries, Refusal, Report, text
+
+NEVER_FREED: list[object] = []
+"""The callbacks that were given to a library. Another thread may call one at any time."""
 
 _MAX_DEPTH = 16
+_IS_GLOBAL, _HAS_SIGNATURE = 1 << 28, 1 << 30
 
 
-class Runtime:
-    """Objects are `c_void_p`, which is false for nil. Only `pool` releases any: the process is short-lived."""
+class _BlockDescriptor(ctypes.Structure):
+    _fields_ = (("reserved", c_ulong), ("size", c_ulong), ("signature", c_char_p))
 
-    def __init__(self, libraries: Sequence[str], report: Report) -> None:
-        self._libraries = [load(path, report) for path in libraries]
-        self._report = report
+
+class _Block(ctypes.Structure):
+    """A block, as Clang's Block ABI lays it out."""
+
+    _fields_ = (
+        ("isa", c_void_p), ("flags", c_int), ("reserved", c_int),
+        ("invoke", c_void_p), ("descriptor", POINTER(_BlockDescriptor)),
+    )  # fmt: skip
+
+
+def symbols(report: Report, libraries: Sequence[str], names: Sequence[str]) -> None:
+    """Report which of these C symbols and methods are `missing`."""
+    loaded = Libraries(libraries, report)
+    report(missing=[name for name in names if not loaded.has(name)])
+
+
+class Runtime(Libraries):
+    """An object is a `c_void_p`, which is false for nil. The process is short-lived, so only `pool` releases any."""
+
+    def __init__(self, paths: Sequence[str], report: Report) -> None:
+        super().__init__(paths, report)
         self.make("NSAutoreleasePool", "new")
 
     @contextmanager
     def pool(self) -> Iterator[None]:
-        """Release what a block that succeeds has autoreleased. It leaves the reported call as it is."""
+        """Release the objects that were autoreleased inside the `with` block, if it succeeds."""
         pool = self.send(self.find_class("NSAutoreleasePool"), "new")
         yield
         self.send(pool, "drain", result=None)
 
-    def has(self, symbol: str) -> bool:
-        return any(hasattr(library, symbol) for library in self._libraries)
-
-    def c_function(self, name: str, result: Any, *arguments: Any) -> Any:
-        library = next((item for item in self._libraries if hasattr(item, name)), self._libraries[0])
-        return function(library, name, result, *arguments)
-
-    def variable(self, name: str) -> c_void_p:
-        """A pointer that a library exports."""
-        for library in self._libraries:
-            if hasattr(library, name):
-                return c_void_p.in_dll(library, name)
-        raise Refusal(f"the library has no symbol {name}")
-
-    def find_class(self, name: str) -> c_void_p:
-        return c_void_p(self.c_function("objc_getClass", c_void_p, c_char_p)(name.encode()))
-
-    def _selector(self, name: str) -> c_void_p:
-        return c_void_p(self.c_function("sel_registerName", c_void_p, c_char_p)(name.encode()))
-
-    def method(self, owner: str, method: str) -> c_void_p:
-        """`method` is a selector after `+` or `-`."""
-        getter = "class_getClassMethod" if method[0] == "+" else "class_getInstanceMethod"
-        find, found = self.c_function(getter, c_void_p, c_void_p, c_void_p), self.find_class(owner)
-        return c_void_p(find(found, self._selector(method[1:])) if found else None)
-
-    def lacks(self, *names: str) -> list[str]:
-        """Those that do not exist, of C symbols and of methods written as `-[Class selector]`."""
-
-        def exists(name: str) -> bool:
-            owner, _, selector = name[2:-1].partition(" ")
-            return bool(self.method(owner, name[0] + selector)) if selector else self.has(name)
-
-        return [name for name in names if not exists(name)]
+    def block(self, handler: Callable[..., None], signature: bytes, *types: Any) -> c_void_p:
+        """A block that calls `handler` with arguments of these types. It is global, so a copy of it is itself."""
+        invoke = CFUNCTYPE(None, c_void_p, *types)(lambda _, *arguments: handler(*arguments))
+        descriptor = _BlockDescriptor(0, ctypes.sizeof(_Block), signature)
+        isa = ctypes.addressof(self.variable("_NSConcreteGlobalBlock"))
+        block = _Block(isa, _IS_GLOBAL | _HAS_SIGNATURE, 0, ctypes.cast(invoke, c_void_p), pointer(descriptor))
+        NEVER_FREED.extend((invoke, descriptor, block))
+        return c_void_p(ctypes.addressof(block))
 
     def classes_beside(self, name: str) -> list[str]:
-        """All classes of the library that defines this one, where the runtime can tell."""
+        """The names of all classes in the library that defines this class, if the runtime can tell."""
         if not (found := self.find_class(name)) or not self.has("class_getImageName"):
             return []
         image, number = self.c_function("class_getImageName", c_char_p, c_void_p)(found), c_uint()
@@ -77,11 +74,11 @@ class Runtime:
     def message(
         self, receiver: c_void_p | str, selector: str, *arguments: Any, result: Any = c_void_p
     ) -> Callable[[], Any]:
-        """A function that sends it. `receiver` may be the name of a class, and each argument is a ctypes value."""
+        """A function that sends this message. `receiver` may be a class's name. Each argument is a ctypes value."""
         if isinstance(receiver, str):
-            self._report(call=f"+[{receiver} {selector}]")
+            self.report(call=f"+[{receiver} {selector}]")
             receiver = self.find_class(receiver)
-        name, types = self._selector(selector), (c_void_p, c_void_p, *map(type, arguments))
+        name, types = self.selector(selector), (c_void_p, c_void_p, *map(type, arguments))
         if self.has("objc_msgSend"):
             # On arm64 it must be called with the method's own signature, not as a variadic function.
             method = self.c_function("objc_msgSend", result, *types)
@@ -105,9 +102,12 @@ class Runtime:
     def fallible(
         self, owner: str, instance: c_void_p | None, selector: str, *arguments: Any, result: Any = c_bool
     ) -> Callable[[], Any]:
-        """As `message`, for a method that ends in `error:` and fails with NO or nil. No `instance`: the class's."""
+        """Like `message`, for a method that ends in `error:` and fails with NO or nil, which raises a `Refusal`.
+
+        Without an `instance`, the message goes to the class `owner`.
+        """
         call, error = f"{'+' if instance is None else '-'}[{owner} {selector}]", c_void_p()
-        self._report(call=call)
+        self.report(call=call)
         send = self.message(
             owner if instance is None else instance, selector, *arguments, pointer(error), result=result
         )
@@ -120,7 +120,7 @@ class Runtime:
         return checked
 
     def object(self, value: Any) -> c_void_p:
-        """Foundation's form of text, bytes, a whole number, a list or a dictionary. An object stays as it is."""
+        """Turn text, bytes, an integer, a list or a dictionary into Foundation's object. An object stays as it is."""
         if isinstance(value, c_void_p):
             return value
         if isinstance(value, str):
@@ -146,7 +146,7 @@ class Runtime:
         return text(self.send(self.send(item, "description"), "UTF8String", result=c_char_p))
 
     def plain(self, item: c_void_p, depth: int = 0) -> Any:
-        """Dictionaries and arrays as Python's, and all else as a whole number or as its description."""
+        """Turn an object into a dictionary, a list or an integer. Any other object becomes its description."""
 
         def is_a(name: str) -> bool:
             return depth < _MAX_DEPTH and self.send(item, "isKindOfClass:", self.find_class(name), result=c_bool)
@@ -154,14 +154,14 @@ class Runtime:
         if is_a("NSDictionary"):
             return {key: self.plain(value, depth + 1) for key, value in self.items(item).items()}
         if is_a("NSArray"):
-            return [self.plain(member, depth + 1) for member in self._members(item)]
+            return [self.plain(member, depth + 1) for member in self.members(item)]
         described = self.describe(item)
         return int(described) if is_a("NSNumber") and re.fullmatch(r"-?[0-9]{1,18}", described) else described
 
     def items(self, dictionary: c_void_p) -> dict[str, c_void_p]:
-        keys = self._members(self.send(dictionary, "allKeys"))
+        keys = self.members(self.send(dictionary, "allKeys"))
         return {self.describe(key): self.send(dictionary, "objectForKey:", key) for key in keys}
 
-    def _members(self, array: c_void_p) -> list[c_void_p]:
+    def members(self, array: c_void_p) -> list[c_void_p]:
         indexes = range(self.send(array, "count", result=c_ulong))
         return [self.send(array, "objectAtIndex:", c_ulong(index)) for index in indexes]

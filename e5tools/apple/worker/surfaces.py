@@ -1,4 +1,4 @@
-"""The IOSurfaces of an in-memory model's ports. Their rows are padded, as the model's attributes state."""
+"""Binds an IOSurface to each port of an in-memory model. The model's attributes give its index and its strides."""
 
 from __future__ import annotations
 
@@ -9,10 +9,15 @@ from ctypes import c_int, c_ubyte, c_uint32, c_void_p
 from pathlib import Path
 from typing import Any
 
-from e5tools.apple.worker.native import UNWRITTEN, Port, Refusal, Report
+from e5tools.apple.worker import UNWRITTEN, Port, Refusal
 from e5tools.apple.worker.objc import Runtime
 
-LISTS = {"input": "LiveInputList", "output": "LiveOutputList"}
+LISTS = {
+    "inputs": "LiveInputList", "parameters": "LiveInputParamList", "states": "LiveStateList",
+    "outputs": "LiveOutputList",
+}  # fmt: skip
+"""Apple's key for each list of ports. The first three lists share one array of symbols."""
+_INPUT_SYMBOLS, _OUTPUT_SYMBOLS = "kANEFModelInputSymbolsArrayKey", "kANEFModelOutputSymbolsArrayKey"
 _REQUEST = "requestWithInputs:inputIndices:outputs:outputIndices:weightsBuffer:perfStats:procedureIndex:"
 REQUIRED = (
     "+[_ANEIOSurfaceObject objectWithIOSurface:]", f"+[_ANERequest {_REQUEST}]",
@@ -22,20 +27,25 @@ REQUIRED = (
 _STRIDES = {"Batches": "BatchStride", "Depth": "DepthStride", "Channels": "PlaneStride", "Height": "RowStride"}
 # No source says where the axes of a tensor of rank 5 go, so the extents decide.
 _AXIS_ORDERS = (("Batches", "Depth", "Channels", "Height"), ("Batches", "Channels", "Depth", "Height"))
+# A parameter can be a single number, for which the attributes give no extents or strides.
+_SINGLE = dict.fromkeys(("Width", *_STRIDES), 1) | dict.fromkeys(_STRIDES.values(), 0)
 _ITEM_SIZES = {"Float16": 2, "Float32": 4, "Int8": 1, "UInt8": 1, "Int16": 2, "UInt16": 2, "Int32": 4}
 _TO_WRITE, _TO_READ = 0, 1
 
 
 def dictionaries(parent: Any, key: str) -> list[dict[str, Any]]:
+    """The dictionaries under a key of the attributes, whether it holds one, a list of them, or nothing."""
     found = parent.get(key) if isinstance(parent, dict) else None
     return [item for item in (found if isinstance(found, list) else [found]) if isinstance(item, dict)]
 
 
 class Layout:
-    """Where the rows of a port lie, from its entry in `LiveInputList` or `LiveOutputList`."""
+    """Where the rows of a port lie in its surface, according to its entry in the model's attributes."""
 
     def __init__(self, port: Port, entry: Mapping[str, Any]) -> None:
         name, stated = port["name"], {"Depth": 1, "DepthStride": 0, "Interleave": 1, **entry}
+        if set(port["shape"]) <= {1}:
+            stated = {**_SINGLE, "BatchStride": port["item_size"], **stated}
         if lacking := [key for key in ("Width", *_STRIDES, *_STRIDES.values()) if type(stated.get(key)) is not int]:
             raise Refusal(f"the runtime gives {name} no {', '.join(lacking)}")
         if stated["Interleave"] != 1:
@@ -61,12 +71,12 @@ class Layout:
 
 
 class _Surface:
-    def __init__(self, runtime: Runtime, report: Report, port: Port, layout: Layout) -> None:
+    def __init__(self, runtime: Runtime, port: Port, layout: Layout) -> None:
         self._runtime, self._file, self._layout = runtime, Path(port["file"]), layout
         sizes = dict.fromkeys(("Width", "BytesPerRow", "AllocSize"), layout.size)
         keys = sizes | {"Height": 1, "BytesPerElement": 1, "PixelFormat": 0}
         properties = runtime.object({runtime.describe(runtime.variable(f"kIOSurface{key}")): keys[key] for key in keys})
-        report(call="IOSurfaceCreate")
+        runtime.report(call="IOSurfaceCreate")
         self._surface = c_void_p(runtime.c_function("IOSurfaceCreate", c_void_p, c_void_p)(properties))
         if not self._surface:
             raise Refusal(f"cannot create a surface of {layout.size:,} bytes for {port['name']}")
@@ -100,40 +110,55 @@ class _Surface:
 
 
 class Request:
-    """An `_ANERequest` with the inputs in place."""
+    """An `_ANERequest` with a surface for each port, and with the inputs in place."""
 
-    def __init__(self, runtime: Runtime, report: Report, attributes: Any, ports: Sequence[Port]) -> None:
-        networks = dictionaries(attributes, "NetworkStatusList")
-        if len(networks) != 1:
-            raise Refusal(f"expected the model's attributes to describe one network, found {len(networks)}")
-        inputs, self._outputs = (
-            [_Surface(runtime, report, *pair) for pair in _in_order(networks[0], direction, ports)]
-            for direction in LISTS
-        )
-        for surface in inputs:
+    def __init__(self, runtime: Runtime, attributes: Any, ports: Sequence[Port]) -> None:
+        self._surfaces: dict[str, list[_Surface]] = {"input": [], "state": [], "output": []}
+        arrays = []
+        for are_outputs in (False, True):
+            objects = {}
+            for index, port, entry in _bindings(attributes, ports, are_outputs):
+                surface = _Surface(runtime, port, Layout(port, entry))
+                self._surfaces[port["direction"]].append(surface)
+                objects[index] = surface.object
+            arrays += [runtime.object(objects.values()), runtime.object(objects.keys())]
+        for surface in self._surfaces["input"]:
             surface.load()
-        arrays = [
-            runtime.object(items)
-            for surfaces in (inputs, self._outputs)
-            for items in ([surface.object for surface in surfaces], range(len(surfaces)))
-        ]
         self.object = runtime.make("_ANERequest", _REQUEST, *arrays, c_void_p(), c_void_p(), runtime.object(0))
 
+    def reset_states(self) -> None:
+        """Give each state its first values again, so that every run computes the same."""
+        for surface in self._surfaces["state"]:
+            surface.load()
+
     def clear_outputs(self) -> None:
-        for surface in self._outputs:
+        for surface in self._surfaces["output"]:
             surface.fill(UNWRITTEN)
 
-    def save_outputs(self) -> None:
-        for surface in self._outputs:
+    def save(self) -> None:
+        for surface in (*self._surfaces["output"], *self._surfaces["state"]):
             surface.save()
 
 
-def _in_order(network: Mapping[str, Any], direction: str, ports: Sequence[Port]) -> list[tuple[Port, Layout]]:
-    """Surfaces bind in the order of the runtime's list, which is by name and not as the MIL declares them."""
-    ours = {port["name"]: port for port in ports if port["direction"] == direction}
-    entries = dictionaries(network, LISTS[direction])
+def _bindings(attributes: Any, ports: Sequence[Port], are_outputs: bool) -> list[tuple[int, Port, Mapping[str, Any]]]:
+    """The index, our port and the runtime's entry for each surface on one side of a request, in order of index."""
+    networks = dictionaries(attributes, "NetworkStatusList")
+    if len(networks) != 1:
+        raise Refusal(f"expected the model's attributes to describe one network, found {len(networks)}")
+    groups = ["outputs"] if are_outputs else ["inputs", "parameters", "states"]
+    entries = [entry for group in groups for entry in dictionaries(networks[0], LISTS[group])]
     names = [str(entry.get("Name") or entry.get("Symbol")).removesuffix("@output") for entry in entries]
+    ours = {port["name"]: port for port in ports if (port["direction"] == "output") == are_outputs}
     # The compiler may drop an input that nothing reads.
-    if not set(names) <= ours.keys() or (direction == "output" and len(names) < len(ours)):
-        raise Refusal(f"expected the {direction}s {', '.join(sorted(ours))}, but the runtime lists {', '.join(names)}")
-    return [(ours[name], Layout(ours[name], entry)) for name, entry in zip(names, entries, strict=True)]
+    if not set(names) <= ours.keys() or (are_outputs and len(names) < len(ours)):
+        raise Refusal(f"expected the {groups[0]} {', '.join(sorted(ours))}, but the runtime lists {', '.join(names)}")
+    description = next(iter(dictionaries(attributes, "ANEFModelDescription")), {})
+    symbols = description.get(_OUTPUT_SYMBOLS if are_outputs else _INPUT_SYMBOLS) or []
+    # A port that the array of symbols lacks takes its position in the lists, as it does in tmc/apple.
+    indices = [
+        next((symbols.index(entry[key]) for key in ("Symbol", "Name") if entry.get(key) in symbols), position)
+        for position, entry in enumerate(entries)
+    ]
+    if len(set(indices)) < len(indices):
+        raise Refusal(f"expected an index for each of {', '.join(names)}, but the runtime's symbols are {symbols}")
+    return sorted(zip(indices, (ours[name] for name in names), entries, strict=True))

@@ -1,23 +1,24 @@
-"""The checks of `doctor`, for a terminal."""
+"""The `doctor` command, and its text for a terminal."""
 
 from __future__ import annotations
 
 import itertools
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import click
 
 from e5tools.apple.options import DOCTOR_TIMEOUT, PAUSE
 from e5tools.commands.console import PATH, Output, examples, with_output
-from e5tools.commands.doctor import Diagnosis
-from e5tools.commands.doctor.verdicts import DISCOVERY
+from e5tools.commands.doctor import Diagnosis, run_doctor
+from e5tools.commands.doctor.trials import DISCOVERY
 from e5tools.core.terminal import Cell, Line, Span, columns
 from e5tools.core.verdict import judge
 
 _STYLES = {"ok": "green", "warning": "yellow", "failed": "red", "skipped": "dim"}
 _WIDTH, _MOST_LINES = 80, 24
-# These checks name what is missing. What exists is left to --json.
+# For these checks the text names only what is missing. --json also lists what exists.
 _COUNTED = ("symbols", "classes", "selectors")
 
 
@@ -40,7 +41,7 @@ def diagnosis_lines(diagnosis: Diagnosis) -> Iterator[Line]:
 
 
 def _packed(items: Sequence[str]) -> list[str]:
-    """Short items share a line."""
+    """Join short items into lines."""
     lines: list[str] = []
     for item in items:
         if lines and len(lines[-1]) + len(item) < _WIDTH:
@@ -56,7 +57,7 @@ def _packed(items: Sequence[str]) -> list[str]:
 @click.option("--pause", default=PAUSE, metavar="S", show_default=True, help="Seconds to wait after a failure.")
 @click.option("--timeout", default=DOCTOR_TIMEOUT, metavar="S", show_default=True, help="Seconds for each compile.")
 @with_output
-def command(output: Output, pack: str | None, containers: bool, pause: float, timeout: float) -> str:
+def command(output: Output, pack: str | None, **options: Any) -> str:
     """Check this machine, and check e5tools against its compiler.
 
     On a Mac it profiles the Neural Engine, looks for the private symbols, classes and caches, tries each way
@@ -65,17 +66,9 @@ def command(output: Output, pack: str | None, containers: bool, pause: float, ti
 
     A pack holds no user name, and nothing is sent anywhere. The exit code is 1 if a check failed.
     """
-    from e5tools.commands.doctor import run_doctor
-
     done = itertools.count(1)
     with output.progress("checking") as advance:
-        result = run_doctor(
-            pack=pack,
-            containers=containers,
-            pause=pause,
-            timeout=timeout,
-            progress=lambda check: advance(next(done), None),
-        )
+        result = run_doctor(pack=pack, progress=lambda check: advance(next(done), None), **options)
     output.result(lambda: result, lambda: diagnosis_lines(result))
     if pack is not None:
         output.note(f"wrote {pack}")

@@ -3,49 +3,61 @@
 from __future__ import annotations
 
 import platform
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 
-from e5tools.apple import host
-from e5tools.apple.e5rt import E5rt
-from e5tools.apple.inmemory import InMemory
+from e5tools.apple import child, host
+from e5tools.apple.backends import AppleBackend, E5rt, InMemory
 from e5tools.apple.worker import ane, espresso
 from e5tools.commands.cache.places import search_places
-from e5tools.commands.doctor.verdicts import Check
 from e5tools.core.errors import E5Error
 from e5tools.core.files import os_error
 from e5tools.core.text import count
 
 CACHES = "caches"
 
-_DEVICE_KEYS = {
-    "hasANE": "has_ane", "isVirtualMachine": "virtual_machine", "numANEs": "engines", "numANECores": "cores",
-    "aneBoardType": "board_type", "aneArchitectureType": "architecture", "aneSubType": "subtype",
-    "aneSubTypeVariant": "variant",
-}  # fmt: skip
+_SYMBOL_CHECKS = (
+    ("compiler symbols", espresso.REQUIRED, "failed"),
+    ("optional symbols", espresso.OPTIONAL, "warning"),
+    ("descriptor symbols", espresso.DESCRIPTORS, "warning"),
+    ("stream symbols", espresso.STREAMS, "warning"),
+)
+
+
+@dataclass(frozen=True)
+class Check:
+    name: str
+    status: str
+    """`ok`, `warning`, `failed` or `skipped`."""
+    detail: str
+    items: tuple[str, ...] = ()
+    """The things that it found, such as symbols, classes or paths."""
 
 
 class Survey:
-    """Its attributes hold what `checks` has found."""
+    """Runs the checks. Afterwards its attributes hold what they found."""
 
-    def __init__(self, machine: Mapping[str, str], timeout: float) -> None:
-        self._machine, self._timeout = machine, timeout
-        self._device: Mapping[str, Any] = {}
+    def __init__(self, machine: Mapping[str, str]) -> None:
+        self._machine = machine
+        self._e5rt, self._inmemory = E5rt(child.PROBE_TIMEOUT), InMemory(child.PROBE_TIMEOUT)
+        self.has_stand_in = bool(self._e5rt.stand_in or self._inmemory.stand_in)
         self.too_old = host.too_old_for_ios18(machine)
-        self.missing_symbols: set[str] | None = None
-        """Of Espresso. None if there is no such library, and so for `missing_methods` and AppleNeuralEngine."""
-        self.missing_methods: set[str] | None = None
         self.profile: dict[str, str | int] = {}
+        self._present: set[str] = set()
 
     @property
     def may_have_ane(self) -> bool:
         return bool(self.profile.get("has_ane", True))
 
+    def has(self, names: Sequence[str]) -> bool:
+        """Whether all these functions of Espresso or methods of AppleNeuralEngine were found."""
+        return self._present.issuperset(names)
+
     def checks(self, containers: bool) -> Iterator[Check]:
         yield self._system()
         yield _caches(containers)
-        yield from self._espresso(E5rt(["ane"], None, self._timeout))
-        yield from self._classes(InMemory(self._timeout))
+        yield from self._espresso(self._e5rt)
+        yield from self._classes(self._inmemory)
         yield self._profile()
 
     def _system(self) -> Check:
@@ -57,42 +69,44 @@ class Survey:
         return Check("system", "warning" if problems else "ok", "; ".join([detail, *problems]))
 
     def _espresso(self, backend: E5rt) -> Iterator[Check]:
+        known = espresso.symbols(*(table for _, table, _ in _SYMBOL_CHECKS))
         try:
-            self.missing_symbols = missing = set(backend.missing_symbols())
+            self._present |= set(known) - set(backend.missing(known, "the e5rt backend"))
         except E5Error as error:
-            yield Check("Espresso", "failed" if host.espresso_library() else "skipped", str(error))
+            yield Check("Espresso", "failed" if backend.libraries else "skipped", str(error))
             return
-        yield Check("Espresso", "ok", _loaded(host.espresso_library(), backend.stand_in))
-        for name, symbols, status in (
-            ("compiler symbols", espresso.REQUIRED, "failed"),
-            ("optional symbols", espresso.OPTIONAL, "warning"),
-            ("descriptor symbols", espresso.DESCRIPTORS, "warning"),
-            ("stream symbols", espresso.STREAMS, "warning"),
-        ):
-            yield _presence(name, {espresso.PREFIX + symbol: symbol not in missing for symbol in symbols}, status)
+        yield Check("Espresso", "ok", _loaded(backend))
+        for name, table, status in _SYMBOL_CHECKS:
+            yield self._presence(name, espresso.symbols(table), status)
 
     def _classes(self, backend: InMemory) -> Iterator[Check]:
-        try:
-            found = backend.survey(device=True)
-        except E5Error as error:
-            detail = str(error) if backend.libraries else "listing its classes and selectors needs macOS"
-            yield Check("AppleNeuralEngine", "failed" if backend.libraries else "skipped", detail)
+        if not backend.libraries:
+            yield Check("AppleNeuralEngine", "skipped", "listing its classes and selectors needs macOS")
             return
-        classes, self.missing_methods, self._device = found["classes"], set(found["missing"]), found.get("device", {})
-        detail = f"{_loaded(backend.libraries[-1], backend.stand_in)}; it has {count(len(classes), 'class', 'classes')}"
+        reply = backend.call("ane.survey")
+        if (classes := reply.values.get("classes")) is None:
+            yield Check("AppleNeuralEngine", "failed", f"cannot load AppleNeuralEngine: {reply.problem}")
+            return
+        self._present |= {*classes, *ane.KNOWN} - set(reply.values["missing"])
+        self.profile = {key: value for key, value in reply.values.get("device", {}).items() if value != ""}
+        detail = f"{_loaded(backend)}; it has {count(len(classes), 'class', 'classes')}"
         yield Check("AppleNeuralEngine", "ok", detail, tuple(classes))
-        wanted = (ane.DESCRIPTOR, ane.MODEL, *ane.NOTABLE)
-        yield _presence("classes", {name: name in classes for name in wanted}, "warning")
-        yield _presence("selectors", {name: name not in found["missing"] for name in ane.KNOWN}, "warning")
+        yield self._presence("classes", (ane.DESCRIPTOR, ane.MODEL, *ane.NOTABLE), "warning")
+        yield self._presence("selectors", ane.KNOWN, "warning")
+
+    def _presence(self, name: str, wanted: Sequence[str], status: str) -> Check:
+        found = tuple(item for item in wanted if item in self._present)
+        if lacking := [item for item in wanted if item not in found]:
+            return Check(name, status, f"{len(found)} of {len(wanted)} exist; missing: {', '.join(lacking)}", found)
+        return Check(name, "ok", f"all {len(found)} exist", found)
 
     def _profile(self) -> Check:
-        registry = host.registry_profile()
-        if registry is None and not self._device:
+        registry, profile = host.registry_profile(), self.profile
+        if registry is None and not profile:
             return Check("profile", "skipped", "the Neural Engine's profile needs the IORegistry or _ANEDeviceInfo")
-        answers = {_DEVICE_KEYS[key]: value for key, value in self._device.items() if value != ""}
-        profile = self.profile = {**answers, **(registry or {})}
+        profile.update(registry or {})
         is_virtual = profile["virtual_machine"] = bool(profile.get("virtual_machine")) or host.is_virtual()
-        # A guest may say that it has one, through its host; without cores, it has none.
+        # A virtual machine may claim its host's Neural Engine. If it counts no cores, it has none.
         has_none = not registry and (not profile.get("has_ane", registry is None) or profile.get("cores") == 0)
         profile["has_ane"] = not has_none
         items = tuple(f"{key}={value}" for key, value in profile.items())
@@ -122,12 +136,5 @@ def _caches(containers: bool) -> Check:
     return Check(CACHES, "warning" if problems else "ok", detail + left_out, (*readable, *map(str, problems)))
 
 
-def _loaded(library: str | None, stand_in: str | None) -> str:
-    return f"loaded {library}" + (", a stand-in for Apple's library" if stand_in else "")
-
-
-def _presence(name: str, exists: Mapping[str, bool], status: str) -> Check:
-    found = tuple(item for item in exists if exists[item])
-    if lacking := [item for item in exists if not exists[item]]:
-        return Check(name, status, f"{len(found)} of {len(exists)} exist; missing: {', '.join(lacking)}", found)
-    return Check(name, "ok", f"all {len(found)} exist", found)
+def _loaded(backend: AppleBackend) -> str:
+    return f"loaded {backend.libraries[-1]}" + (", a stand-in for Apple's library" if backend.stand_in else "")

@@ -79,7 +79,7 @@ class Job:
             if self.runs:
                 from e5tools.apple.evaluation import runnable
 
-                runnable(parse_mil(source.text.encode()))
+                runnable(parse_mil(source.text.encode()), self.backend.binds_states)
             pending.append(params)
             needed += _BUNDLE_SIZE + sum(size + -size % _BLOCK for size in source.file_sizes.values())
         path, name, total = str(folder.path) if folder else None, self.backend.name, len(cases)
@@ -182,9 +182,10 @@ class Job:
     def _attempt(self, stage: Path, source: Source) -> Attempt:
         if not self.runs:
             return self.backend.compile(stage, source)
-        from e5tools.apple.evaluation import evaluate, make_inputs, runnable
+        from e5tools.apple.evaluation import evaluate, runnable
+        from e5tools.apple.inputs import make_inputs
 
-        function = runnable(parse_mil(source.text.encode()))
+        function = runnable(parse_mil(source.text.encode()), self.backend.binds_states)
         return evaluate(self.backend, stage, source, function, make_inputs(function, {}, self.seed), self.runs)[0]
 
 

@@ -30,7 +30,7 @@ OTHER_MODELS = NEURAL_NETWORKS | {
 MODEL_TYPES = {PROGRAM, *PIPELINES, *OTHER_MODELS}
 _MAX_FIELDS, _MAX_MEMBERS = 16, 256
 _CONVERT = 'convert its source again with coremltools\' `convert_to="mlprogram"`'
-_RUN = "load it on a Mac and look for its compiled bundle with `e5dump cache scan`"
+_RUN = "see on a Mac whether it reaches the Neural Engine, with `e5dump trace`"
 NEXT_STEP = f"{_CONVERT}, or {_RUN}"
 
 

@@ -8,9 +8,8 @@ from dataclasses import replace
 import pytest
 
 from e5tools.apple import host
-from e5tools.commands.doctor import run_doctor, trials, verdicts
-from e5tools.commands.doctor.trials import SHAPES
-from e5tools.commands.doctor.verdicts import judge
+from e5tools.commands.doctor import run_doctor, trials
+from e5tools.commands.doctor.trials import SHAPES, check_case
 from e5tools.models.corpus import read_corpus
 from e5tools.models.store import load
 from tests import builders
@@ -43,7 +42,9 @@ def replay(pack, folder):
     with zipfile.ZipFile(pack) as archive:
         archive.extractall(folder)
     cases = [case for case in read_corpus(folder).cases if case.status == "ok"]
-    return [check for case in cases for check in judge(case.name, folder / case.path, case.extra.get("descriptors"))]
+    return [
+        check for case in cases for check in check_case(case.name, folder / case.path, case.extra.get("descriptors"))
+    ]
 
 
 @pytest.mark.parametrize("pack", ["mock", *PACKS], ids=lambda pack: getattr(pack, "stem", pack))
@@ -119,6 +120,8 @@ def test_the_profile_comes_from_the_ioregistry_too(mocks, monkeypatch):
         **{"virtual_machine": False, "has_ane": True},
     }
     assert "h14g, 16 cores, firmware loaded" in run("doctor").stdout
+    answers = {"H11ANEIn": b"", "ANEDriver": plistlib.dumps([{"DeviceProperties": properties}])}
+    assert doctor()["profile"]["detail"] == "h14g, 16 cores"
     answers = {"H11ANEIn": b"\n", "kern.hv_vmm_present": b"1\n"}
     assert "a virtual machine with no Neural Engine" in doctor()["profile"]["detail"]
     answers = {"H11ANEIn": b"<?xml ?><plist><array><dict>"}
@@ -140,7 +143,7 @@ def test_dense_ports_between_casts_are_no_fault_and_a_new_slot_is_a_discovery(mo
     data = builders.e5(builders.function(*ports, kinds=("Cast", "AneInference", "Cast")))
     next(mocks.bundles.rglob("*.e5")).write_bytes(data)
     mocks.set(strides="dense")
-    monkeypatch.setattr(verdicts, "load", lambda file: replace(load(file), new_slots=("Symbol.slot_40",)))
+    monkeypatch.setattr(trials, "load", lambda file: replace(load(file), new_slots=("Symbol.slot_40",)))
     said = run("doctor").stdout
     assert "warning" not in said and "Cast, AneInference, Cast; a discovery" in said and "a: dense; r: dense" in said
     assert "Symbol.slot_40" in said and "send us a pack" in said
@@ -209,8 +212,20 @@ def test_a_pack_names_neither_the_user_nor_their_apps(mocks, monkeypatch, tmp_pa
     assert results["apple_compiler"] is False
 
 
-@pytest.mark.parametrize("name", ["absent/p.zip", "."])
+@pytest.mark.parametrize("name", ["absent/p.zip", ".", "Net.mlpackage/p.zip"])
 def test_a_pack_that_cannot_be_written_is_refused_before_any_compile(mocks, tmp_path, name):
     mocks.espresso([])
+    (tmp_path / "Net.mlpackage").mkdir()
     run("doctor", "--pack", tmp_path / name, code=2)
     assert not mocks.compiles
+
+
+def test_a_pack_replaces_only_an_earlier_pack_and_keeps_its_mode(mocks, tmp_path):
+    with zipfile.ZipFile(own := tmp_path / "own.zip", "w") as archive:
+        archive.writestr("doctor.json", "the user's notes")
+    assert "not a pack from doctor" in run("doctor", "--pack", own, code=2).stderr
+    assert zipfile.ZipFile(own).read("doctor.json") == b"the user's notes"
+    run("doctor", "--pack", pack := tmp_path / "pack.zip")
+    pack.chmod(0o600)
+    run("doctor", "--pack", pack)
+    assert pack.stat().st_mode & 0o777 == 0o600

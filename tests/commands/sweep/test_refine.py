@@ -4,7 +4,7 @@ import pytest
 
 from e5tools.apple import synthetic
 from e5tools.apple.backend import Attempt
-from e5tools.apple.hwx import Hwx
+from e5tools.apple.backends import Hwx
 from e5tools.commands.explain import explain
 from e5tools.commands.sweep import run_sweep
 from e5tools.mil.parser import parse_mil
