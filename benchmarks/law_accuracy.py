@@ -3,7 +3,8 @@
     python -m benchmarks.law_accuracy [--first SEED] [--corpora N]
 
 A formula is right if it equals the law on 300 other shapes within the range of the cases, and sure if it has
-neither a rival nor a note. The search was developed on seeds below 2,000. Exits 1 if a target is missed.
+neither a rival nor a note. The search is tuned on seeds below 2,000, so measure with higher ones.
+The exit code is 1 if a target is missed.
 """
 
 import argparse
@@ -50,7 +51,7 @@ def score(folder: Path, seed: int, design: str) -> Counter[str]:
 
 
 def times_loading(folder: Path, seed: int) -> float:
-    """A sweep of 1,000 E5 files, with a law of each form and four fields of noise added to its own ten fields."""
+    """The time to explain 1,000 E5 files, with planted laws and noise added, over the time to load them."""
     files = inputs.corpus(folder, 1000)
     listing = json.loads((folder / "corpus.json").read_text())
     points = [case["params"] for case in listing["cases"]]

@@ -35,7 +35,7 @@ TARGETS = {"-Os": 0.95, "-O2": 0.85}
 EXTRA_FLAGS = ((), SIGNED, OUTLINED, EXPORTED, (*SIGNED, *OUTLINED))
 FILLER_FUNCTIONS, FILLER_WORDS = 60_000, 110
 MOST_TIME = 0.25
-"""Recovery from a 30 MB library, as a share of the time that disassembling all of it takes."""
+"""Recovery from a 30 MB library may take this share of the time that disassembling all of it takes."""
 
 
 class Case:
@@ -96,7 +96,7 @@ def _live(table: model.Table) -> list[model.Field]:
 
 
 def score(case: Case, recovered: RecoveredSchema) -> Counter[str]:
-    """Every slot of the schema counts, even in a table that was not found, and so does every invented one."""
+    """Count the slots that are right, out of all the schema's slots and any that the recovery invented."""
     by_name, tally = recovered.by_name(), Counter[str]()
     found = {table.name: by_name.get(case.name(table)) for table in case.schema.tables}
     real = {case.name(table) for table in case.schema.tables}
@@ -141,7 +141,7 @@ def with_symbols(case: Case, prefix: Path, level: str) -> RecoveredSchema:
 
 
 def stripped(case: Case, prefix: Path, level: str) -> RecoveredSchema:
-    """From the address of the root's method alone."""
+    """Recover the schema without symbols, from the address of the root's method alone."""
     root = case.name(case.schema.root)
     flags = [level, *(flag for flag in case.flags if flag != "-fvisibility=default")]
     library = compile_library(case.text, keep_root(root) + keep_all([root]), prefix, flags)

@@ -44,6 +44,24 @@ class OutputKind(NamedTuple):
     """For a program, the suffix of a model's file that its name may have."""
 
 
+def with_checksum(schema: bytes, command: str) -> bytes:
+    """A generated `.fbs` with a first line by which a later run of `command` can tell that nobody has edited it."""
+    import hashlib
+
+    checksum = hashlib.sha256(schema).hexdigest()[:16]
+    return f"// While this checksum fits the rest, `{command}` may replace the file: {checksum}\n".encode() + schema
+
+
+def unedited_schema(command: str) -> OutputKind:
+    """An `.fbs` from `with_checksum`. People name its fields by hand, and it then counts as their own file."""
+
+    def is_unedited(data: Buffer) -> bool:
+        text = data[:].replace(b"\r\n", b"\n") if data[:2] == b"//" else b""
+        return text == with_checksum(text.partition(b"\n")[2], command)
+
+    return OutputKind(f"an unedited result of `{command}`", is_unedited)
+
+
 def check_output(path: StrPath, kind: OutputKind, inputs: Iterable[StrPath | None] = ()) -> None:
     """Raise unless `path` may be written. A command calls this before long work, so that it fails early.
 

@@ -155,14 +155,17 @@ def _open_corpus(store: Store, path: StrPath) -> Corpus:
     if not is_folder(path) or os.path.lexists(Path(path, FILE_NAME)):
         return read_corpus(path)
     folder = store.folder(path)
-    programs = {id(file) for file in folder.programs}
-    tops = {file.relative_to(folder.path).parts[0] for file in folder.files if id(store.file(file)) in programs}
+    # An archive of a corpus holds the corpus's folder, and not its files.
+    for listing in (file for file in folder.files if file.name == FILE_NAME):
+        if all(file.is_relative_to(listing.parent) for file in folder.files):
+            return read_corpus(listing)
+    programs = set(folder.programs)
     names = []
-    for top in sorted(tops):
-        if not is_folder(folder.path / top):
-            names += [top] if store.file(folder.path / top).source_names else []
-        elif len(compiled := store.folder(folder.path / top).compiled) > 1:
-            names += [Path(os.path.relpath(file.path or "", folder.path)).as_posix() for file in compiled]
+    for top in sorted({folder.name_of(file).split("/")[0] for file in folder.files if store.file(file) in programs}):
+        if not is_folder(place := store.locate(folder.path / top)):
+            names += [top] if store.file(place).source_names else []
+        elif len(compiled := store.folder(place).compiled) > 1:
+            names += [folder.name_of(file.path) for file in compiled]
         else:
             names.append(top)
     if not names:
@@ -182,8 +185,7 @@ class LoadedCorpus:
             first = f"; {self.skipped[0].name}: {self.skipped[0].reason}" if self.skipped else ""
             raise E5Error(f"none of its {len(self._corpus.cases)} cases can be read{first}", path=os.fspath(path))
         folder = self._corpus.folder
-        places = [folder / case.path for case in self._corpus.cases if case.status == "ok"]
-        walked = places if (folder / FILE_NAME).exists() else [folder]
+        walked = [read.path for read in self.cases] if (folder / FILE_NAME).exists() else [folder]
         self.notes = [warning for place in walked for warning in store.passed_over(place)]
         fields = dict.fromkeys(field for read in self.cases for field in read.sample.numbers)
         columns = {field: self._column(field) for field in fields}
@@ -212,7 +214,7 @@ class LoadedCorpus:
     def _read(self, case: Case) -> LoadedCase:
         if case.status != "ok":
             raise E5Error(f"it failed{': ' if case.message else ''}{case.message}")
-        path = self._corpus.folder / case.path
+        path = Path(self._store.locate(self._corpus.folder / case.path))
         sample, file = Sample({}, frozenset(), {}, False, "no program"), None
         # The in-memory backend leaves measurements and no compiled program.
         if not case.measurements or not is_folder(path) or self._store.folder(path).compiled:

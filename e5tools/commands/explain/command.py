@@ -26,7 +26,7 @@ from e5tools.core.verdict import judge
 def command(output: Output, corpus: str, everything: bool, table: str | None, schema: str | None) -> str:
     """Find the formula behind each numeric field that varies in a corpus.
 
-    CORPUS is a corpus.json or a folder. Without a corpus.json the parameters come from each case's source.
+    CORPUS is a corpus.json, a folder or an archive. Without a corpus.json, the parameters come from the ports.
     A formula that the cases leave open comes with its rivals or a note. Times and TFLOPS are only plotted.
     A case that is failed, missing or damaged is named and left out, and the exit code is then 1.
     """

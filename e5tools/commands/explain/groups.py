@@ -190,7 +190,7 @@ def _port_extents(reads: Sequence[LoadedCase], notes: list[str]) -> list[Params]
     if None not in stated:
         notes.append("the parameters are the extents of the ports, taken from each case's source")
         return [own or {} for own in stated]
-    notes.append("the parameters are the extents of the compiled ports, since not every case has a matching source")
+    notes.append("the parameters are the extents of the ports, taken from the compiled programs for lack of a source")
     ports = (read.file.ports() if read.file and read.file.source_names else {} for read in reads)
     return [_extents_by_name((port.name, port.tensor.shape) for some in own.values() for port in some) for own in ports]
 

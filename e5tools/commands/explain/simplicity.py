@@ -6,6 +6,7 @@ takes 2.5 bits, `align(2*K, 64)` takes 9, and `M*((K + 3)//24) + 100` takes 37.
 
 from __future__ import annotations
 
+import functools
 import math
 
 from e5tools.commands.explain.formula import CEIL, FLOOR, MAX, MIN, MOD, Call, Formula, Term
@@ -20,6 +21,7 @@ RIVAL_MARGIN = 7.0
 """A formula counts as a rival if it is at most this many bits longer than the simplest."""
 
 
+@functools.lru_cache(maxsize=1 << 14)
 def number_bits(value: int) -> float:
     """The length of a number. Small numbers are short, and so are those that are round in binary or decimal."""
     if value <= 0:
@@ -56,6 +58,7 @@ def bits(formula: Formula) -> float:
     return parts - FURTHER_TERM + constant_bits(formula.constant)
 
 
+@functools.lru_cache(maxsize=1 << 14)
 def term_bits(term: Term) -> float:
     repeated = len(term) - len(set(term))
     return repeated + sum(PARAMETER if isinstance(item, int) else _call_bits(item) for item in term)

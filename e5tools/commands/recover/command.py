@@ -7,7 +7,8 @@ import click
 from e5tools.commands.console import PATH, Output, examples, with_output
 from e5tools.commands.recover import recover_schema
 from e5tools.commands.recover.text import recovery_lines
-from e5tools.core.verdict import judge
+from e5tools.core.errors import E5Error
+from e5tools.core.text import count
 
 
 def _verifiers(context: click.Context, parameter: click.Parameter, given: tuple[str, ...]) -> dict[str, int]:
@@ -45,7 +46,7 @@ def _verifiers(context: click.Context, parameter: click.Parameter, given: tuple[
 @click.option("--root", metavar="NAME", help="The root table, in place of the one that the code shows.")
 @click.option("-o", "--output", "target", type=PATH, help="Write the tables as an .fbs.")
 @click.option("--schema", type=PATH, help="Compare with this .fbs, not the E5 schema.")
-@click.option("--check", is_flag=True, help="Exit with 1 if the code contradicts the schema.")
+@click.option("--check", is_flag=True, help="Exit with 1 if the code contradicts the schema, or 2 if in doubt.")
 @click.option("--arch", type=click.Choice(["arm64e", "arm64"]), help="The slice of a universal file.")
 @with_output
 def command(
@@ -58,15 +59,23 @@ def command(
     schema: str | None,
     check: bool,
     arch: str | None,
-) -> str:
+) -> str | None:
     """Read FlatBuffers tables out of an ARM64 library's code.
 
     Follows each table's generated `Verify` method, lists the slots that it checks, and compares them
-    with the E5 schema. LIBRARY is a Mach-O file. If it is stripped, likely addresses for --verifier
-    are proposed. A PATTERN is a part of a name, a glob or a regular expression.
+    with the E5 schema. LIBRARY is a Mach-O file, or a framework, folder or archive that holds one. If it is
+    stripped, likely addresses for --verifier are proposed.
+    A PATTERN is a part of a name, a glob or a regular expression.
     """
     recovery = recover_schema(
-        library, match=match, architecture=arch, schema=schema, output=target, verifiers=verifiers, root=root
+        library,
+        match=match,
+        architecture=arch,
+        schema=schema,
+        output=target,
+        verifiers=verifiers,
+        root=root,
+        redact=output.redact,
     )
     output.result(lambda: recovery, lambda: recovery_lines(recovery))
     if incomplete := [name for name, table in recovery.by_name().items() if not table.complete]:
@@ -75,7 +84,13 @@ def command(
         if recovery.root is None:
             output.warn(f"{target} has no root_type, which flatc needs to read a file; choose one with --root")
         output.note(f"wrote {target}")
-    if check and recovery.comparison is None:
-        output.error(f"{library}: nothing could be checked, since none of its tables is in the schema")
-        return judge(undecided=True)
-    return judge(failed=check and recovery.comparison and recovery.comparison.counts["contradicted"])
+    comparison = recovery.comparison
+    if not check:
+        if comparison and (contradicted := comparison.counts["contradicted"]):
+            output.warn(f"the code contradicts the schema in {count(contradicted, 'place')}; --check would exit with 1")
+        return None
+    if comparison is None:
+        raise E5Error("nothing could be checked, since none of its tables is in the schema", path=library)
+    for message in comparison.not_judged:
+        output.warn(f"not judged: {message}")
+    return comparison.verdict

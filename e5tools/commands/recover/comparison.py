@@ -6,7 +6,15 @@ from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from e5tools.commands.recover.result import Element, RecoveredField, RecoveredSchema, UnionMember, describe
+from e5tools.commands.recover.result import (
+    Element,
+    RecoveredField,
+    RecoveredSchema,
+    RecoveredTable,
+    UnionMember,
+    describe,
+)
+from e5tools.core.verdict import judge
 from e5tools.flatbuffer.schema import Field, Schema, Table, Type
 
 STATUSES = ("confirmed", "contradicted", "new", "unchecked")
@@ -42,6 +50,10 @@ class Comparison:
     missing_tables: tuple[str, ...]
     """The schema's tables that were not found in the code."""
     counts: dict[str, int]
+    not_judged: tuple[str, ...]
+    """A message for each part of the paired tables whose code could not be understood."""
+    verdict: str
+    """The answer of `--check`."""
 
 
 def compare_with_schema(recovered: RecoveredSchema, schema: Schema, *, any_namespace: bool) -> Comparison | None:
@@ -63,12 +75,27 @@ def compare_with_schema(recovered: RecoveredSchema, schema: Schema, *, any_names
     if not (pairs := tuple(pairing.pairs.values())):
         return None
     statuses = [row.status for pair in pairs for row in pair.slots]
+    counts = {status: statuses.count(status) for status in STATUSES}
+    not_judged = [message for pair in pairs for message in _not_judged(pair, tables[pair.recovered])]
+    if counts["unchecked"] and not counts["confirmed"] and not counts["contradicted"]:
+        not_judged.append("none of the schema's fields could be checked")
     return Comparison(
         pairs,
         tuple(sorted(set(related) - {pair.recovered for pair in pairs})),
         tuple(sorted(set(schema.tables) - {pair.declared for pair in pairs})),
-        {status: statuses.count(status) for status in STATUSES},
+        counts,
+        tuple(not_judged),
+        judge(failed=counts["contradicted"], undecided=not_judged),
     )
+
+
+def _not_judged(pair: TablePair, table: RecoveredTable) -> Iterator[str]:
+    """A slot that the code does not have cannot contradict the schema. One that we could not understand may."""
+    if not table.complete:
+        yield f"not every check of {pair.declared} could be followed"
+    for row in pair.slots:
+        if row.status == "unchecked" and row.recovered:
+            yield f"the code does not show whether {pair.declared}.{row.field} is {row.declared}"
 
 
 def _scope(name: str) -> str:

@@ -69,6 +69,10 @@ class Slice:
         return layout.from_str(self.read(offset, layout._size_, what), _endian_=order)
 
 
+def is_macho(data: Buffer) -> bool:
+    return data[:4] in (_THIN_64, _THIN_32, *_UNIVERSAL)
+
+
 def _arm64_slice(data: Buffer, architecture: str | None = None) -> Slice:
     """The part of a thin or universal Mach-O that is for `architecture`, or else for arm64e or arm64."""
     whole = Slice(data, 0, len(data))

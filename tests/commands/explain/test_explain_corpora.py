@@ -13,7 +13,7 @@ from e5tools.core.terminal import paint
 from tests import builders
 from tests.builders import fp16, tensor
 from tests.planted_laws import value
-from tests.support import run, run_json, shared, write
+from tests.support import SAMPLES, run, run_json, shared, write
 
 WIDTHS = (20, 32, 77, 100, 130, 201)
 
@@ -128,8 +128,60 @@ def test_no_name_becomes_a_date_or_an_amount_and_no_two_columns_share_a_name(tmp
 def test_the_table_never_replaces_an_input(tmp_path, name):
     builders.corpus(tmp_path, [({"M": m}, builders.matmul(rows=m)) for m in (1, 2)])
     before = (tmp_path / name).read_bytes()
-    assert "would replace" in run("explain", tmp_path, "--csv", tmp_path / name, code=2).stderr
+    assert "cannot write here" in run("explain", tmp_path, "--csv", tmp_path / name, code=2).stderr
     assert (tmp_path / name).read_bytes() == before
+
+
+def test_an_earlier_table_is_replaced_and_keeps_its_mode(tmp_path):
+    output = tmp_path / "out.csv"
+    run("explain", SAMPLES / "matmul", "--csv", output)
+    output.chmod(0o600)
+    for widths in (WIDTHS, WIDTHS[:3]):
+        rows = [(f"k{k}", {"K": k}, {"size": 2 * k}) for k in widths]
+        run("explain", measured(tmp_path, rows), "--csv", output)
+        assert output.read_text().splitlines() == ["case,K,size", *(f"k{k},{k},{2 * k}" for k in widths)]
+        assert output.stat().st_mode & 0o777 == 0o600
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        lambda ours: b"name,price\r\ntea,3\r\n",
+        lambda ours: b"case,seconds\r\nmine,3\r\n",
+        lambda ours: ours.replace(b"\r\n", b",checked\r\n"),
+        lambda ours: ours + b"a remark of my own\r\n",
+        lambda ours: b"case," + bytes(range(256)),
+    ],
+)
+def test_a_table_of_the_users_own_is_never_replaced(tmp_path, edit):
+    output, result = tmp_path / "out.csv", e5tools.explain(SAMPLES / "matmul")
+    e5tools.write_csv(result, output)
+    content = edit(output.read_bytes())
+    with pytest.raises(e5tools.E5Error, match="not a table from"):
+        e5tools.write_csv(result, write(output, content))
+    assert output.read_bytes() == content
+
+
+@pytest.mark.parametrize("form", ["zip", "gztar"])
+@pytest.mark.parametrize("inside", [".", "matmul"])
+@pytest.mark.parametrize("listed", [True, False])
+def test_an_archive_of_a_corpus_has_the_same_laws(tmp_path, form, inside, listed):
+    corpus = shutil.copytree(SAMPLES / "matmul", tmp_path / "matmul")
+    if not listed:
+        (corpus / "corpus.json").unlink()
+    archive = shutil.make_archive(tmp_path / "packed", form, corpus if inside == "." else tmp_path, inside)
+    plain, packed = e5tools.explain(corpus), e5tools.explain(archive)
+    assert packed.path == archive and packed.notes == plain.notes
+    assert packed.laws == plain.laws and any(law.formula for law in packed.laws)
+
+
+def test_each_case_may_be_an_archive(tmp_path):
+    for width in WIDTHS:
+        builders.case(tmp_path / f"plain/w{width}", builders.matmul(1, width))
+        shutil.make_archive(tmp_path / f"packed/w{width}", "zip", tmp_path / "plain", f"w{width}")
+    result = e5tools.explain(tmp_path / "packed")
+    assert {case.name for case in result.cases} == {f"w{width}.zip" for width in WIDTHS}
+    assert {law.field: law.formula for law in result.laws}["x.strides[0]"] == "align(2*x_1, 64)"
 
 
 def test_a_parameter_named_like_a_function_is_renamed(tmp_path):

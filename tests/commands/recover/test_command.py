@@ -1,6 +1,7 @@
 """`schema recover` and `disasm` as a user runs them."""
 
 import json
+import shutil
 import subprocess
 
 import pytest
@@ -255,7 +256,10 @@ def test_folders_in_place_of_a_library(tmp_path, command):
         assert "dyld shared cache" in run(*command, absent, code=2).stderr
     saved(framework, "v2_Os").rename(framework / "Zoo")
     assert run_json(*command, framework) == run_json(*command, framework / "Zoo")
-    assert "another folder" in run(*command, tmp_path, code=2).stderr
+    assert run_json(*command, tmp_path) == run_json(*command, framework)
+    put(tmp_path / "other.dylib", library("shop"))
+    assert "name one of Zoo.framework/Zoo, other.dylib" in run(*command, tmp_path, code=2).stderr
+    assert "no Mach-O file" in run(*command, put(tmp_path / "empty/notes.txt", b"").parent, code=2).stderr
     put(tmp_path / "H13G.bundle/H13G.e5", e5())
     assert "holds no ARM64 code" in run(*command, tmp_path / "H13G.bundle", code=2).stderr
 
@@ -264,3 +268,54 @@ def test_a_frameworks_library_is_not_written_over(tmp_path):
     file = put(tmp_path / "Zoo.framework/Zoo", library("v2_Os"))
     run("schema", "recover", file.parent, "-o", file, code=2)
     assert file.read_bytes() == library("v2_Os")
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+@pytest.mark.parametrize("form", ["zip", "gztar"])
+def test_a_library_is_read_in_an_archive(tmp_path, command, form):
+    file = put(tmp_path / "Zoo.framework/Zoo", library("v2_Os"))
+    archive = shutil.make_archive(tmp_path / "Zoo.framework", form, tmp_path, "Zoo.framework")
+    expected = run_json(*command, file) | {"path": f"{archive}/Zoo.framework/Zoo"}
+    assert run_json(*command, archive) == run_json(*command, f"{archive}/Zoo.framework") == expected
+    assert f"{archive}/Zoo.framework/Absent: " in run(*command, f"{archive}/Zoo.framework/Absent", code=2).stderr
+
+
+def test_only_an_unedited_schema_is_replaced(tmp_path):
+    path, output = saved(tmp_path, "v2_Os"), tmp_path / "out.fbs"
+    run("schema", "recover", path, "--match", "Leaf", "-o", output)
+    output.chmod(0o600)
+    run("schema", "recover", path, "-o", output)
+    assert "table Root" in output.read_text() and output.stat().st_mode & 0o777 == 0o600
+    for own in (output.read_text().replace("field_0", "title"), (FIXTURES / "zoo.fbs").read_text()):
+        output.write_text(own)
+        assert "not an unedited result" in run("schema", "recover", path, "-o", output, code=2).stderr
+        assert output.read_text() == own
+
+
+def test_redact_covers_the_schema_that_is_written(tmp_path):
+    data, output = library("v2_Os"), tmp_path / "out.fbs"
+    # The comments of the schema quote each function's symbol, which can be any text.
+    (function,) = run_json("disasm", saved(tmp_path, data), "--symbol", "Zoo::Leaf::Verify")["functions"]
+    symbol = function["symbol"].encode()
+    path = saved(tmp_path, data.replace(symbol, b"_/Users/ann/leaf".ljust(len(symbol), b"_")))
+    options = "--verifier", f"Leaf={function['address']:#x}", "-o", output
+    run("schema", "recover", path, *options)
+    assert "/Users/ann/" in output.read_text()
+    run("schema", "recover", path, *options, "--redact")
+    assert "/Users/USER/" in output.read_text() and "/ann/" not in output.read_text()
+
+
+def test_only_check_makes_a_contradiction_a_failure(tmp_path):
+    path = saved(tmp_path, "lookalike")
+    assert "contradicts the schema" in run("schema", "recover", path).stderr
+    assert run_json("schema", "recover", path, "--check", code=1)["comparison"]["verdict"] == "failed"
+
+
+def test_check_does_not_pass_a_table_that_it_could_not_follow(tmp_path):
+    data = library("v2_Os")
+    (function,) = run_json("disasm", saved(tmp_path, data), "--symbol", "Zoo::Leaf::Verify")["functions"]
+    code = b"".join(bytes.fromhex(step["bytes"]) for step in function["instructions"])
+    last_check = max(index for index, step in enumerate(function["instructions"]) if step["comment"])
+    path = saved(tmp_path, patched(data, data.index(code) + 4 * last_check, bytes(4)))
+    result = run("schema", "recover", path, "--schema", FIXTURES / "zoo.fbs", "--check", code=2)
+    assert "not judged: not every check of Leaf" in result.stderr
