@@ -39,9 +39,9 @@ class Library(NamedTuple):
     path: str
     truth: Callable[[Path], Truth]
     roots: tuple[str, ...]
-    """Every table that these lead to counts, found or not."""
+    """The root tables. Every table that they lead to is scored, whether or not it was found."""
     address: int | None = None
-    """Of the first root's verifier, in a library that ships stripped."""
+    """The address of the first root's verifier, in a library that ships stripped."""
 
 
 def _litert(folder: Path) -> Truth:
@@ -101,7 +101,7 @@ def download(folder: Path) -> None:
 
 @dataclass
 class Score:
-    """Each set has slots of the truth. One that was recovered in several copies is right if no copy is wrong."""
+    """Sets of the public schema's slots. A slot that was recovered several times is right if no copy is wrong."""
 
     slots: set[tuple[str, int]] = field(default_factory=set)
     right: set[tuple[str, int]] = field(default_factory=set)
@@ -109,7 +109,7 @@ class Score:
 
 
 def score(truth: Truth, roots: tuple[str, ...], recovered: RecoveredSchema) -> Score:
-    """Walks both schemas from their roots. A slot must agree in kind, width, element, union tags and names."""
+    """Walk both schemas from their roots. A slot must agree in kind, width, element, union tags and names."""
     tables, named, result = recovered.by_name(), {table.name for table in recovered.tables}, Score()
     waiting: list[tuple[str, str | None]] = [(_bare(root), root) for root in roots]
     seen = set(waiting)
@@ -152,7 +152,7 @@ def _children(found: RecoveredField) -> dict[int | None, str | None]:
 def report(
     label: str, truth: Truth, library: Library, data: bytes, verifiers: dict[str, int]
 ) -> RecoveredSchema | None:
-    """The schema, if it meets every target."""
+    """Print the scores, and return the recovered schema if it meets every target."""
     start = time.process_time()
     recovered = find_schema(Image(data), verifiers=verifiers)
     taken = time.process_time() - start

@@ -48,7 +48,7 @@ def from_fbs(path: Path) -> Truth:
 
 
 def from_python(paths: Iterable[Path]) -> Truth:
-    """From the accessors that `flatc --python` writes."""
+    """Read the slots from the accessors that `flatc --python` writes."""
     text = "\n".join(path.read_text() for path in paths)
     classes = dict(re.findall(r"^class (\w+)\(object\):\n((?: .*\n|\n)*)", text, re.MULTILINE))
     truth: Truth = {name: {} for name, body in classes.items() if "def GetRootAs" in body}
@@ -82,7 +82,7 @@ def _python_slot(table: str, method: str, classes: dict[str, str]) -> Slot:
 
 
 def from_flatcc(path: Path, prefix: str) -> Truth:
-    """From the C verifiers that flatcc, another schema compiler, writes."""
+    """Read the slots from the C verifiers that flatcc, another schema compiler, writes."""
     text = path.read_text().replace(prefix, "")
     bodies = dict(re.findall(r"^static int (\w+)\([^;\n]*\)\n\{\n(.*?)^\}", text, re.MULTILINE | re.DOTALL))
     truth: Truth = {}
