@@ -7,9 +7,10 @@ import tempfile
 from pathlib import Path
 
 from benchmarks.speed import rivals
+from benchmarks.speed.exports import exports
 from benchmarks.speed.scaling import scaling
 
-PARTS = {part.__name__: part for part in (rivals.load, rivals.start, rivals.mil, rivals.explain, scaling)}
+PARTS = {part.__name__: part for part in (rivals.load, rivals.start, rivals.mil, rivals.explain, exports, scaling)}
 
 
 def main() -> int:

@@ -6,11 +6,10 @@ The meanings of the fields agree with coremltools' `MILBlob` (BSD-3-Clause).
 from __future__ import annotations
 
 import re
+import struct
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, Literal
-
-from construct import Bytes, Int32ul, Int64ul, Struct
+from typing import ClassVar, Literal
 
 from e5tools.core.errors import FormatError, LimitError
 from e5tools.core.files import LFS_MESSAGE, LFS_POINTER, Buffer, pieces
@@ -28,16 +27,10 @@ DTYPES = {
     10: "uint2", 11: "uint4", 12: "uint3", 13: "uint6", 14: "int32", 15: "uint32", 16: "fp8e4m3fn", 17: "fp8e5m2",
 }  # fmt: skip
 
-HEADER = Struct("count" / Int32ul, "version" / Int32ul, "reserved" / Bytes(56))
-# Older files have garbage from `padding_bits` on.
-RECORD = Struct(
-    "sentinel" / Int32ul,
-    "type" / Int32ul,
-    "size" / Int64ul,
-    "data_offset" / Int64ul,
-    "padding_bits" / Int64ul,
-    "reserved" / Bytes(32),
-)
+HEADER = struct.Struct("<II56x")
+"""The number of records, and the version."""
+RECORD = struct.Struct("<IIQQQ32x")
+"""The sentinel, the type, the size, the data's offset, and a count of padding bits, which older files leave unset."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,17 +54,17 @@ class WeightFile:
     warnings: tuple[str, ...]
 
 
-def _parse(spec: Any, data: Buffer, at: int, what: str) -> Any:
+def _parse(spec: struct.Struct, data: Buffer, at: int, what: str) -> tuple[int, ...]:
     if data[: len(LFS_POINTER)] == LFS_POINTER:
         raise FormatError(LFS_MESSAGE)
     if at + ALIGNMENT > len(data):
         raise FormatError(f"expected {what}, found the end of the file at {len(data):#x}", offset=at)
-    return spec.parse(next(pieces(data, at, at + ALIGNMENT)))
+    return spec.unpack(next(pieces(data, at, at + ALIGNMENT)))
 
 
 def read_version(data: Buffer) -> int:
     """The version in the header. It is an error if the data is no weight file at all."""
-    version: int = _parse(HEADER, data, 0, "a weight file's header of 64 bytes").version
+    _, version = _parse(HEADER, data, 0, "a weight file's header of 64 bytes")
     if version != VERSION and data[ALIGNMENT : ALIGNMENT + 4] != _MARK:
         raise FormatError(f"expected a weight file of version {VERSION}, found {version}", offset=4, field="version")
     return version
@@ -82,19 +75,19 @@ def version_message(version: int) -> str:
 
 
 def read_record(data: Buffer, at: int) -> WeightRecord:
-    record = _parse(RECORD, data, at, "a weight record")
-    if record.sentinel != SENTINEL:
-        message = f"expected a weight record ({SENTINEL:#x}), found {record.sentinel:#x}"
+    sentinel, code, size, data_offset, _ = _parse(RECORD, data, at, "a weight record")
+    if sentinel != SENTINEL:
+        message = f"expected a weight record ({SENTINEL:#x}), found {sentinel:#x}"
         if at >= 2 * ALIGNMENT and data[at - ALIGNMENT : at - ALIGNMENT + 4] == _MARK:
             message += f"; a BLOBFILE names the record, at {at - ALIGNMENT}, and not its data"
         raise FormatError(message, offset=at, field="sentinel")
-    if not at + ALIGNMENT <= record.data_offset <= len(data):
+    if not at + ALIGNMENT <= data_offset <= len(data):
         wanted = f"an offset from {at + ALIGNMENT}, where the record ends, to {len(data)}, where the file does"
-        raise FormatError(f"expected {wanted}, found {record.data_offset}", offset=at + 16, field="data_offset")
-    if record.size > (room := len(data) - record.data_offset):
+        raise FormatError(f"expected {wanted}, found {data_offset}", offset=at + 16, field="data_offset")
+    if size > (room := len(data) - data_offset):
         wanted = f"data between its record and the end of the file, {room} bytes at most"
-        raise FormatError(f"expected {wanted}, found {record.size}", offset=at + 8, field="size")
-    return WeightRecord(at, DTYPES.get(record.type), record.type, record.size, record.data_offset)
+        raise FormatError(f"expected {wanted}, found {size}", offset=at + 8, field="size")
+    return WeightRecord(at, DTYPES.get(code), code, size, data_offset)
 
 
 def _next_record(data: Buffer, end: int) -> int | None:
@@ -126,7 +119,7 @@ def _records(data: Buffer, count: int, warnings: list[str]) -> Iterator[WeightRe
 
 
 def parse_weights(data: Buffer, path: str | None = None) -> WeightFile:
-    version, count = read_version(data), _parse(HEADER, data, 0, "a header")["count"]
+    version, count = read_version(data), _parse(HEADER, data, 0, "a header")[0]
     if count > MAX_RECORDS:
         raise LimitError(f"{count:,} records is over the limit of {MAX_RECORDS:,}", offset=0, field="count")
     warnings = [version_message(version)] if version != VERSION else []

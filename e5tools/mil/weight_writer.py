@@ -50,18 +50,11 @@ def next_offset(weights: Sequence[Weight]) -> int:
 
 
 def write_weights(stream: BinaryIO, weights: Sequence[Weight], seed: str) -> None:
-    stream.write(HEADER.build({"count": len(weights), "version": VERSION, "reserved": bytes(56)}))
+    stream.write(HEADER.pack(len(weights), VERSION))
     end = FIRST_OFFSET
     for weight in weights:
-        record = {
-            "sentinel": SENTINEL,
-            "type": TYPE_CODES[weight.dtype],
-            "size": weight.size,
-            "data_offset": weight.offset + ALIGNMENT,
-            "padding_bits": weight.unused_bits,
-            "reserved": bytes(32),
-        }
-        stream.write(bytes(weight.offset - end) + RECORD.build(record))
+        fields = SENTINEL, TYPE_CODES[weight.dtype], weight.size, weight.offset + ALIGNMENT, weight.unused_bits
+        stream.write(bytes(weight.offset - end) + RECORD.pack(*fields))
         stream.writelines(_noise(weight, random.Random(f"{seed}/{weight.offset}")))
         end = weight.end
 

@@ -2,6 +2,7 @@
 
 folders.py    pairs the files of two folders
 models.py     pairs their models, and interface.py compares what callers rely on
+graphs.py     pairs the operations of two MIL functions
 fields.py     aligns and compares facts
 tensors.py    compares weights by name
 residue.py    finds the differing bytes that no fact explains
@@ -12,7 +13,7 @@ from __future__ import annotations
 
 import os
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -20,6 +21,7 @@ from typing import Any
 from e5tools.commands.diff.causes import with_causes
 from e5tools.commands.diff.fields import compare
 from e5tools.commands.diff.folders import MAIN, across_forms, files_by_role, opaque_change, says_the_same
+from e5tools.commands.diff.graphs import Pairing, pair_functions
 from e5tools.commands.diff.models import InterfaceComparison, is_program, require_one_kind
 from e5tools.commands.diff.residue import residue
 from e5tools.commands.diff.result import Change, Diff, OperationCount
@@ -27,9 +29,12 @@ from e5tools.commands.diff.tensors import TensorComparison
 from e5tools.core.errors import E5Error
 from e5tools.core.files import is_folder
 from e5tools.core.memory import without_collection
+from e5tools.core.text import count
 from e5tools.core.verdict import judge
 from e5tools.kinds.facts import CATEGORIES, PROVENANCE, STRUCTURE, WEIGHTS, ambiguous_slots
 from e5tools.kinds.file import File
+from e5tools.kinds.mil import MilFile
+from e5tools.kinds.mil.facts import mil_facts
 from e5tools.kinds.weights import WeightsFile
 from e5tools.models.folder import Folder
 from e5tools.models.store import SchemaSource, Source, Store
@@ -39,6 +44,7 @@ __all__ = ["CATEGORIES", "Change", "Diff", "diff", "diff_in"]
 _NAMELESS = "a weight file has no names: compare the models' folders to see which tensors changed"
 
 
+@without_collection
 def diff(
     old: Source, new: Source, *, ignore: Iterable[str] = (), interface: bool = False, schema: SchemaSource = None
 ) -> Diff:
@@ -51,7 +57,6 @@ def diff(
         return store.shown(diff_in(store, store.locate(old), store.locate(new), ignore, interface))
 
 
-@without_collection
 def diff_in(store: Store, old: Source, new: Source, ignore: Iterable[str] = (), interface: bool = False) -> Diff:
     ignored = {ignore} if isinstance(ignore, str) else set(ignore)
     if wrong := ignored - set(CATEGORIES):
@@ -85,6 +90,7 @@ def diff_in(store: Store, old: Source, new: Source, ignore: Iterable[str] = (), 
         tuple(sorted((c for c in interfaces.changes if c.category not in ignored), key=lambda c: not c.breaks)),
         () if STRUCTURE in ignored else tuple(run.operations),
         None if WEIGHTS in ignored else run.tensors.result(),
+        run.renamed,
         tuple(dict.fromkeys(not_judged)),
         judge(failed=kept, undecided=not_judged),
     )
@@ -92,6 +98,24 @@ def diff_in(store: Store, old: Source, new: Source, ignore: Iterable[str] = (), 
 
 def _path(source: Source) -> str | None:
     return None if isinstance(source, bytes | bytearray | memoryview) else os.fspath(source)
+
+
+def _pairings(old: File[Any], new: File[Any]) -> dict[str, Pairing]:
+    """For two MIL programs, the pairing of the operations in each function that both have."""
+    if not (isinstance(old, MilFile) and isinstance(new, MilFile)):
+        return {}
+    ours, theirs = ({function.name: function for function in file.program.functions} for file in (old, new))
+    if (len(ours), len(theirs)) != (len(old.program.functions), len(new.program.functions)):
+        return {}
+    return {name: found for name in ours if name in theirs and (found := pair_functions(ours[name], theirs[name]))}
+
+
+def _renames(pairings: dict[str, Pairing]) -> Iterator[Change]:
+    """One change for each function in which values were renamed, with the first of them as an example."""
+    for name, pairing in pairings.items():
+        if pairing.renamed:
+            note = f"{count(len(pairing.renamed), 'value')} renamed in all"
+            yield Change(f"{name}.names", *pairing.renamed[0], PROVENANCE, note=note)
 
 
 class _Run:
@@ -104,6 +128,7 @@ class _Run:
         self.not_judged: list[str] = []
         self.tensors = TensorComparison(self.warnings)
         self.synthetic = False
+        self.renamed = 0
 
     def files(self, old: File[Any], new: File[Any]) -> None:
         if isinstance(old, WeightsFile) and isinstance(new, WeightsFile):
@@ -113,15 +138,22 @@ class _Run:
             self.programs(old, new)
 
     def programs(self, old: File[Any], new: File[Any], role: str = MAIN) -> None:
-        ours, theirs = old.facts(), new.facts()
+        pairings = _pairings(old, new)
+        if pairings:
+            ours = mil_facts(old.program, {name: pairing.old for name, pairing in pairings.items()})
+            theirs = mil_facts(new.program, {name: pairing.new for name, pairing in pairings.items()})
+        else:
+            ours, theirs = old.facts(), new.facts()
         require_one_kind(old, new)
+        self.renamed += sum(len(pairing.renamed) for pairing in pairings.values())
         self.warnings += old.program.warnings + new.program.warnings
         self.synthetic |= old.synthetic or new.synthetic
         if numbers := ambiguous_slots(ours.guesses + theirs.guesses):
             ours, theirs = old.facts(numbers), new.facts(numbers)
         across_forms(ours, theirs)
         prefix = f"{role}:" if role else ""
-        compared = self.tensors.add(old, new, prefix, compare(ours, theirs))
+        fields = compare(ours, theirs, _renames(pairings))
+        compared = self.tensors.add(old, new, prefix, fields, {name: item.new.names for name, item in pairings.items()})
         changes = with_causes(compared.changes, zip((old, new), self._given, strict=True), self.warnings)
         unexplained = residue(old.data, new.data, (ours, theirs), compared)
         changes += [] if unexplained and says_the_same(old, new) else unexplained

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple, Protocol
 
@@ -28,10 +28,11 @@ class _Found(NamedTuple):
     adds: bool = False
 
 
-def compare(old: Facts, new: Facts) -> Compared:
+def compare(old: Facts, new: Facts, known: Iterable[Change] = ()) -> Compared:
+    """Compare two files' facts. `known` are changes that were found before, and that may explain bookkeeping."""
     partners = pair(old.entities, new.entities)
     to_old = {theirs: ours for ours, theirs in partners.items()}
-    found: list[_Found] = []
+    found = [_Found(change, None, moves=True) for change in known]
     spans: list[tuple[int, int]] = []
     moved = len(partners) != len(old.entities) or len(partners) != len(new.entities)
     for path, entity in old.entities.items():

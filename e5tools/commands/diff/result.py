@@ -87,7 +87,8 @@ class Diff:
     """The kinds of operation whose number differs."""
     weights: WeightChanges | None = None
     """How the weights differ. It is None if neither side has a tensor, or if weights are ignored."""
-
+    renamed: int = 0
+    """How many values of a MIL program have another name, at the same place in the graph."""
     not_judged: tuple[str, ...] = ()
     """A message for each part that could not be compared. These are among the warnings too."""
     verdict: str = PASSED

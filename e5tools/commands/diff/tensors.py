@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from itertools import zip_longest
 from typing import Any
@@ -17,7 +17,7 @@ from e5tools.core.errors import E5Error
 from e5tools.core.files import pieces
 from e5tools.core.standing import is_certain, weakest
 from e5tools.core.text import shape_text
-from e5tools.kinds.facts import BYTES, WEIGHTS
+from e5tools.kinds.facts import BYTES, WEIGHTS, value_path
 from e5tools.kinds.file import File
 from e5tools.kinds.mil import MilFile
 from e5tools.kinds.stored import RAW, StoredTensor, StoredTensors, Unavailable
@@ -26,6 +26,8 @@ VALUES = ".values"
 _PLACE = re.compile(r"(.*)\.(?:arguments|attributes)\.[^.]+\.(?:offset|path)", re.DOTALL)
 _COUNT_SIZE = 4
 """A weight file starts with the number of its records, which follows from the tensors."""
+_Names = Mapping[str, Mapping[str, str]]
+"""For each function, the old name of each value of the new program."""
 
 
 class TensorComparison:
@@ -46,13 +48,14 @@ class TensorComparison:
         found = WeightChanges(tuple(changed), self._unchanged, self._not_compared)
         return found if changed or found.unchanged or found.not_compared else None
 
-    def add(self, old: File[Any], new: File[Any], prefix: str, fields: Compared) -> Compared:
+    def add(self, old: File[Any], new: File[Any], prefix: str, fields: Compared, names: _Names) -> Compared:
         """Compare two programs' tensors. In the result, changes of value replace the changes of offset in `fields`."""
         try:
             ours, theirs = (file.tensors or StoredTensors() for file in (old, new))
         except E5Error as error:
             self.not_judged.append(f"weights are not compared by tensor: {error}")
             return fields
+        theirs = replace(theirs, tensors=[_under_old_names(tensor, names) for tensor in theirs.tensors])
         are_expected = not all(isinstance(file, MilFile) and file.lacks_weights_by_design for file in (old, new))
         changed, skipped = self._compare(ours, theirs, are_expected)
         self._changed += [replace(item, name=prefix + item.name) for item in changed]
@@ -132,6 +135,18 @@ class TensorComparison:
                 digest.update(piece if start - at >= 64 else piece.strip(b"\0"))
             at = max(at, end)
         return digest.digest()
+
+
+def _under_old_names(tensor: StoredTensor, names: _Names) -> StoredTensor:
+    def old_path(path: str) -> str:
+        function, _, name = path.rpartition("/")
+        known = names.get(function or "main", {})
+        # A tensor that is written as an argument is named `<the operation's output>.<the argument>`.
+        head, dot, key = name.rpartition(".")
+        return value_path(function or "main", known.get(name) or known.get(head, head) + dot + key, set())
+
+    paths = tuple(map(old_path, tensor.paths)) if names else tensor.paths
+    return tensor if paths == tensor.paths else replace(tensor, paths=paths)
 
 
 def _by_path(found: StoredTensors) -> dict[str, StoredTensor]:

@@ -21,6 +21,7 @@ _ROWS = 40
 """How many rows all sections may have together, without their titles."""
 _SHOWN_WARNINGS = 6
 _TASK = re.compile(r"tasks\[[^]]+\](?:\.operation)?$")
+RANKING = "ranked by how far the values moved, not by the effect: for that, run `e5dump simulate NEW --against OLD`"
 CATEGORY_ORDER = sorted(CATEGORIES, key=lambda category: (category == PROVENANCE, category != PLACEMENT))
 
 
@@ -31,6 +32,7 @@ class _Section(NamedTuple):
     share: int = 1
     """Its share of the rows, relative to the other sections."""
     summary: str = ""
+    footnote: str = ""
 
 
 def diff_lines(result: Diff, *, everything: bool, private: bool) -> Iterator[Line]:
@@ -103,6 +105,8 @@ def _sections(sections: Sequence[_Section], everything: bool) -> Iterator[Line]:
             yield from islice(section.rows, shown(section, rounds))
             if more := section.size - shown(section, rounds):
                 yield [Span(f"  and {more:,} more: see --all", "dim")]
+            if section.footnote:
+                yield [Span(f"  {section.footnote}", "dim")]
 
 
 def _warnings(warnings: Sequence[str], everything: bool) -> Iterator[Line]:
@@ -151,7 +155,8 @@ def _weights(found: WeightChanges | None, others: _Section) -> _Section:
     if not (found.changed or found.unchanged):
         summary = f"{count(found.not_compared, 'tensor')} not compared"
     rows = [*map(_tensor_line, found.changed), *others.rows]
-    return _Section(WEIGHTS, len(rows), rows, 3, summary)
+    is_ranked = sum(tensor.relative is not None for tensor in found.changed) > 1
+    return _Section(WEIGHTS, len(rows), rows, 3, summary, RANKING if is_ranked else "")
 
 
 def _tensor_line(tensor: TensorChange) -> Line:

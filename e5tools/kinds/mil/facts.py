@@ -11,8 +11,9 @@ import json
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import accumulate
-from typing import Any
+from typing import Any, NamedTuple
 
+from e5tools.core.frozen import EMPTY
 from e5tools.kinds.facts import (
     LAYOUT,
     NUMBERING,
@@ -50,8 +51,20 @@ _NEARBY = 4096
 _LINE = re.compile(r"[^\r\n]*+(?:\r\n?|\n|\Z)")
 
 
-def mil_facts(program: MilProgram) -> Facts:
-    return _with_placement(_Builder(program).facts, program)
+class Focus(NamedTuple):
+    """What `diff` already knows about one function, having paired its operations with those of another."""
+
+    names: Mapping[str, str]
+    """The name under which each value is listed, if not its own."""
+    unchanged: set[str]
+    """The operations that need no facts, each by its first output."""
+    recoded: set[str]
+    """The constants that are stored in another way. Their operands are left out, since their values are compared."""
+
+
+def mil_facts(program: MilProgram, focus: Mapping[str, Focus] = EMPTY) -> Facts:
+    """The facts of a program. `focus` narrows them for the functions that it names."""
+    return _Builder(program, focus).facts
 
 
 class _Offsets:
@@ -78,7 +91,7 @@ class _Offsets:
 
 
 class _Builder:
-    def __init__(self, program: MilProgram) -> None:
+    def __init__(self, program: MilProgram, focus: Mapping[str, Focus]) -> None:
         self.facts = Facts()
         is_text = program.form == "text"
         # The protobuf library does not say where it found a field.
@@ -103,6 +116,8 @@ class _Builder:
             )
         for function in program.functions:
             at = self._offset(function)
+            self._is_paired = function.name in focus
+            self._names, self._unchanged, self._recoded = focus.get(function.name) or Focus({}, set(), set())
             entity = Entity(f"function {function.name}", at)
             path = self.facts.add(f"{function.name}()" if function.name in _TOP else function.name, entity)
             entity.facts[".opset"] = Fact(function.opset, STRUCTURE, at)
@@ -110,6 +125,16 @@ class _Builder:
                 entity.facts[key] = fact._replace(category=LAYOUT) if FLEXIBLE_SHAPES in key else fact
             outputs = tuple(output.name for output in function.outputs)
             entity.facts |= self._body(function.name, path, "", function.inputs, function.operations, outputs, at)
+            if function.has_answer:
+                _add_estimate(entity, function)
+
+    def _name(self, name: str) -> str:
+        return self._names.get(name, name)
+
+    def _renamed(self, argument: Argument) -> Argument:
+        if isinstance(argument, Value):
+            return argument
+        return self._name(argument) if isinstance(argument, str) else tuple(map(self._renamed, argument))
 
     def _body(
         self,
@@ -127,7 +152,7 @@ class _Builder:
             entity = Entity(
                 f"input {variable.type}", place, facts=dict(_type(variable.type, "", place)), owners=(owner,)
             )
-            ports.append(self.facts.add(value_path(function, variable.name, self._reserved), entity))
+            ports.append(self.facts.add(value_path(function, self._name(variable.name), self._reserved), entity))
         members = Members([self._operation(function, owner, operation) for operation in operations])
         return {
             f"{prefix}.inputs": Fact(Members(ports), STRUCTURE, at),
@@ -136,9 +161,12 @@ class _Builder:
         }
 
     def _operation(self, function: str, owner: str, operation: Operation) -> str:
+        own_name = operation.outputs[0].name if operation.outputs else None
+        if own_name is not None and own_name in self._unchanged:
+            return value_path(function, self._name(own_name), self._reserved)
         at = self._offset(operation)
-        names = [output.name for output in operation.outputs]
-        used = ", ".join(operand for operand in operation.operands() if isinstance(operand, str))
+        names = [self._name(output.name) for output in operation.outputs]
+        used = ", ".join(self._name(operand) for operand in operation.operands() if isinstance(operand, str))
         entity = Entity(f"{operation.kind}({used})", at, owners=(owner,))
         if not names:
             entity.match_keys = ((owner, operation.kind),)
@@ -148,15 +176,19 @@ class _Builder:
         entity.facts[".outputs"] = Fact(tuple(names[1:]), STRUCTURE, at)
         for index, output in enumerate(operation.outputs):
             entity.facts.update(_type(output.type, f".outputs[{index}]" if index else "", self._offset(output)))
+        if own_name in self._recoded:
+            return path
         own = _plain(operation.outputs[0].type) if names else None
-        entity.facts.update(_arguments(operation.arguments, at, ".arguments", own))
+        arguments = {key: self._renamed(item) for key, item in operation.arguments.items()}
+        entity.facts.update(_arguments(arguments, at, ".arguments", own))
         entity.facts.update(_arguments(operation.attributes, at, ".attributes", own))
-        if ".attributes.name" in entity.facts:  # converters number these
-            entity.facts[".attributes.name"] = entity.facts[".attributes.name"]._replace(bookkeeping=NUMBERING)
+        if (label := entity.facts.pop(".attributes.name", None)) and not self._is_paired:
+            entity.facts[".attributes.name"] = label._replace(bookkeeping=NUMBERING)  # Converters number these.
+        if SELECTED in operation.attributes:
+            _add_placement(entity, operation)
         for index, block in enumerate(operation.blocks):
-            entity.facts |= self._body(
-                function, path, f".blocks[{index}]", block.inputs, block.operations, block.outputs, at
-            )
+            outputs = tuple(map(self._name, block.outputs))
+            entity.facts |= self._body(function, path, f".blocks[{index}]", block.inputs, block.operations, outputs, at)
             entity.facts.update(_arguments(block.attributes, at, f".blocks[{index}].attributes"))
         return path
 
@@ -233,7 +265,6 @@ def _arguments(
             yield path, Fact(value, WEIGHTS if is_data else STRUCTURE, at)
 
 
-_SELECTED = f".attributes.{SELECTED}"
 # `milId` is only an operation's position, and the estimates of all change with the size of the input.
 _REPLACED = [
     f".attributes.{name}{part}" for name in (SELECTED, SUPPORT, ESTIMATES, MESSAGES, "milId") for part in ("", ".type")
@@ -243,37 +274,21 @@ _WITH_NEIGHBOUR = "conversion"
 """A kind of bookkeeping: a buffer conversion runs wherever the operation beside it runs."""
 
 
-def _with_placement(facts: Facts, program: MilProgram) -> Facts:
+def _add_placement(entity: Entity, operation: Operation) -> None:
     """Replace the attributes in which the compiler reports a placement by plain facts: the backend and the reason."""
-    entities = [entity for entity in facts.entities.values() if _SELECTED in entity.facts]
-    if not entities:
-        return facts
-    operations = [
-        operation
-        for function in program.functions
-        for operation in function.all_operations()
-        if SELECTED in operation.attributes
-    ]
-    if len(entities) != len(operations):  # an attribute of a form that has not been seen; all stay as they are
-        return facts
-    for entity, operation in zip(entities, map(placed, operations), strict=True):
-        for key in _REPLACED:
-            entity.facts.pop(key, None)
-        bookkeeping = _WITH_NEIGHBOUR if operation.status == CONVERSION else None
-        values = {".selected": operation.selected, ".supported": operation.supported, ".reason": operation.reason}
-        for key, value in values.items():
-            if value is not None:
-                entity.facts[key] = Fact(value, PLACEMENT, entity.offset, bookkeeping=bookkeeping)
-    functions = {entity.summary: entity for entity in facts.entities.values() if ".opset" in entity.facts}
-    for function in program.functions:
-        times = [share.estimated_ms for share in read_answer(function, None).shares if share.estimated_ms is not None]
-        if times and (owner := functions.get(f"function {function.name}")):
-            _add_estimate(owner, sum(times))
-    return facts
+    answer = placed(operation)
+    for key in _REPLACED:
+        entity.facts.pop(key, None)
+    bookkeeping = _WITH_NEIGHBOUR if answer.status == CONVERSION else None
+    for key, value in {".selected": answer.selected, ".supported": answer.supported, ".reason": answer.reason}.items():
+        if value is not None:
+            entity.facts[key] = Fact(value, PLACEMENT, entity.offset, bookkeeping=bookkeeping)
 
 
-def _add_estimate(function: Entity, ms: float) -> None:
-    for key, fact in function.facts.items():
-        if key.startswith(_COSTS):
-            function.facts[key] = fact._replace(category=PLACEMENT)
-    function.facts[".estimated_ms"] = Fact(float(f"{ms:.4g}"), PLACEMENT, function.offset)
+def _add_estimate(entity: Entity, function: Function) -> None:
+    times = [share.estimated_ms for share in read_answer(function, None).shares if share.estimated_ms is not None]
+    if times:
+        for key, fact in entity.facts.items():
+            if key.startswith(_COSTS):
+                entity.facts[key] = fact._replace(category=PLACEMENT)
+        entity.facts[".estimated_ms"] = Fact(float(f"{sum(times):.4g}"), PLACEMENT, entity.offset)

@@ -1,0 +1,342 @@
+"""Pairs the operations of two MIL functions by their place in the graph.
+
+A converter numbers its values, so two exports of one model may share few names, or use one name for different values.
+Pairs therefore spread outwards from the ports, the closest likeness first. Pairing by name is tried too, and is kept
+unless the graph explains the two functions with fewer differences.
+"""
+
+from __future__ import annotations
+
+import re
+from collections import deque
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from itertools import islice
+from typing import NamedTuple
+
+from e5tools.kinds.mil.facts import Focus
+from e5tools.mil.dtypes import FLOATS
+from e5tools.mil.listing import literal_text
+from e5tools.mil.program import Argument, Blob, Function, Operation, Type, Value
+
+# How alike two operations are, from the most to the least. The pairs that are most alike are made first.
+_RANKS = range(8)
+_EQUAL, _ONE_OF_EQUALS, _SAME_SHAPE, _PAST_AN_INSERTION, _SAME_STEM, _SAME_KIND, _SAME_NAME, _SAME_PLACE = _RANKS
+_LOOK_BACK = 8
+"""How many operations may have been inserted in a row before the pairing loses its way."""
+_SUFFIXES = re.compile(r"(?:_(?:quantized|palettized|sparsified|(?:to|cast)_fp(?:16|32)))+$")
+_NUMBERED = re.compile(r"[A-Za-z_]*[0-9]+")
+
+
+class Pairing(NamedTuple):
+    old: Focus
+    new: Focus
+    renamed: list[tuple[str, str]]
+    """The old and the new name of each value, or of each operation, that is paired under another name."""
+    differences: int
+
+
+def pair_functions(old: Function, new: Function) -> Pairing | None:
+    """Pair the operations of two functions. The result is None if one defines a name twice, since it is no graph."""
+    ours, theirs = _Side(old), _Side(new)
+    if not (ours.is_graph and theirs.is_graph):
+        return None
+    shared = ours.producers.keys() & theirs.producers.keys()
+    by_graph = _Matcher(ours, theirs).run(trust_names=False)
+    # Pairing by name has at least one difference for each name that now stands for another kind of operation.
+    clashes = sum(ours.kind_of(name) != theirs.kind_of(name) for name in shared)
+    if clashes > by_graph.differences or all(by_graph.new.names.get(name) == name for name in shared):
+        return by_graph
+    return min(_Matcher(ours, theirs).run(trust_names=True), by_graph, key=lambda pairing: pairing.differences)
+
+
+def _operands(operation: Operation) -> Iterator[tuple[str, str | Value]]:
+    """The arguments of an operation and the results of its blocks, each under a key that tells its position."""
+    pending: list[tuple[str, Argument]] = [*operation.arguments.items()]
+    pending += [(f"block {index}", block.outputs) for index, block in enumerate(operation.blocks)]
+    for key, item in pending:
+        if isinstance(item, str | Value):
+            yield key, item
+        else:
+            pending += [(f"{key} {index}" if index else key, part) for index, part in enumerate(item)]
+
+
+class _Side:
+    """One function as a graph. An operation is known by its index in the text."""
+
+    def __init__(self, function: Function) -> None:
+        self.function = function
+        self.operations = [*function.all_operations()]
+        self.is_constant = [operation.kind.startswith("const") for operation in self.operations]
+        outputs = [(item.name, index) for index, op in enumerate(self.operations) for item in op.outputs]
+        self.producers = dict(outputs)
+        inputs = [item.name for operation in self.operations for block in operation.blocks for item in block.inputs]
+        inputs += [item.name for item in function.inputs]
+        self.is_graph = len(self.producers.keys() | inputs) == len(outputs) + len(inputs)
+        self.sources = [{key: item for key, item in _operands(op) if isinstance(item, str)} for op in self.operations]
+        self.users: dict[str, list[int]] = {}
+        for index, sources in enumerate(self.sources):
+            for name in () if self.is_constant[index] else sources.values():
+                self.users.setdefault(name, []).append(index)
+        self._signatures: dict[int, int] = {}
+        self._types: dict[int, str] = {}
+
+    def name(self, index: int) -> str:
+        outputs = self.operations[index].outputs
+        return outputs[0].name if outputs else ""
+
+    def kind_of(self, name: str) -> str:
+        return self.operations[self.producers[name]].kind
+
+    def unused(self) -> list[int]:
+        used = {name for sources in self.sources for name in sources.values()}
+        used |= {item.name for item in self.function.outputs}
+        return [index for index in range(len(self.operations)) if self.name(index) not in used]
+
+    def stem(self, index: int) -> str:
+        """The name without the suffixes that casting and compression add."""
+        return _SUFFIXES.sub("", self.name(index))
+
+    def kind_and_stem(self, index: int) -> Hashable:
+        return self.operations[index].kind, self.stem(index)
+
+    def type_text(self, of: Type) -> str:
+        return self._types.get(id(of)) or self._types.setdefault(id(of), str(of))
+
+    def shapes(self, index: int) -> Hashable:
+        operation = self.operations[index]
+        return operation.kind, *(output.shape for output in operation.outputs)
+
+    def signature(self, index: int) -> int:
+        """A hash of an operation's kind, its types and its small constants. Names and weights take no part."""
+        if index not in self._signatures:
+            operation = self.operations[index]
+            parts: list[Hashable] = [operation.kind, *(self.type_text(output.type) for output in operation.outputs)]
+            for key, item in (*_operands(operation), ("val", operation.attributes.get("val"))):
+                if isinstance(item, Value):
+                    parts.append((key, None if isinstance(item.literal, Blob) else item.literal))
+                elif item in self.producers and self.operations[maker := self.producers[item]].kind == "const":
+                    parts.append((key, None if self.sources[maker] else self.signature(maker)))
+            self._signatures[index] = hash(frozenset(parts))
+        return self._signatures[index]
+
+    def ancestors(self, index: int) -> Iterator[int]:
+        """The operations that lead to this one, the nearest first, without constants."""
+        queue = [index]
+        for current in queue:
+            for name in self.sources[current].values():
+                if (
+                    (maker := self.producers.get(name)) is not None
+                    and not self.is_constant[maker]
+                    and maker not in queue
+                ):
+                    queue.append(maker)
+                    yield maker
+
+    def holds_weights(self, index: int) -> bool:
+        operation = self.operations[index]
+        return operation.kind.startswith("constexpr") or any(
+            isinstance(item, Value) and isinstance(item.literal, Blob) for item in operation.operands()
+        )
+
+
+class _Matcher:
+    def __init__(self, old: _Side, new: _Side) -> None:
+        self._old, self._new = old, new
+        self._partners: dict[int, int] = {}
+        self._taken: set[int] = set()
+        self._candidates: list[deque[tuple[int, int]]] = [deque() for _ in _RANKS]
+        self._paired_values: deque[tuple[str, str]] = deque()
+        """Paired values whose users have not been looked at yet."""
+        self._names: dict[str, str] = {}
+        """The old name of each new value that is paired."""
+        inputs, outputs = (
+            {item.name for item in getattr(old.function, ports)} & {item.name for item in getattr(new.function, ports)}
+            for ports in ("inputs", "outputs")
+        )
+        self._ports = inputs | outputs
+
+    def run(self, trust_names: bool) -> Pairing:
+        old, new = self._old, self._new
+        shared = [(index, new.producers[name]) for name, index in old.producers.items() if name in new.producers]
+        for pair in shared:
+            if trust_names or old.name(pair[0]) in self._ports:
+                self._pair(*pair)
+        for port in old.function.inputs:
+            if port.name in self._ports:
+                self._pair_values(port.name, port.name)
+        for first, second in zip(old.function.outputs, new.function.outputs, strict=False):
+            self._propose_producers(first.name, second.name)
+        self._pair_named_weights()
+        self._spread(up_to=_PAST_AN_INSERTION)
+        self._propose_alike(_SAME_STEM, _Side.kind_and_stem, self._free(old), self._free(new))
+        self._candidates[_SAME_NAME] += [pair for pair in shared if not old.is_constant[pair[0]]]
+        self._spread()
+        # What is left leads to no port, or is a constant whose users changed.
+        self._candidates[_SAME_NAME] += shared
+        self._spread()
+        if len(self._partners) < min(len(old.operations), len(new.operations)):
+            ours, theirs = (set(old.unused()) - self._partners.keys(), set(new.unused()) - self._taken)
+            self._propose_alike(_SAME_PLACE, _Side.signature, sorted(ours), sorted(theirs))
+            self._spread()
+        return self._result()
+
+    def _pair_named_weights(self) -> None:
+        """A weight with a name from the model's source code says which of many equal layers its users belong to."""
+        sides = [
+            {stem: index for index in self._free(side, constants=True) if side.holds_weights(index)
+             if not _NUMBERED.fullmatch(stem := side.stem(index))}
+            for side in (self._old, self._new)
+        ]  # fmt: skip
+        for stem, index in sides[0].items():
+            if stem in sides[1]:
+                self._pair(index, sides[1][stem])
+                self._propose_users(self._old.name(index), self._new.name(sides[1][stem]), is_weight=True)
+
+    def _free(self, side: _Side, constants: bool = False) -> Iterator[int]:
+        used = self._partners if side is self._old else self._taken
+        return (index for index, flag in enumerate(side.is_constant) if flag == constants and index not in used)
+
+    def _spread(self, up_to: int = _SAME_PLACE) -> None:
+        certain, others = self._candidates[_EQUAL], self._candidates[: up_to + 1]
+        while True:
+            if not certain and self._paired_values:
+                self._propose_users(*self._paired_values.popleft())
+            elif waiting := certain or next(filter(None, others), None):
+                self._pair(*waiting.popleft())
+            else:
+                return
+
+    def _pair(self, ours: int, theirs: int) -> None:
+        if ours in self._partners or theirs in self._taken:
+            return
+        self._partners[ours] = theirs
+        self._taken.add(theirs)
+        first, second = self._old.operations[ours], self._new.operations[theirs]
+        variables = [*zip(first.outputs, second.outputs, strict=False)]
+        for block, other in zip(first.blocks, second.blocks, strict=False):
+            variables += zip(block.inputs, other.inputs, strict=False)
+        for before, after in variables:
+            self._pair_values(before.name, after.name, spreads=not self._old.is_constant[ours])
+        for key, name in self._old.sources[ours].items():
+            if key in self._new.sources[theirs]:
+                self._propose_producers(name, self._new.sources[theirs][key])
+
+    def _pair_values(self, ours: str, theirs: str, spreads: bool = True) -> None:
+        if ours == theirs or not (ours in self._ports or theirs in self._ports):  # Callers bind a port by its name.
+            self._names[theirs] = ours
+        if spreads:
+            self._paired_values.append((ours, theirs))
+
+    def _rank(self, ours: int, theirs: int) -> int:
+        old, new = self._old, self._new
+        if old.operations[ours].kind != new.operations[theirs].kind:
+            return _SAME_PLACE
+        if old.signature(ours) == new.signature(theirs):
+            return _EQUAL
+        return _SAME_SHAPE if old.shapes(ours) == new.shapes(theirs) else _SAME_KIND
+
+    def _propose_producers(self, before: str, after: str) -> None:
+        old, new = self._old, self._new
+        ours, theirs = old.producers.get(before), new.producers.get(after)
+        if ours is None or theirs is None or ours in self._partners or theirs in self._taken:
+            return
+        if old.is_constant[ours] or new.is_constant[theirs]:
+            if old.is_constant[ours] and new.is_constant[theirs]:
+                self._candidates[_EQUAL].append((ours, theirs))
+            return
+        self._candidates[rank := self._rank(ours, theirs)].append((ours, theirs))
+        if rank > _PAST_AN_INSERTION:
+            skipping = [(ours, other) for other in islice(new.ancestors(theirs), _LOOK_BACK)]
+            skipping += [(other, theirs) for other in islice(old.ancestors(ours), _LOOK_BACK)]
+            self._candidates[_PAST_AN_INSERTION] += [pair for pair in skipping if self._rank(*pair) <= _SAME_SHAPE]
+
+    def _propose_users(self, before: str, after: str, is_weight: bool = False) -> None:
+        ours = [index for index in self._old.users.get(before, ()) if index not in self._partners]
+        theirs = [index for index in self._new.users.get(after, ()) if index not in self._taken]
+        if len(ours) == len(theirs) == 1:
+            if (rank := self._rank(ours[0], theirs[0])) < _SAME_PLACE and is_weight:
+                self._pair(ours[0], theirs[0])
+            self._candidates[rank].append((ours[0], theirs[0]))
+        elif ours and theirs:
+            self._propose_alike(_ONE_OF_EQUALS, _Side.signature, ours, theirs)
+            self._propose_alike(_SAME_SHAPE, _Side.shapes, ours, theirs)
+
+    def _propose_alike(
+        self, rank: int, key: Callable[[_Side, int], Hashable], ours: Iterable[int], theirs: Iterable[int]
+    ) -> None:
+        """Propose pairs of operations with equal keys, in the order of the text."""
+        groups: dict[Hashable, deque[int]] = {}
+        for index in theirs:
+            groups.setdefault(key(self._new, index), deque()).append(index)
+        for index in ours:
+            if group := groups.get(key(self._old, index)):
+                self._candidates[rank].append((index, group.popleft()))
+
+    def _result(self) -> Pairing:
+        old, new, names = self._old, self._new, self._names
+        targets = set(names.values())
+        names |= {name: f"{name}#2" for name in new.producers if name not in names and name in targets}
+        focus = Focus({}, set(), set()), Focus(names, set(), set())
+        outputs = {item.name for side in (old, new) for item in side.function.outputs}
+        renamed = []
+        differences = len(old.operations) + len(new.operations) - 2 * len(self._partners)
+        for ours, theirs in sorted(self._partners.items()):
+            first, second = old.operations[ours], new.operations[theirs]
+            spellings = old.name(ours), new.name(theirs)
+            if names.get(spellings[1], spellings[1]) != spellings[0]:  # One of the two is a port, so it keeps its name.
+                differences += 2
+                continue
+            values = [(a.name, b.name) for a, b in zip(first.outputs, second.outputs, strict=False) if a.name != b.name]
+            if values := [pair for pair in values if outputs.isdisjoint(pair) and names.get(pair[1]) == pair[0]]:
+                renamed += values
+            elif (labels := (_label(first), _label(second)))[0] != labels[1]:
+                renamed.append(labels)
+            moved: list[Blob] = []
+            if not self._is_equal(first, second, moved):
+                differences += 1
+                if old.is_constant[ours] and first.kind != second.kind:
+                    for side, name in zip(focus, spellings, strict=True):
+                        side.recoded.add(name)
+            elif first.outputs and not first.blocks and not moved:
+                for side, name in zip(focus, spellings, strict=True):
+                    side.unchanged.add(name)
+        return Pairing(*focus, renamed, differences)
+
+    def _is_equal(self, old: Operation, new: Operation, moved: list[Blob]) -> bool:
+        """Whether two operations differ only in names and in the places of weights, which are added to `moved`."""
+        if (old.kind, old.opset, len(old.outputs)) != (new.kind, new.opset, len(new.outputs)):
+            return False
+        for ours, theirs in zip(old.outputs, new.outputs, strict=True):
+            if ours.name != self._names.get(theirs.name, theirs.name):
+                return False
+            if self._old.type_text(ours.type) != self._new.type_text(theirs.type):
+                return False
+        if old.arguments.keys() != new.arguments.keys() or (old.attributes.keys() ^ new.attributes.keys()) - {"name"}:
+            return False
+        pairs = [(item, new.arguments[key]) for key, item in old.arguments.items()]
+        pairs += [(item, new.attributes[key]) for key, item in old.attributes.items() if key != "name"]
+        return len(old.blocks) == len(new.blocks) and all(self._is_same(*pair, moved) for pair in pairs)
+
+    def _is_same(self, old: Argument, new: Argument, moved: list[Blob]) -> bool:
+        if isinstance(old, str) or isinstance(new, str):
+            return isinstance(new, str) and old == self._names.get(new, new)
+        if not isinstance(old, Value):
+            if isinstance(new, Value) or len(old) != len(new):
+                return False
+            return all(self._is_same(*pair, moved) for pair in zip(old, new, strict=True))
+        if not isinstance(new, Value):
+            return False
+        if self._old.type_text(old.type) != self._new.type_text(new.type):
+            return False
+        if isinstance(old.literal, Blob):
+            if old.literal != new.literal:
+                moved.append(old.literal)
+            return isinstance(new.literal, Blob)
+        # As text, -0.0 differs from 0.0 and NaN equals NaN.
+        is_float = old.type.dtype in FLOATS
+        return literal_text(old.literal) == literal_text(new.literal) if is_float else old.literal == new.literal
+
+
+def _label(operation: Operation) -> str:
+    label = operation.attributes.get("name")
+    return "" if label is None else str(label.literal)
