@@ -16,7 +16,8 @@ def contents(folder):
 def test_the_samples_are_not_stale_and_name_no_machine(tmp_path):
     runpy.run_path(str(ROOT / "tools" / "make_samples.py"))["make_samples"](tmp_path)
     made = contents(tmp_path)
-    assert made == contents(SAMPLES), "run `python tools/make_samples.py`"
+    shipped = {name: data for name, data in contents(SAMPLES).items() if not name.startswith("models/")}
+    assert made == shipped, "run `python tools/make_samples.py`"
     assert not any(tmp_path.name.encode() in data for data in made.values())
     assert sum(map(len, made.values())) < 100_000
 

@@ -52,8 +52,10 @@ the weights too, although the MIL of `matmul/` claims a version of `coremlc`.
 |---|---|---|
 | `mixed/` | One model with fp32 ports, casts, a state, and an operation on the CPU | `e5dump samples/mixed` |
 | `matmul/` | A corpus of one matmul at ten shapes, most with padded rows | `e5dump explain samples/matmul` |
+| `models/` | A package before and after two fixes | `e5dump simulate samples/models/Before.mlpackage` |
 
-`python tools/make_samples.py` writes this folder, and a test fails when it is stale.
+`python tools/make_samples.py` writes the bundles, and a test fails when they are stale.
+`python tools/make_sample_models.py` writes the packages, with coremltools.
 """
 
 
