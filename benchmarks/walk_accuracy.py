@@ -2,8 +2,8 @@
 
     python benchmarks/walk_accuracy.py [--random N] [--schema F.fbs FILE...]
 
-With `--schema`, that schema is the truth for the files. Without, the truth comes from the reference
-data beside the checkout and from random schemas. Exits 1 if a target is missed.
+With `--schema`, that schema gives the right answers for the files. Without it, they come from the reference
+data beside the checkout and from random schemas. The exit code is 1 if a target is missed.
 """
 
 import argparse
@@ -45,7 +45,7 @@ def by_schema(path: str, schema: Schema) -> Case:
     data = Path(path).read_bytes()
     tree = read_buffer(data, schema)
     pending = [tree]
-    while pending:  # What the schema does not name was guessed, and is no truth.
+    while pending:  # What the schema does not name was guessed, so it cannot be scored.
         node = pending.pop()
         node.children = [child for child in node.children if not child.guess]
         pending += node.children

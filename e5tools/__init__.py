@@ -39,8 +39,9 @@ if TYPE_CHECKING:
     from e5tools.commands.report import write_report
     from e5tools.commands.run import run_model
     from e5tools.commands.schema.drift import schema_drift
+    from e5tools.commands.schema.export import export_schema
     from e5tools.commands.schema.infer import infer_schema
-    from e5tools.commands.schema.reference import export_schema, schema_docs
+    from e5tools.commands.schema.reference import schema_docs
     from e5tools.commands.schema.register_page import register_docs
     from e5tools.commands.sweep import run_sweep
     from e5tools.commands.trace import trace_model
@@ -83,7 +84,8 @@ _HOMES = {
     "mil.program": ("MilProgram",),
     "mil.weight_file": ("WeightFile",),
     "commands.report": ("write_report",),
-    "commands.schema.reference": ("export_schema", "schema_docs"),
+    "commands.schema.export": ("export_schema",),
+    "commands.schema.reference": ("schema_docs",),
     "commands.schema.register_page": ("register_docs",),
     "commands.explain.spreadsheet": ("write_csv",),
     "commands.schema.drift": ("schema_drift",),

@@ -11,9 +11,10 @@ doc: |-
   functions, operations and operands, and says how each tensor lies in memory. It holds neither weights
   nor machine code: those are in companion files beside it.
 
-  Apple publishes no schema. This one is put together from other people's published work, the field
-  names are ours, and it has not been checked on a file written by Apple's compiler. Apple's names for
-  the types come from Espresso's symbols, where Block, KernelArgFrame and the attributes are in no namespace.
+  Apple publishes no schema. This one is put together from other people's published work, and it has not
+  been checked on a file written by Apple's compiler. The field names are ours. The names of the types
+  follow the symbols of Apple's Espresso framework, and Apple's own name is given wherever ours differs.
+  In Espresso, the types of functions, blocks, operations and their attributes are in no namespace.
 seq:
 - id: program
   type: program(0)
@@ -40,7 +41,7 @@ types:
         type: header(header_slot.ofs_field)
         if: header_slot.present
         doc: |-
-          Magic, version and chip.
+          The magic number, the version and the chip.
           Confidence: tested.
         doc-ref: MediaAnalysisExplorer
       sections_slot:
@@ -75,9 +76,10 @@ types:
         doc-ref: MediaAnalysisExplorer
   header:
     doc: |-
-      What kind of file this is, and for which chip.
+      What kind of file this is, and for which chip. On macOS 15.3 Espresso builds the header from exactly
+      these four fields: three 16-bit numbers and a Platform (read).
       Confidence: tested.
-    doc-ref: MediaAnalysisExplorer
+    doc-ref: MediaAnalysisExplorer, ipsw-diffs
     params:
     - id: ofs_pointer
       type: s8
@@ -95,9 +97,9 @@ types:
         type: u2
         if: magic_slot.present
         doc: |-
-          Tells an E5 from any other FlatBuffer.
+          This number tells an E5 from any other FlatBuffer.
           Confidence: tested.
-        doc-ref: MediaAnalysisExplorer
+        doc-ref: MediaAnalysisExplorer, ipsw-diffs
         valid: 58597
       version_major_slot:
         type: fb_slot(ofs_table, 1)
@@ -106,9 +108,9 @@ types:
         type: u2
         if: version_major_slot.present
         doc: |-
-          Probably a version. The value is tested; the width is not.
+          The major version (inferred). The value is tested, and the width is read from Espresso's symbols.
           Confidence: read.
-        doc-ref: MediaAnalysisExplorer
+        doc-ref: MediaAnalysisExplorer, ipsw-diffs
       version_minor_slot:
         type: fb_slot(ofs_table, 2)
       version_minor:
@@ -116,9 +118,10 @@ types:
         type: u2
         if: version_minor_slot.present
         doc: |-
-          Probably a version. The value is tested; the width is not.
+          The minor version (inferred). The value is tested, and the width is read from Espresso's symbols.
+          A version 0.1 existed (read), and its layout is unknown.
           Confidence: read.
-        doc-ref: MediaAnalysisExplorer
+        doc-ref: MediaAnalysisExplorer, ipsw-diffs
       platform_slot:
         type: fb_slot(ofs_table, 3)
       platform:
@@ -126,12 +129,12 @@ types:
         type: u8
         if: platform_slot.present
         doc: |-
-          The number of the SoC that compiled the file, such as 0x8103 for an M1.
+          The number of the SoC that compiled the file, such as 0x8103 for an M1. Apple calls its type Platform.
           Confidence: observed.
         doc-ref: MediaAnalysisExplorer, ane-linux-experiments
   section:
     doc: |-
-      A named range of bytes: stored in the file, or only reserved.
+      A named range of bytes, which is either stored in the file or only reserved.
       Confidence: tested.
     doc-ref: MediaAnalysisExplorer, ipsw-diffs
     params:
@@ -151,7 +154,7 @@ types:
         type: fb_string(name_slot.ofs_field)
         if: name_slot.present
         doc: |-
-          Unique in the file, such as `__text__` or `__extern_in_main__`.
+          A name that is unique in the file, such as `__text__` or `__extern_in_main__`.
           Confidence: tested.
         doc-ref: MediaAnalysisExplorer
       type_slot:
@@ -181,7 +184,7 @@ types:
         type: u8
         if: size_slot.present
         doc: |-
-          In bytes. For a stored section it is the length of its data.
+          The size in bytes. For a stored section it is the length of its data.
           Confidence: tested.
         doc-ref: MediaAnalysisExplorer
       data_index_slot:
@@ -308,7 +311,7 @@ types:
       slot_3:
         type: fb_slot(ofs_table, 3)
         doc: |-
-          Not zero, and not a size.
+          Its meaning is unknown. It is not zero, and it is not a size.
           Its type is unknown; this gives its place.
           Confidence: unknown.
         doc-ref: builder-fit
@@ -341,7 +344,7 @@ types:
         doc: Whether it is the symbol build_info, and not a tensor or a function that is called so too.
       ofs_record:
         value: 'type_number == 1 and not is_build_info ? _root.descriptor_section.ofs_content + (descriptor_offset_slot.present ? descriptor_offset : 0) : own_section.ofs_content + (offset_slot.present ? offset : 0)'
-        doc: Meaningful only for a symbol that has a record.
+        doc: Where the record starts. It has no meaning for a symbol without a record.
       len_record:
         pos: ofs_record
         type: u4
@@ -380,6 +383,14 @@ types:
         size: attributes_symbol.len_record
         type: cpu_inference_attrs(0)
         if: 'type_number == 2 and not is_build_info and (kernel_record.opcode_slot.present ? kernel_record.opcode.to_i : 0) == 2'
+      name_end_for_eir_inference_attrs:
+        pos: name.ofs_raw + name.len_raw - 13
+        size: 13
+      eir_inference_attrs_record:
+        pos: attributes_symbol.ofs_record + 4
+        size: attributes_symbol.len_record
+        type: eir_inference_attrs(0)
+        if: 'type_number == 2 and not is_build_info and (kernel_record.opcode_slot.present ? kernel_record.opcode.to_i : 0) == 2 and name_slot.present and name.len_raw >= 13 and name_end_for_eir_inference_attrs == [95, 69, 105, 114, 73, 110, 102, 101, 114, 101, 110, 99, 101].as<bytes>'
       cast_attrs_record:
         pos: attributes_symbol.ofs_record + 4
         size: attributes_symbol.len_record
@@ -429,9 +440,12 @@ types:
         doc-ref: MediaAnalysisExplorer
   tensor_desc:
     doc: |-
-      How a tensor lies in memory.
+      How a tensor lies in memory. Espresso can build such a descriptor from a shape, alignments, a size, a
+      type and a 64-bit component axis (read). So two of slots 4 to 6 are likely `alignments` and
+      `component_axis` (inferred). They keep their placeholders until a real file shows which slot is which.
+      An extent or a stride may be unknown (read), but how a file marks that is not known.
       Confidence: tested.
-    doc-ref: MediaAnalysisExplorer
+    doc-ref: MediaAnalysisExplorer, ipsw-diffs
     params:
     - id: ofs_pointer
       type: s8
@@ -485,30 +499,33 @@ types:
       slot_4:
         type: fb_slot(ofs_table, 4)
         doc: |-
-          Of slots 4 to 6, one is an empty vector, one has 8 bytes for each axis, and one is absent.
+          Of slots 4 to 6, one is an empty vector, one has 8 bytes for each axis, and one is absent (fitted).
+          The one with 8 bytes for each axis is likely `alignments: [ulong]`, and the absent one
+          `component_axis: ulong` (inferred).
           Its type is unknown; this gives its place.
           Confidence: unknown.
-        doc-ref: builder-fit
+        doc-ref: builder-fit, ipsw-diffs
       slot_5:
         type: fb_slot(ofs_table, 5)
         doc: |-
-          See slot 4.
+          It is one of the three fields that slot 4 describes.
           Its type is unknown; this gives its place.
           Confidence: unknown.
-        doc-ref: builder-fit
+        doc-ref: builder-fit, ipsw-diffs
       slot_6:
         type: fb_slot(ofs_table, 6)
         doc: |-
-          See slot 4. This one is not the absent one.
+          It is the empty vector or the likely `alignments`, and not the absent field (fitted).
           Its type is unknown; this gives its place.
           Confidence: unknown.
-        doc-ref: builder-fit
+        doc-ref: builder-fit, ipsw-diffs
   data_type:
     doc: |-
-      An element type as a pair. Tested: (4, 3) fp16, (4, 6) fp32, (1, 6) int32. By analogy: (1, 0) int8,
-      (1, 3) int16, (0, 0) uint8, (0, 3) uint16, (0, 6) uint32. Apple calls this table TensorDataType.
+      An element type as a pair of numbers. (4, 3) is fp16, (4, 6) fp32 and (1, 6) int32 (tested). By analogy,
+      (1, 0) is int8, (1, 3) int16, (0, 0) uint8, (0, 3) uint16 and (0, 6) uint32 (inferred). Types below one
+      byte exist, such as int4 (read), and their numbers are unknown.
       Confidence: tested.
-    doc-ref: MediaAnalysisExplorer
+    doc-ref: MediaAnalysisExplorer, ipsw-diffs
     params:
     - id: ofs_pointer
       type: s8
@@ -526,9 +543,9 @@ types:
         type: u1
         if: component_type_slot.present
         doc: |-
-          The family of the number. The values are tested; the width is not.
+          In the runtime, 0 is unsigned, 1 is signed and 4 is floating point. The field's width is not tested.
           Confidence: read.
-        doc-ref: MediaAnalysisExplorer
+        doc-ref: MediaAnalysisExplorer, runtime-callers
       component_pack_slot:
         type: fb_slot(ofs_table, 1)
       component_pack:
@@ -536,15 +553,16 @@ types:
         type: u4
         if: component_pack_slot.present
         doc: |-
-          Stands for the number's width. The values are tested; the field's width is not.
+          A code for the width of an element. The field's own width is not tested.
           Confidence: read.
         doc-ref: MediaAnalysisExplorer
   surface_desc:
     doc: |-
       An image. Real files have these, but no slot is known. The runtime's object has a pixel format, two
-      sizes and a stride for each plane.
+      sizes and a stride for each plane. It numbers the formats 0 for `420v` or `420f`, 1 `L008`, 2 `BGRA`,
+      3 `RGBA`, 7 `L00h`, 11 `RGhA` and 12 `RGfA` (read), and a file may use the same numbers (inferred).
       Confidence: unknown.
-    doc-ref: MediaAnalysisExplorer, ipsw-diffs
+    doc-ref: MediaAnalysisExplorer, ipsw-diffs, runtime-callers
     params:
     - id: ofs_pointer
       type: s8
@@ -597,7 +615,7 @@ types:
         type: block_vector(blocks_slot.ofs_field)
         if: blocks_slot.present
         doc: |-
-          The body.
+          The blocks that make up its body.
           Confidence: tested.
         doc-ref: MediaAnalysisExplorer
       slot_3:
@@ -619,7 +637,7 @@ types:
         doc-ref: MediaAnalysisExplorer
   block:
     doc: |-
-      Operations in a row.
+      A sequence of operations.
       Confidence: tested.
     doc-ref: MediaAnalysisExplorer, ipsw-diffs
     params:
@@ -674,9 +692,11 @@ types:
         doc-ref: MediaAnalysisExplorer
   kernel:
     doc: |-
-      The record of an operation.
+      The record of an operation. That this is the table which Apple calls KernelInfo is inferred. In Espresso
+      an operation also has 64-bit ids of the events that it waits for, and of one that it signals (read). No
+      slot is known for them.
       Confidence: tested.
-    doc-ref: MediaAnalysisExplorer
+    doc-ref: MediaAnalysisExplorer, ipsw-diffs
     params:
     - id: ofs_pointer
       type: s8
@@ -767,7 +787,7 @@ types:
     doc: |-
       The attributes of a Neural Engine operation. A real record has 44 more bytes, of unknown meaning.
       Confidence: tested.
-    doc-ref: MediaAnalysisExplorer, builder-fit
+    doc-ref: MediaAnalysisExplorer, builder-fit, ipsw-diffs
     params:
     - id: ofs_pointer
       type: s8
@@ -800,9 +820,9 @@ types:
         doc-ref: MediaAnalysisExplorer
   cpu_inference_attrs:
     doc: |-
-      The attributes of an operation that Espresso runs on the CPU.
+      The attributes of an operation that Espresso's classic backend runs on the CPU.
       Confidence: tested.
-    doc-ref: MediaAnalysisExplorer
+    doc-ref: MediaAnalysisExplorer, ipsw-diffs
     params:
     - id: ofs_pointer
       type: s8
@@ -833,12 +853,48 @@ types:
           The entry point in that network.
           Confidence: tested.
         doc-ref: MediaAnalysisExplorer
+  eir_inference_attrs:
+    doc: |-
+      The attributes of an operation that Espresso's EIR backend runs on the CPU. Its opcode and its known
+      fields are those of the classic backend, but Apple has a separate table for it (read), so other slots may
+      differ.
+      Confidence: tested.
+    doc-ref: MediaAnalysisExplorer, ipsw-diffs
+    params:
+    - id: ofs_pointer
+      type: s8
+      doc: Where the four-byte offset that leads here lies.
+    seq:
+    - id: to_target
+      type: u4
+    instances:
+      ofs_table:
+        value: ofs_pointer + to_target
+      companion_slot:
+        type: fb_slot(ofs_table, 0)
+      companion:
+        pos: companion_slot.ofs_field
+        type: fb_string(companion_slot.ofs_field)
+        if: companion_slot.present
+        doc: |-
+          The path of its network, from the folder of the `.e5`.
+          Confidence: tested.
+        doc-ref: MediaAnalysisExplorer
+      entry_slot:
+        type: fb_slot(ofs_table, 1)
+      entry:
+        pos: entry_slot.ofs_field
+        type: fb_string(entry_slot.ofs_field)
+        if: entry_slot.present
+        doc: |-
+          The entry point in that network.
+          Confidence: tested.
+        doc-ref: MediaAnalysisExplorer
   cast_attrs:
     doc: |-
-      The attributes of a cast, which Apple calls CastOp. No slot is known. Nor is any of QuantOp, DequantOp and
-      JitCallOp, the attributes of operations whose opcodes are unknown.
+      The attributes of a cast. No slot is known.
       Confidence: unknown.
-    doc-ref: MediaAnalysisExplorer
+    doc-ref: MediaAnalysisExplorer, ipsw-diffs
     params:
     - id: ofs_pointer
       type: s8
@@ -851,9 +907,9 @@ types:
         value: ofs_pointer + to_target
   bnns_cpu_inference_attrs:
     doc: |-
-      The attributes of an operation that BNNS runs. Apple calls this table BnnsCpuInferenceOp.
+      The attributes of an operation that BNNS runs.
       Confidence: tested.
-    doc-ref: MediaAnalysisExplorer
+    doc-ref: MediaAnalysisExplorer, ipsw-diffs
     params:
     - id: ofs_pointer
       type: s8
@@ -913,7 +969,8 @@ types:
         type: key_value_pair_vector(entries_slot.ofs_field)
         if: entries_slot.present
         doc: |-
-          In no stable order. The length of `input-file-path` shifts most offsets in the file.
+          The entries, probably sorted by key (inferred). No reader should rely on their order. The length of
+          `input-file-path` shifts most offsets in the file.
           Confidence: tested.
         doc-ref: MediaAnalysisExplorer
   key_value_pair:
@@ -938,7 +995,7 @@ types:
         type: fb_string(key_slot.ofs_field)
         if: key_slot.present
         doc: |-
-          Such as `espressoc-version`.
+          The entry's name, such as `espressoc-version`.
           Confidence: tested.
         doc-ref: MediaAnalysisExplorer
       value_slot:
@@ -948,7 +1005,7 @@ types:
         type: fb_string(value_slot.ofs_field)
         if: value_slot.present
         doc: |-
-          It may be absent.
+          The entry's value, which may be absent.
           Confidence: tested.
         doc-ref: MediaAnalysisExplorer
   fb_slot:
@@ -1165,16 +1222,20 @@ enums:
   opcode:
     0:
       id: unset
-      doc: 'Not seen: the value of an absent field.'
+      doc: The value of an absent field. It has not been seen in a file.
     1:
       id: ane_inference
       doc: One fused graph on the Neural Engine.
     2:
       id: cpu_inference
-      doc: Espresso on the CPU; its symbols end in CpuInference or EirInference.
+      doc: |-
+        Espresso on the CPU. Two backends share this number: the operation's name ends in CpuInference or
+        in EirInference.
     3:
       id: cast
-      doc: A change of element type. No test of the public decoder checks this number.
+      doc: |-
+        A conversion at a function's edge. It seems also to repack a dense port into padded rows (inferred).
+        No test of the public decoder checks this number.
     12:
       id: bnns_cpu_inference
       doc: BNNS on the CPU.

@@ -15,7 +15,8 @@ from pathlib import Path
 
 import yaml
 
-from e5tools.commands.schema.reference import PAGE_NAME, export_schema, schema_docs
+from e5tools.commands.schema.export import export_schema
+from e5tools.commands.schema.reference import PAGE_NAME, schema_docs
 from e5tools.commands.schema.register_page import REGISTER_PAGE_NAME, register_docs
 from e5tools.core.outputs import write_whole
 

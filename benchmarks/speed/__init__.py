@@ -1,1 +1,1 @@
-"""The speed targets, as ratios measured in one run: `python -m benchmarks.speed [PART...]`."""
+"""Measures the speed targets as ratios within one run: `python -m benchmarks.speed [PART...]`."""

@@ -36,7 +36,7 @@ def schema(tables: int) -> str:
 
 
 def corpus(folder: Path, cases: int) -> list[Path]:
-    """A real sweep's layout, with three parameters. Returns each case's E5."""
+    """Run a synthetic sweep over three parameters, and return the path of each case's E5."""
     rng = random.Random(0)
     dims = {name: sorted(rng.sample(range(1, 200), 40)) for name in "MKN"}
     run_sweep("matmul", dims, folder, backend="synthetic", sample=cases)

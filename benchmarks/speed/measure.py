@@ -1,4 +1,4 @@
-"""Timing that holds up on a busy machine: CPU time, rivals taking turns, and the best of several rounds."""
+"""Times work on a busy machine. It uses CPU time, lets the rivals take turns, and keeps the best of several rounds."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Our readers beside other ways of reading the same thing."""
+"""Compares the speed of our readers with other ways of reading the same thing."""
 
 from __future__ import annotations
 
@@ -46,7 +46,7 @@ STRING: /"[^"]*"/
 
 
 def _generated_reader(folder: Path) -> Any:
-    """flatc's Python, reading the fields that `load` reads, with no check and no objects to hold them."""
+    """A reader made of flatc's Python. It reads the fields that `load` reads, but checks and builds nothing."""
     subprocess.run(["flatc", "--python", "-o", str(folder), str(schema_path())], check=True)
     sys.path.insert(0, str(folder))
     names = "Program OperandDesc TensorDesc Function Kernel AneInferenceAttrs BnnsCpuInferenceAttrs BuildInfo"
@@ -103,7 +103,7 @@ def _generated_reader(folder: Path) -> Any:
 
 
 def _read_all_of(value: Any) -> None:
-    """Kaitai's instances are lazy: ask for each field, and for each record."""
+    """Ask for each field and each record, since Kaitai parses an instance only when it is asked for."""
     for item in value.items if hasattr(type(value), "num_items") else ():
         _read_all_of(item)
     for name in vars(type(value)) if hasattr(type(value), "ofs_table") else ():
@@ -131,7 +131,7 @@ def load(folder: Path) -> Iterator[Row]:
 
 
 def start(folder: Path) -> Iterator[Row]:
-    compileall.compile_dir(Path(e5tools.__file__).parent, quiet=1)  # as an install does
+    compileall.compile_dir(Path(e5tools.__file__).parent, quiet=1)  # An install compiles the bytecode too.
     bundle = next(SAMPLES.glob("matmul/M4_K77_N8/**/H*.bundle"))
     commands = [
         [str(Path(sys.executable).with_name("e5dump")), "inspect", "--json", str(bundle)],

@@ -3,8 +3,9 @@
     from e5tools.e5.construct_spec import E5
     E5.parse_file("H16G.e5").symtab.symbols[0].record.desc.shape
 
-Each symbol gains `record`, None where it has none of a known type. The spec raises Construct's own errors
-and has no limit on its work: check a file from a stranger with `e5tools.load` first.
+A table parses to a `Container` with a key for each named field, and an absent field is None. Each symbol also gets a
+`record`, which is None if it has no record of a known type. The spec raises Construct's own errors and has no limit on
+its work, so check a file from a stranger with `e5tools.load` first.
 """
 
 from __future__ import annotations
@@ -29,7 +30,7 @@ _VTABLE = c.Struct(
 
 
 def indirect(target: Any) -> Any:
-    """An unsigned offset, counted from its own place, and what it leads to."""
+    """A spec that reads an offset, which counts from its own position, and parses `target` where it leads."""
     return c.FocusedSeq(
         "target", "at" / c.Tell, "offset" / c.Int32ul, "target" / c.Pointer(c.this.at + c.this.offset, target)
     )
@@ -40,7 +41,7 @@ def _named_only(parsed: Any, context: Any) -> Any:
 
 
 class ConstructSpecs:
-    """A `doubtful` field that cannot be parsed is None, and no error."""
+    """The specs for the tables of any schema. A `doubtful` field that cannot be parsed is None, and no error."""
 
     def __init__(self, schema: Schema, doubtful: Collection[FieldId] = ()) -> None:
         self._schema = schema
@@ -52,7 +53,7 @@ class ConstructSpecs:
         return indirect(self.tables[table])
 
     def record(self, table: str) -> Any:
-        """As `buffer`, behind a size prefix."""
+        """A size-prefixed FlatBuffer whose root is `table`."""
         return c.Prefixed(c.Int32ul, self.buffer(table))
 
     def _table(self, table: Table) -> Any:
@@ -60,7 +61,7 @@ class ConstructSpecs:
         head = (
             "(at)" / c.Tell,
             "(back)" / c.Int32sl,
-            c.Check(lambda this: this["(at)"] >= this["(back)"]),  # a negative Pointer would count from the end
+            c.Check(lambda this: this["(at)"] >= this["(back)"]),  # A negative Pointer would count from the end.
             "(vtable)" / c.Pointer(lambda this: this["(at)"] - this["(back)"], _VTABLE),
         )
         fields = (field.name / self._field(table, field) for field in table.fields if not field.placeholder)
@@ -85,11 +86,8 @@ class ConstructSpecs:
 
     def _value(self, of: Type) -> Any:
         if of.kind == "scalar":
-            return (
-                c.Flag
-                if of.name == "bool"
-                else c.FormatField("<", SCALARS[of.name].replace("i", "l").replace("I", "L"))
-            )
+            code = SCALARS[of.name].replace("i", "l").replace("I", "L")
+            return c.Flag if of.name == "bool" else c.FormatField("<", code)
         if of.kind == "string":
             return indirect(_TEXT)
         if of.kind == "table":
@@ -100,7 +98,7 @@ class ConstructSpecs:
                 field.name / c.Pointer(c.this["(at)"] + field.slot, self._value(field.type)) for field in struct.fields
             )
             return c.ExprAdapter(c.Struct("(at)" / c.Tell, *fields, c.Padding(struct.size)), _named_only, None)
-        if of.element is None:  # in a vector of unions, whose tags lie in another field: the bare offset
+        if of.element is None:  # An element of a vector of unions stays a bare offset, as its tag lies elsewhere.
             return c.Int32ul
         if of.kind == "array":
             return c.Array(of.length, self._value(of.element))
@@ -111,20 +109,16 @@ class ConstructSpecs:
 
 def e5_spec(schema: Schema | None = None) -> Any:
     """The spec for a schema of your own, from `e5tools.load_schema`."""
-    return layout_spec(layout_of(schema))
-
-
-def layout_spec(layout: Layout) -> Any:
+    layout = layout_of(schema)
     specs = ConstructSpecs(layout.schema, layout.planner.doubtful)
     records = {name: specs.record(name) for name in layout.schema.tables}
-
-    def with_records(program: Any, context: Any) -> Any:
-        return _Records(layout, records, program).attach()
-
-    return c.ExprAdapter(specs.buffer(layout.tables["Program"]), with_records, None)
+    root = specs.buffer(layout.tables["Program"])
+    return c.ExprAdapter(root, lambda program, _: _Records(layout, records, program).attach(), None)
 
 
 class _Records:
+    """Parses the record of each symbol in a parsed program, and attaches it to the symbol."""
+
     def __init__(self, layout: Layout, specs: dict[str, Any], program: Any) -> None:
         self._layout, self._specs, self._program = layout, specs, program
         self._sections = self._get(program, "Program", "sections") or ()
@@ -147,7 +141,8 @@ class _Records:
             if table == layout.tables["Kernel"]:
                 target = self._get(self._get(symbol["record"], "Kernel", "frame"), "KernelArgFrame", "attributes")
                 if target < len(symbols) and symbols[target]["record"] is None:
-                    attributes = layout.by_opcode.get(self._get(symbol["record"], "Kernel", "opcode"))
+                    opcode = self._get(symbol["record"], "Kernel", "opcode")
+                    attributes = layout.attributes_table(opcode, self._get(symbol, "Symbol", "name"))
                     symbols[target]["record"] = self._parse(symbols[target], attributes)
         return self._program
 
@@ -163,27 +158,23 @@ class _Records:
     def _parse(self, symbol: Any, table: str | None) -> Any:
         if table is None:
             return None
-        is_operand = table == self._layout.tables["OperandDesc"]
         try:
-            index = (
-                self._names.index(self._layout.descriptors) if is_operand else self._get(symbol, "Symbol", "section")
-            )
-            section = self._sections[index]
-            entries = self._get(self._program, "Program", "section_data") or ()
-            entry = (
-                entries[self._get(section, "Section", "data_index")]
-                if self._get(section, "Section", "stored")
-                else None
-            )
+            if table == self._layout.tables["OperandDesc"]:
+                index, offset = self._names.index(self._layout.descriptors), "descriptor_offset"
+            else:
+                index, offset = self._get(symbol, "Symbol", "section"), "offset"
+            section, entry = self._sections[index], None
+            if self._get(section, "Section", "stored"):
+                entries = self._get(self._program, "Program", "section_data") or ()
+                entry = entries[self._get(section, "Section", "data_index")]
             stream = io.BytesIO(self._get(entry, "SectionData", "bytes") or b"")
-            stream.seek(self._get(symbol, "Symbol", "descriptor_offset" if is_operand else "offset"))
+            stream.seek(self._get(symbol, "Symbol", offset))
             return self._specs[table].parse_stream(stream)
         except (c.ConstructError, LookupError, ValueError, OverflowError) as error:
             if not is_reliable(self._layout.schema.tables[table]) and table not in self._layout.table_roles:
                 return None
-            raise c.StreamError(
-                f"the record of {self._get(symbol, 'Symbol', 'name')!r} cannot be read: {error}"
-            ) from None
+            name = self._get(symbol, "Symbol", "name")
+            raise c.StreamError(f"the record of {name!r} cannot be read: {error}") from None
 
 
 E5 = e5_spec()

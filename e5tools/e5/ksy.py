@@ -1,4 +1,4 @@
-"""`e5.ksy`: the schema's tables, and on each symbol the way to its record."""
+"""Makes `e5.ksy`, the Kaitai Struct spec. It has the schema's tables, and leads from each symbol to its record."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ from e5tools.e5.schema import Layout
 from e5tools.flatbuffer.schema import SCALARS, WIDTHS, Enum, Field, Schema, Table, Type
 
 Ksy = dict[str, Any]
+KSY_HEADING = "# Generated from e5.fbs by `e5dump schema export`. Do not edit."
 
 _POINTER = [{"id": "ofs_pointer", "type": "s8", "doc": "Where the four-byte offset that leads here lies."}]
 _TO_TARGET = [{"id": "to_target", "type": "u4"}]
@@ -29,21 +30,21 @@ _SLOT: Ksy = {
 
 
 def identifier(name: str) -> str:
-    """`name` in the lower snake case that Kaitai demands."""
+    """Turn `name` into the lower snake case that Kaitai requires."""
     words = re.sub(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])", "_", name).lower()
     plain = re.sub(r"[^a-z0-9]+", "_", words).strip("_")
     return plain if plain[:1].isalpha() else f"x_{plain}"
 
 
 def field_id(field: Field) -> str:
-    """Kaitai's targets use an id as it stands, so a word that one of them reserves gets a suffix."""
+    """A field's id. Generated code uses it as it stands, so a reserved word gets a suffix."""
     name = identifier(field.name)
     reserved = "and as class def default false for from global if import in is lambda not or pass return true with"
     return f"{name}_" if name in reserved.split() else name
 
 
 def doc_text(text: str) -> str:
-    """Docs end up in comments and docstrings of generated code, which they must not be able to close."""
+    """Escape a doc, so that it cannot close the comment or docstring that holds it in generated code."""
     safe = text.replace("\\", "/").replace('"""', "'''").replace("*/", "* /")
     return "\n".join(printable(line) if line.isprintable() else " ".join(line.split()) for line in safe.split("\n"))
 
@@ -54,7 +55,7 @@ def documented(item: Table | Field | Enum, *more: str) -> Ksy:
     return ({"doc": doc_text(text)} if text else {}) | ({"doc-ref": doc_text(evidence)} if evidence else {})
 
 
-def dump(spec: Ksy, header: str) -> str:
+def _dump(spec: Ksy) -> str:
     class Dumper(yaml.SafeDumper):
         def ignore_aliases(self, data: Any) -> bool:
             return True
@@ -63,15 +64,15 @@ def dump(spec: Ksy, header: str) -> str:
         return dumper.represent_scalar("tag:yaml.org,2002:str", value, "|" if "\n" in value else None)
 
     Dumper.add_representer(str, text)
-    return f"# {header}\n" + yaml.dump(spec, Dumper=Dumper, sort_keys=False, width=1000, allow_unicode=True)
+    return f"{KSY_HEADING}\n" + yaml.dump(spec, Dumper=Dumper, sort_keys=False, width=1000, allow_unicode=True)
 
 
 class KsyTypes:
-    """`types` and `enums` for a schema. Whatever is reached by an offset takes that offset's place as its parameter."""
+    """The `types` and `enums` for any schema. A type that an offset leads to takes that offset's position."""
 
     def __init__(self, schema: Schema) -> None:
         self._schema = schema
-        self._helpers: Ksy = {"fb_slot": _SLOT}
+        self.helpers: Ksy = {"fb_slot": _SLOT}
         self.enums = {
             identifier(name): {
                 m.value: {"id": identifier(m.name), **({"doc": doc_text(m.doc)} if m.doc else {})} for m in enum.members
@@ -80,10 +81,6 @@ class KsyTypes:
             if enum.members and not enum.is_union
         }
         self.tables = {identifier(name): self._table(table) for name, table in schema.tables.items()}
-
-    @property
-    def types(self) -> Ksy:
-        return self.tables | self._helpers
 
     def number(self, field: Field, of: str = "") -> str:
         """An expression for a scalar field of the table `of`, with its default where it is absent."""
@@ -122,19 +119,19 @@ class KsyTypes:
             return {"type": f"{identifier(of.name)}({place})"}
         if of.kind == "string":
             return {"type": f"{self._run('fb_string', 'UTF-8 text, followed by a NUL.', is_text=True)}({place})"}
-        if of.kind != "vector" or of.element is None:  # a struct, or an offset in a vector of unions: its bytes
+        if of.kind != "vector" or of.element is None:  # A struct, or an offset in a vector of unions, stays bytes.
             return {"size": self._schema.inline_size(of)}
         if of.element.name == "ubyte":
             return {"type": f"{self._run('fb_bytes', 'A vector of bytes.', is_text=False)}({place})"}
         name = f"{identifier(str(of.element))}_vector"
         items = {"pos": "ofs_items", **self._value(of.element, "_io.pos"), "repeat": "expr", "repeat-expr": "num_items"}
-        self._helpers[name] = self._counted(f"A vector of {of.element}.", "num_items", "ofs_items", {"items": items})
+        self.helpers[name] = self._counted(f"A vector of {of.element}.", "num_items", "ofs_items", {"items": items})
         return {"type": f"{name}({place})"}
 
     def _run(self, name: str, doc: str, *, is_text: bool) -> str:
         instances: Ksy = {"raw": {"pos": "ofs_raw", "size": "len_raw"}}
         instances |= {"value": {"value": 'raw.to_s("UTF-8")'}} if is_text else {}
-        self._helpers[name] = self._counted(doc, "len_raw", "ofs_raw", instances)
+        self.helpers[name] = self._counted(doc, "len_raw", "ofs_raw", instances)
         return name
 
     @staticmethod
@@ -151,9 +148,8 @@ def e5_ksy(layout: Layout) -> str:
     records = _Records(layout, types)
     types.tables[identifier(layout.tables["Section"])]["instances"] |= records.of_section()
     types.tables[identifier(layout.tables["Symbol"])]["instances"] |= records.of_symbol()
-    types.tables[identifier(layout.tables["Header"])]["instances"][records.id("Header", "magic")]["valid"] = (
-        layout.magic
-    )
+    header = types.tables[identifier(layout.tables["Header"])]["instances"]
+    header[records.id("Header", "magic")]["valid"] = layout.magic
     spec = {
         "meta": {
             "id": "e5", "title": "E5 program, the manifest in a compiled Core ML bundle", "file-extension": "e5",
@@ -161,24 +157,26 @@ def e5_ksy(layout: Layout) -> str:
         },
         "doc": doc_text(layout.schema.doc or "An E5 program."),
         "seq": [{"id": "program", "type": f"{identifier(layout.tables['Program'])}(0)"}],
-        "types": types.types | {"section_search": records.search()},
+        "types": types.tables | types.helpers | {"section_search": records.search()},
         "instances": records.of_root(),
         **({"enums": types.enums} if types.enums else {}),
     }  # fmt: skip
-    return dump(spec, "Generated from e5.fbs by `e5dump schema export`. Do not edit.")
+    return _dump(spec)
 
 
 def record_id(table: str) -> str:
-    """The instance of a symbol that has its record of this type."""
+    """The name of the instance through which a symbol gives its record of this type."""
     return f"{identifier(table)}_record"
 
 
 def _bytes(text: str) -> str:
-    """Names are compared as bytes, since one that is not UTF-8 would fail to decode."""
+    """A Kaitai literal for `text`. Names are compared as bytes, since one that is not UTF-8 would fail to decode."""
     return f"[{', '.join(map(str, text.encode('utf-8', 'replace')))}].as<bytes>"
 
 
 class _Records:
+    """Makes the instances that lead from a symbol to its record."""
+
     def __init__(self, layout: Layout, types: KsyTypes) -> None:
         self._layout, self._types = layout, types
         self._sections = f"_root.program.{self.id('Program', 'sections')}"
@@ -216,14 +214,10 @@ class _Records:
         }
 
     def of_section(self) -> Ksy:
-        entry = (
-            f"_root.program.{self.id('Program', 'section_data')}.items[{self._number('Section', 'data_index')}.as<s4>]"
-        )
-        start = {
-            "value": f"{entry}.{self.id('SectionData', 'bytes')}.ofs_raw",
-            "doc": "Where its bytes start in the file.",
-        }
-        return {"ofs_content": start | {"if": f"{self._number('Section', 'stored')} != 0"}}
+        index, content = self._number("Section", "data_index"), self.id("SectionData", "bytes")
+        start = f"_root.program.{self.id('Program', 'section_data')}.items[{index}.as<s4>].{content}.ofs_raw"
+        is_stored = f"{self._number('Section', 'stored')} != 0"
+        return {"ofs_content": {"value": start, "doc": "Where its bytes start in the file.", "if": is_stored}}
 
     def of_symbol(self) -> Ksy:
         layout = self._layout
@@ -234,11 +228,11 @@ class _Records:
         }
         named = []
         for name, table in layout.by_symbol_name.items():
-            misfiled = self._is_named("Section", f"__{name}__", "own_section.")
+            in_own_section = self._is_named("Section", f"__{name}__", "own_section.")
             named.append(f"is_{identifier(table)}")
             doc = f"Whether it is the symbol {name}, and not a tensor or a function that is called so too."
             instances[named[-1]] = {
-                "value": f"{self._is_named('Symbol', name)} and (not ({typed}) or {misfiled})",
+                "value": f"{self._is_named('Symbol', name)} and (not ({typed}) or {in_own_section})",
                 "doc": doc_text(doc),
             }
         unnamed = "".join(f" and not {flag}" for flag in named)
@@ -246,7 +240,7 @@ class _Records:
         other = f"own_section.ofs_content + {self._number('Symbol', 'offset')}"
         instances["ofs_record"] = {
             "value": f"type_number == {layout.operand}{unnamed} ? {descriptor} : {other}",
-            "doc": "Meaningful only for a symbol that has a record.",
+            "doc": "Where the record starts. It has no meaning for a symbol without a record.",
         }
         instances["len_record"] = {
             "pos": "ofs_record",
@@ -266,8 +260,12 @@ class _Records:
             "if": is_kernel,
             "doc": "An operation's attributes are reached through it.",
         }
-        for opcode, table in layout.by_opcode.items():
+        for (opcode, ending), table in layout.by_opcode.items():
             chosen = f"{is_kernel} and {self._number('Kernel', 'opcode', kernel)} == {opcode}"
+            if size := len(ending.encode("utf-8", "replace")):
+                name, end = self.id("Symbol", "name"), f"name_end_for_{identifier(table)}"
+                instances[end] = {"pos": f"{name}.ofs_raw + {name}.len_raw - {size}", "size": size}
+                chosen += f" and {name}_slot.present and {name}.len_raw >= {size} and {end} == {_bytes(ending)}"
             instances[record_id(table)] = _record(table, "attributes_symbol.", chosen)
         return instances
 

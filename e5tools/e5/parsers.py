@@ -1,7 +1,7 @@
-"""Three parsers for an E5's named fields: our own, the Construct spec, and the code generated from `e5.ksy`.
+"""Reads an E5's named fields with our own reader, the Construct spec, or the code generated from `e5.ksy`.
 
-Our reader always runs first, since the other two have no limits and give no offsets. It settles where each
-table lies and which slots have no name; every named value then comes from the parser that was asked for.
+Our reader always runs first, because the other two have no limits and give no offsets. Its result is the guide, which
+says where each table lies and which slots have no name. Every named value then comes from the chosen parser.
 """
 
 from __future__ import annotations
@@ -29,7 +29,7 @@ class _Parser(Protocol):
 
 
 def decode_by(parser: str, guide: Decoded) -> Decoded:
-    """`guide` is what our own reader made of the file."""
+    """Decode the file again with `parser`. `guide` is what our own reader made of it."""
     if parser not in PARSERS:
         raise E5Error(f"expected the parser {', '.join(PARSERS[:-1])} or {PARSERS[-1]}, found {parser!r}")
     if parser == "native":
@@ -50,7 +50,7 @@ def _adopt_record(index: int, record: Record, parser: _Parser) -> Record:
 
 
 def _adopt(guide: Values, parse: Callable[[], Any], parser: _Parser) -> Values:
-    """The table that `parse` gives, in the place that `guide` has."""
+    """The values of the table that `parse` gives, with the position and the plan of `guide`."""
     values = Values()
     values.at, values.plan = guide.at, guide.plan
     parsed = parse() if guide else None
@@ -60,7 +60,7 @@ def _adopt(guide: Values, parse: Callable[[], Any], parser: _Parser) -> Values:
         if slot.field:
             like = guide[slot.key]
             value = None if like is None else _convert(like, parser.field(parsed, slot.field), parser)
-            # A field with less room than its declared width: the other parsers read into its neighbour.
+            # If a field is narrower than declared, the other parsers read into its neighbour, so that is cut off.
             is_cut = type(value) is int and value >= 0 and slot.field.type.kind == "scalar"
             values[slot.key] = value & (1 << 8 * slot.width) - 1 if is_cut and isinstance(value, int) else value
     return values
@@ -87,10 +87,10 @@ class _Construct:
         self._symbols: Any = ()
 
     def root(self) -> Any:
-        from e5tools.e5.construct_spec import layout_spec
+        from e5tools.e5.construct_spec import e5_spec
 
         layout = self._guide.layout
-        program = layout_spec(layout).parse(self._guide.data)
+        program = e5_spec(layout.schema).parse(self._guide.data)
         if symtab := program[layout.field("Program", "symtab").name]:
             self._symbols = symtab[layout.field("Symtab", "symbols").name]
         return program
@@ -117,10 +117,13 @@ class _Kaitai:
         self._guide = guide
         self._program: Any = None
         self._users: dict[tuple[int, str | None], int] = {}
+        """Kaitai reaches attributes through their operation. This finds it from their symbol and table."""
         for index, record in guide.records.items():
             if record.role == "operation":
-                opcode = table(record.root).get("opcode", 0)
-                self._users[attributes_symbol(record), guide.layout.by_opcode.get(opcode)] = index
+                of = guide.layout.attributes_table(
+                    table(record.root).get("opcode", 0), guide.symbols[index].get("name")
+                )
+                self._users[attributes_symbol(record), of] = index
 
     def root(self) -> Any:
         from e5tools.e5.kaitai_generated import E5  # type: ignore[attr-defined]

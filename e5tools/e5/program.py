@@ -1,4 +1,7 @@
-"""Decoded values to the typed `Program`."""
+"""`Program`, the typed and frozen form of an E5, and the code that builds it from decoded values.
+
+Ids are symbol indexes, lists are in file order, and sizes are in bytes.
+"""
 
 from __future__ import annotations
 
@@ -13,11 +16,14 @@ from e5tools.core.frozen import EMPTY, NOT_IN_JSON, FrozenMap
 from e5tools.core.memory import without_collection
 from e5tools.core.standing import READ, TESTED, UNKNOWN
 from e5tools.e5 import names
-from e5tools.e5.names import SOURCE_KEY
 from e5tools.e5.records import NOTHING, Decoded, decode, table, tables
 from e5tools.e5.schema import Layout, layout_of
 from e5tools.flatbuffer.decode import Values, work_limit
 from e5tools.flatbuffer.schema import Schema
+
+OPERATION_NAME = re.compile(r"(.*)__Op([0-9]+)_(.*)", re.DOTALL)
+_SIGN = 1 << 63
+_MAX_WARNINGS = 100
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,12 +46,12 @@ class Operand:
     id: int
     name: str
     kind: str
-    """`tensor`, `surface` or `unknown`."""
+    """One of `tensor`, `surface` and `unknown`."""
     section: str | None
     offset: int
     """Where its buffer starts in that section."""
     dtype: str | None = None
-    """None for a type that has no name yet: see `dtype_code`."""
+    """The element type. It is None if the pair in `dtype_code` has no known name."""
     dtype_code: tuple[int, int] | None = None
     shape: tuple[int | None, ...] | None = None
     """An extent is None where it seems to be flexible."""
@@ -61,9 +67,9 @@ class Operation:
     kind: str
     """The end of its name, such as `AneInference`."""
     backend: str
-    """`ane`, `cpu`, `gpu`, `glue` (casts and the like) or `unknown`."""
+    """One of `ane`, `cpu`, `gpu`, `glue` (casts and the like) and `unknown`."""
     companion: str | None
-    """The path of the file with its code, from the folder of the E5."""
+    """The path of the file that has its code, relative to the folder of the E5."""
     entry: str | None
     inputs: tuple[int, ...]
     outputs: tuple[int, ...]
@@ -86,7 +92,7 @@ class Function:
     outputs: tuple[int, ...]
     inouts: tuple[int, ...]
     operations: tuple[int, ...]
-    """Those of all its blocks."""
+    """The operations of all its blocks."""
     blocks: tuple[Block, ...]
 
     @property
@@ -111,21 +117,16 @@ class Program:
     operations: tuple[Operation, ...]
     functions: tuple[Function, ...]
     extra: Mapping[str, object]
-    """Values of the fields that the schema names and this class has no attribute for, by path."""
+    """The values of the fields that the schema names and this class has no attribute for, by their paths."""
     new_slots: tuple[str, ...]
-    """Slots in the file that the schema has no entry for. `e5tools.raw_tree` has their values."""
+    """The slots in the file that the schema has no entry for. `e5tools.raw_tree` has their values."""
     warnings: tuple[str, ...]
     data: bytes = field(repr=False, metadata=NOT_IN_JSON)
 
     @property
     def source(self) -> str | None:
         """The path of the MIL, as it was on the machine that compiled it."""
-        return self.build_info.get(SOURCE_KEY)
-
-
-OPERATION_NAME = re.compile(r"(.*)__Op([0-9]+)_(.*)", re.DOTALL)
-_SIGN = 1 << 63
-_MAX_WARNINGS = 100
+        return self.build_info.get(names.SOURCE_KEY)
 
 
 @without_collection
@@ -262,7 +263,7 @@ def _add_build_info(record: Values, build_info: dict[str, str], warnings: list[s
 def _limit_work(
     decoded: Decoded, operands: list[Operand], operations: list[Operation], functions: list[Function]
 ) -> None:
-    """Refuse references that would make any listing of the file huge."""
+    """Refuse a file that refers to its operands so often that any listing of it would be huge."""
     sizes = {item.id: len(item.name) + len(item.section or "") + 8 * len(item.shape or ()) for item in operands}
     for user in operations:
         size = len(user.name) + len(user.companion or "") + len(user.entry or "")
@@ -310,7 +311,7 @@ def _frozen(value: Any) -> object:
 def stray_references(
     decoded: Decoded, operands: Sequence[Operand], operations: Sequence[Operation], functions: Sequence[Function]
 ) -> Iterator[tuple[str, str]]:
-    """A message for each, with the standing of the facts by which it is a fault."""
+    """A message for each reference that leads to nothing of the right sort, and how sure it is to be a fault."""
     known = {operand.id for operand in operands}
     lists = [(item.name, item.inputs + item.outputs + item.inouts, TESTED) for item in operations]
     for function in functions:

@@ -1,4 +1,4 @@
-"""An E5's outer tables, and the record of each symbol, as plain values."""
+"""Decodes an E5's outer tables and the record of each symbol into plain values."""
 
 from __future__ import annotations
 
@@ -11,25 +11,25 @@ from typing import Any, NamedTuple
 from e5tools.core.errors import FormatError
 from e5tools.core.files import MIB, Buffer, check_size
 from e5tools.e5.names import INNER_SYMBOL
-from e5tools.e5.schema import FIELDS_READ, Layout, is_reliable, layout_of
+from e5tools.e5.schema import FIELDS_READ, UNKNOWN_RECORD, Layout, is_reliable, layout_of
 from e5tools.flatbuffer.decode import Damage, Reader, Values, u32_at
 from e5tools.flatbuffer.plans import Plan
 
 MAX_SIZE = 64 * MIB
 _FRONT = 256
-# A FlatBuffers string with a slash in it.
+# This matches a FlatBuffers string that has a slash in it, together with its length.
 _PATH = rb"([^\0])\0\0\0([\w .@+-]*+(?:/[\w .@+-]++)++)(?=\0)"
 _SEARCHED = 4096
 NOTHING: Any = {}
-"""Stands in for a table that is absent or damaged."""
+"""This stands in for a table that is absent or damaged."""
 
 
 class Record(NamedTuple):
     start: int
-    """Where its size prefix lies in the file."""
+    """The position of its size prefix in the file."""
     root: Values | Damage
     role: str
-    """`function`, `operand`, `operation`, `attributes`, `build_info`, or `other` for a user's own."""
+    """One of `function`, `operand`, `operation`, `attributes` and `build_info`, or `other` if a user defined it."""
 
 
 class Decoded(NamedTuple):
@@ -41,13 +41,13 @@ class Decoded(NamedTuple):
     extents: dict[int, tuple[int, int]]
     """Where the bytes of each stored section start and end, by its index."""
     records: dict[int, Record]
-    """By symbol."""
+    """The records, by the index of their symbols."""
     plans: list[Plan]
     doubts: list[str]
 
 
 def _field_at(data: Buffer, table: int, slot: int) -> int:
-    """Where a table's field lies. Raises `struct.error` if it is absent, or if the way leads out of the file."""
+    """The position of a table's field. It raises `struct.error` if the field is absent or outside the file."""
     vtable: int = table - struct.unpack_from("<i", data, table)[0]
     if vtable < 0 or struct.unpack_from("<H", data, vtable)[0] < 6 + 2 * slot:
         raise struct.error
@@ -63,7 +63,7 @@ def _slot(table: str, role: str) -> int:
 
 
 def has_magic(data: Buffer) -> bool:
-    """Whether the root's header has the magic. Nothing else tells an E5: one more field would move any offset."""
+    """Whether the root's header has the magic. It has no fixed offset, since one more field would move it."""
     try:
         header = _field_at(data, u32_at(data, 0)[0], _slot("Program", "header"))
         magic = _field_at(data, header + u32_at(data, header)[0], _slot("Header", "magic"))
@@ -75,8 +75,8 @@ def has_magic(data: Buffer) -> bool:
 def resembles_e5(data: Buffer) -> bool:
     """Whether a file without the magic is a damaged E5, rather than a sound FlatBuffer of another format.
 
-    The header is written first and so lies last: a cut takes it, and leaves a root whose offsets descend from
-    beyond the file's end.
+    A builder writes the header first, so it lies last and a truncated file loses it. Such a file is known by the name
+    of its first section, or by a root whose offsets descend from beyond the end of the file.
     """
     name = layout_of(None).descriptors.encode()
     if data.find(struct.pack("<I", len(name)) + name + b"\0") >= 0:
@@ -96,7 +96,7 @@ def table(value: object) -> Values:
 
 
 def tables(value: object) -> list[Values]:
-    """A vector of tables. A damaged one keeps its place, since indexes are references."""
+    """A vector of tables as a list. A damaged table keeps its place, because records refer to them by index."""
     return [item if type(item) is Values else NOTHING for item in value] if type(value) is tuple else []
 
 
@@ -117,24 +117,20 @@ def paths_in_attributes(decoded: Decoded, operation: int) -> list[str]:
 
 
 def decode(data: Buffer, layout: Layout, *, tolerant: bool = False) -> Decoded:
-    """With `tolerant`, damage below the root takes a value's place instead of being raised."""
+    """Decode a whole file. If `tolerant`, damage below the root becomes a `Damage` value and raises no error."""
     check_size(len(data), MAX_SIZE, "an E5")
-    return decode_with(Reader(data[:], layout.planner, tolerant=tolerant), layout)
-
-
-def decode_with(reader: Reader, layout: Layout) -> Decoded:
-    """As `decode`, with the tables read by `reader`."""
-    data = reader.data
+    data = data[:]
+    reader = Reader(data, layout.planner, tolerant=tolerant)
     root = reader.root(layout.tables["Program"], 0, len(data))
     header = table(root.get("header"))
-    if header.get("magic") != layout.magic and not reader.tolerant:
+    if header.get("magic") != layout.magic and not tolerant:
         found = f"{header['magic']:#x}" if "magic" in header else "none"
         at = header.position("magic") if header else root.at
         message = f"not an E5: expected the magic {layout.magic:#x}, found {found}"
         raise FormatError(message, offset=at, field="header.magic")
     sections, symbols = tables(root.get("sections")), tables(table(root.get("symtab")).get("symbols"))
     decoded = Decoded(data, layout, root, sections, symbols, {}, {}, [], reader.doubts)
-    _find_extents(decoded, reader.tolerant)
+    _find_extents(decoded, tolerant)
     _RecordFinder(decoded, reader).read_all()
     decoded.plans.extend(reader.plans.values())
     return decoded
@@ -176,12 +172,12 @@ class _RecordFinder:
                 continue
             kind, name = symbol.get("type", 0), symbol.get("name")
             # A tensor or a function may be called `build_info` too, so the type decides first.
-            if name in layout.by_symbol_name and (kind not in roles or self._is_misfiled(symbol, name)):
+            if name in layout.by_symbol_name and (kind not in roles or self._lies_in(symbol, name)):
                 of = layout.by_symbol_name[name]
                 self._read(index, of, "build_info" if of == layout.tables["BuildInfo"] else "other")
             elif kind in roles:
                 is_inner = isinstance(name, str) and INNER_SYMBOL.search(name[-40:])
-                if is_inner and (kind != layout.operand or self._is_misfiled(symbol, "text")):
+                if is_inner and (kind != layout.operand or self._lies_in(symbol, "text")):
                     continue
                 self._read(index, layout.by_symbol_type[kind], roles[kind])
                 if kind == layout.operation:
@@ -195,10 +191,11 @@ class _RecordFinder:
             if not target and not str(symbols[0].get("name")).endswith("__op_attrs"):
                 continue
             if 0 <= target < len(symbols) and symbols[target] and target not in self._decoded.records:
-                self._read(target, layout.by_opcode.get(kernel.get("opcode", 0), layout.unknown), "attributes")
+                table_name = layout.attributes_table(kernel.get("opcode", 0), symbols[index].get("name"))
+                self._read(target, table_name or UNKNOWN_RECORD, "attributes")
 
-    def _is_misfiled(self, symbol: Values, name: str) -> bool:
-        """Whether a symbol lies in the section `__<name>__`, as the build info and a block do whatever their type."""
+    def _lies_in(self, symbol: Values, name: str) -> bool:
+        """Whether a symbol lies in the section `__<name>__`. This shows what it is if its type is misleading."""
         section: int = symbol.get("section", 0)
         sections = self._decoded.sections
         return 0 <= section < len(sections) and sections[section].get("name") == f"__{name}__"

@@ -1,13 +1,16 @@
-"""The E5 schema, bound to the code that reads it.
+"""Binds an E5 schema to the code that reads the file.
 
-The code knows fields by the names in `schemas/e5.fbs` and never by slot. A user's schema may rename a
-field or a table, which is then recognised by its slot, or move one, which is recognised by its name.
+The code knows each field by its name in `schemas/e5.fbs`, which is called its role, and never by its slot. A user's
+schema may rename a field or a table, which is then found by its slot. It may also move a field, which is then found by
+its name.
 """
 
 from __future__ import annotations
 
 import functools
+from dataclasses import replace
 from pathlib import Path
+from typing import TypeVar
 
 from e5tools.core.errors import E5Error
 from e5tools.core.files import packaged
@@ -15,6 +18,8 @@ from e5tools.core.standing import is_certain
 from e5tools.flatbuffer.fbs import load_schema
 from e5tools.flatbuffer.plans import FieldId, Planner
 from e5tools.flatbuffer.schema import Field, Schema, Table, Type
+
+K = TypeVar("K")
 
 FIELDS_READ = {
     "Program": ("header", "sections", "symtab", "section_data"),
@@ -33,14 +38,15 @@ FIELDS_READ = {
     "KernelArgFrame": ("attributes", "inputs", "outputs", "inouts"),
     "AneInferenceAttrs": ("companion", "entry"),
     "CpuInferenceAttrs": ("companion", "entry"),
+    "EirInferenceAttrs": ("companion", "entry"),
     "BnnsCpuInferenceAttrs": ("companion", "entry"),
     "BuildInfo": ("entries",),
     "KeyValuePair": ("key", "value"),
 }
-"""What the typed program is made of. Any other named field reaches the user through `Program.extra`."""
+"""The fields that a `Program` is built from. Any other named field reaches the user through `Program.extra`."""
 
-_SELECTORS = ("symbol_type", "symbol_name", "opcode")
-_EMPTY_TABLE = "(unknown)"
+UNKNOWN_RECORD = "(unknown)"
+"""The name of a table without fields, by which a record of unknown type is read."""
 
 
 class UnboundError(E5Error):
@@ -62,12 +68,12 @@ def layout_of(schema: Schema | None = None) -> Layout:
 
 
 def is_reliable(item: Table | Field) -> bool:
-    """Whether a file that contradicts this table or field is damaged, rather than news."""
+    """Whether this table or field is so well known that a file which contradicts it must be damaged."""
     return is_certain(item.attributes.get("confidence"))
 
 
 def number(schema: Schema, enum: str, text: str) -> int:
-    """An attribute's value: a member of `enum`, or a number."""
+    """The number that a schema attribute stands for. `text` is a member of `enum`, or a number."""
     for known in (schema, bundled_schema()):
         members = known.enums[enum].members if enum in known.enums else ()
         if found := [member.value for member in members if member.name == text]:
@@ -79,7 +85,7 @@ def number(schema: Schema, enum: str, text: str) -> int:
 
 
 class Layout:
-    """What the readers need of a schema."""
+    """A schema together with the tables, fields and records in it that play each role."""
 
     def __init__(self, schema: Schema) -> None:
         ours = self._ours = bundled_schema()
@@ -87,9 +93,10 @@ class Layout:
         self.tables: dict[str, str] = {}
         """The schema's name for each table of `FIELDS_READ`."""
         self.roles: dict[FieldId, str] = {}
-        """Our name for each field of the schema that the code reads."""
+        """The role of each field of the schema that the code reads."""
         self.by_symbol_type: dict[int, str] = {}
-        self.by_opcode: dict[int, str] = {}
+        self.by_opcode: dict[tuple[int, str], str] = {}
+        """The tables of attributes, by an opcode and by the end of an operation's name, which may be empty."""
         self.by_symbol_name: dict[str, str] = {}
         if schema.root is None:
             raise UnboundError("the schema has no root_type")
@@ -110,13 +117,7 @@ class Layout:
             (table.name, field) for table in schema.tables.values() for field in table.fields if not field.placeholder
         ]
         self.extra = {(table, field.name) for table, field in named_fields} - self.roles.keys()
-        self.unknown = _EMPTY_TABLE
-        """A table with no fields, for a record of unknown type."""
-        with_unknown = Schema(
-            [*schema.tables.values(), Table(_EMPTY_TABLE, (), {}, "")],
-            schema.structs.values(),
-            schema.enums.values(),
-        )
+        with_unknown = replace(schema, tables={**schema.tables, UNKNOWN_RECORD: Table(UNKNOWN_RECORD, (), {}, "")})
         doubtful = {
             (table, field.name)
             for table, field in named_fields
@@ -132,6 +133,11 @@ class Layout:
         found = self.schema.tables[self.tables[table]]
         return next(field for field in found.fields if self.roles.get((found.name, field.name)) == role)
 
+    def attributes_table(self, opcode: int, operation: object) -> str | None:
+        """The table for the attributes of the operation with this opcode and this name, if the schema has one."""
+        name = operation if isinstance(operation, str) else ""
+        return self.by_opcode.get((opcode, name[name.rfind("_") :])) or self.by_opcode.get((opcode, ""))
+
     def _symbol_type(self, role: str) -> int:
         for kind, table in self.by_symbol_type.items():
             if table == self.tables[role]:
@@ -144,22 +150,27 @@ class Layout:
         for role, table in self._ours.tables.items():
             if "size_prefixed" in table.attributes:
                 theirs = self._select(table, role if role in self.schema.tables else None)
-                if role in FIELDS_READ:
-                    if theirs is None:
-                        raise UnboundError(f"the schema has no table for the {role} record")
+                if role in FIELDS_READ and theirs:
                     self._bind(role, theirs)
+                # If a schema has no table for one kind of operation, the table of its opcode serves.
+                elif role in FIELDS_READ and "operation_kind" not in table.attributes:
+                    raise UnboundError(f"the schema has no table for the {role} record")
 
     def _select(self, table: Table, name: str | None) -> str | None:
-        """Give `name` the records that `table`'s attributes choose, unless they are taken; return who has them."""
-        selector = next((key for key in _SELECTORS if key in table.attributes), None)
-        if selector is None:
-            return None
-        text = table.attributes[selector]
-        if selector == "symbol_name":
-            return self.by_symbol_name.setdefault(text, name) if name else self.by_symbol_name.get(text)
-        chosen, enum = (self.by_opcode, "Opcode") if selector == "opcode" else (self.by_symbol_type, "SymbolType")
-        value = number(self.schema, enum, text)
-        return chosen.setdefault(value, name) if name else chosen.get(value)
+        """The table that reads the records which `table`'s attributes select. If none does yet, `name` becomes it."""
+        attributes = table.attributes
+
+        def claim(chosen: dict[K, str], key: K) -> str | None:
+            return chosen.setdefault(key, name) if name else chosen.get(key)
+
+        if "symbol_type" in attributes:
+            return claim(self.by_symbol_type, number(self.schema, "SymbolType", attributes["symbol_type"]))
+        if "symbol_name" in attributes:
+            return claim(self.by_symbol_name, attributes["symbol_name"])
+        if "opcode" in attributes:
+            ending = f"_{attributes['operation_kind']}" if "operation_kind" in attributes else ""
+            return claim(self.by_opcode, (number(self.schema, "Opcode", attributes["opcode"]), ending))
+        return None
 
     def _bind(self, role: str, name: str) -> None:
         if self.tables.setdefault(role, name) != name:
@@ -189,7 +200,7 @@ class Layout:
 
 
 def _shape(of: Type) -> str:
-    """What must agree for the code to use a field: an integer may change its width, but not its nature."""
+    """The part of a type that must agree for the code to use a field. An integer's width is not part of it."""
     if of.element:
         return "bytes" if of.element.name == "ubyte" else f"[{_shape(of.element)}]"
     return "float" if of.kind == "scalar" and of.name in ("float", "double") else of.kind

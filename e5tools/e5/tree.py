@@ -1,4 +1,4 @@
-"""An E5 as a `Node` tree: the outer tables, with each stored section's bytes opened into its records."""
+"""Builds the `Node` tree of an E5. It has the outer tables, and each stored section's records in place of its bytes."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ def role_child(node: Node | None, role: str, decoded: Decoded) -> Node | None:
 
 
 def build_tree(decoded: Decoded, numbers: Collection[SlotId] = ()) -> Tree:
-    """`numbers` are as for `Locator`."""
+    """Build the tree. The unnamed slots in `numbers` are read as numbers, whatever they look like."""
     data = decoded.data
     locator = Locator(data, decoded.layout.planner.schema, numbers)
     root = locator.buffer("", decoded.root, 0, len(data), size_prefixed=False)
@@ -72,7 +72,7 @@ def _mark_wrong_magic(decoded: Decoded, root: Node) -> None:
 
 
 def _open(data: bytes, content: Node, pending: list[Node]) -> None:
-    """Replace a section's bytes by its records, taken from the end of `pending`, and by what lies between."""
+    """Replace a section's bytes by its records and whatever lies between them. `pending` has the next record last."""
     at, end = content.offset + 4, content.offset + content.size
     parts = content.children
     while at < end or (pending and pending[-1].offset < end):

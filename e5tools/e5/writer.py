@@ -23,15 +23,15 @@ _COMPANIONS = {
     "CpuInference": ("classic_cpu", "model.espresso.net"),
     "BnnsCpuInference": ("bnns", "bnns_program.bnnsir"),
 }
-# Made up: the descriptor_offset of a symbol that is no operand, of which only "not zero" is known.
+# This value is made up. In a symbol that is not an operand, descriptor_offset is only known not to be zero.
 _NO_DESCRIPTOR = 0xFFFFFFFF
-# Zeros in place of what a real function and a real Neural Engine operation hold beyond the known fields.
+# This many zeros stand in for the unknown fields of a real function and a real Neural Engine operation.
 _FUNCTION_FILLER, _ANE_FILLER = 56, 44
 _IN_ORDER = True
 _OFFSET = 0
-"""In place of a width: the field is an offset."""
+"""Given as a width, this says that the field is an offset."""
 _PREPEND = {_OFFSET: "UOffsetTRelative", 1: "Uint8", 2: "Uint16", 4: "Uint32", 8: "Uint64"}
-# Of the widths that the published offsets leave open, the ones written here.
+# The published offsets leave some widths open. Of those fields, these are written with 8 bytes.
 _WIDE = {("Section", "permissions"), ("Symbol", "slot_3")}
 
 
@@ -47,7 +47,7 @@ class TensorSpec:
 @dataclass(frozen=True)
 class OperationSpec:
     kind: str
-    """A name in the schema's `Opcode`."""
+    """The name of a member of the schema's enum `Opcode`."""
     inputs: tuple[str, ...]
     outputs: tuple[str, ...]
     inouts: tuple[str, ...] = ()
@@ -64,7 +64,7 @@ class FunctionSpec:
 
 
 def companion_path(function: str, kind: str) -> str | None:
-    """Where the companion of an operation lies, from the folder of the E5."""
+    """The path of an operation's companion file, relative to the folder of the E5."""
     if kind not in _COMPANIONS:
         return None
     folder, file = _COMPANIONS[kind]
@@ -72,13 +72,13 @@ def companion_path(function: str, kind: str) -> str | None:
 
 
 def write_e5(functions: Sequence[FunctionSpec], platform: int, build_info: Mapping[str, str]) -> bytes:
-    """An E5 that carries the mark of a synthetic file."""
+    """The bytes of an E5 whose build info marks it as synthetic."""
     mark = {names.SYNTHETIC_KEY: f"written by e5tools {__version__}, not by Apple's compiler"}
     return encode_unmarked(functions, platform, {**build_info, **mark})
 
 
 def encode_unmarked(functions: Sequence[FunctionSpec], platform: int, build_info: Mapping[str, str]) -> bytes:
-    """The bytes alone, to compare with published offsets. Such a file must never reach a user."""
+    """An E5 without the mark, for comparing with published offsets. Such a file must never reach a user."""
     image = _Image()
     for function in functions:
         image.add_function(function)
@@ -102,7 +102,7 @@ class _Buffer:
         return int(self.builder.EndVector())
 
     def table(self, of: str, in_order: bool = False, /, **values: int) -> int:
-        """Fields go in as flatc's code adds them, the widest and then the highest first, unless `in_order`."""
+        """Write a table. Unless `in_order`, the widest fields go first and then the highest slots, as with flatc."""
         schema = bundled_schema()
         fields = []
         for field in schema.tables[of].fields:
@@ -166,21 +166,17 @@ class _Symbol(NamedTuple):
     type: int
     section: str
     offset: int
-    """Of an operand's buffer; or from the start of the record at `record_of`."""
+    """For an operand, the offset of its buffer. For others, an offset into the record of symbol `record_of`."""
     record_of: int
 
 
 class _Image:
-    """Symbols, records and buffers, gathered before any offset is known."""
+    """Gathers the symbols, records and buffers of a file before any offset is known."""
 
     def __init__(self) -> None:
         self._layout = layout_of(None)
         self._symbols: list[_Symbol] = []
-        self._records: dict[str, dict[int, bytes]] = {
-            self._layout.descriptors: {},
-            "__text__": {},
-            "__const__": {},
-        }
+        self._records: dict[str, dict[int, bytes]] = {self._layout.descriptors: {}, "__text__": {}, "__const__": {}}
         self._buffers: dict[str, int] = {}
         # The types of blocks, frames and the build info are unpublished, and may be that of attributes.
         self.other_type = number(bundled_schema(), "SymbolType", "Attributes")
@@ -222,7 +218,7 @@ class _Image:
         self.add_symbol(function.name, self._layout.function, "__text__", record)
 
     def _add_inner(self, name: str) -> None:
-        """A symbol that points into the record of the next one."""
+        """Add a symbol that points into the record of the next symbol."""
         self._symbols.append(_Symbol(name, self.other_type, "__text__", 16, len(self._symbols) + 1))
 
     def _add_operation(self, function: str, position: int, operation: OperationSpec, ids: dict[str, int]) -> int:

@@ -1,1 +1,1 @@
-"""FlatBuffers in general. Nothing here knows of E5."""
+"""Reads any FlatBuffer, with a schema or without one. Nothing in this package knows about E5."""

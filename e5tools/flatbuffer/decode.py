@@ -1,7 +1,7 @@
-"""The bounds-checked reader: a FlatBuffer and its schema in, plain values out.
+"""Decodes a FlatBuffer by its schema into plain values, and checks the bounds of every read.
 
-A table becomes a `Values`, a vector a tuple (bytes for `[ubyte]`), a struct a dict. An absent field has no
-key. A field that is present but left unread, such as a union of unknown type, has the value None.
+A table becomes a `Values`, a struct a dict, and a vector a tuple, except that `[ubyte]` becomes bytes. An absent field
+has no key. A field that is present but was left unread, such as a union of unknown type, has the value None.
 """
 
 from __future__ import annotations
@@ -30,8 +30,12 @@ class Values(dict[str, Any]):
     at: int
     plan: Plan
 
+    def tags(self, union: Field) -> Any:
+        """The tag of a union, or the tags of a vector of unions. They lie in the slot before it."""
+        return next((self.get(slot.key) for slot in self.plan.slots if slot.number == union.slot - 1), None)
+
     def position(self, key: str) -> int:
-        """Where a field lies; where the table does if the field is absent."""
+        """The offset of a field in the file. For an absent field it is the offset of the table."""
         return self.at + next((slot.offset for slot in self.plan.slots if slot.key == key), 0)
 
 
@@ -42,7 +46,10 @@ class Damage(NamedTuple):
 
 
 def work_limit(size: int) -> int:
-    """Offsets can be shared, so a small file can describe gigabytes. Honest files need 3 to 5 times their size."""
+    """How many bytes a file of this size may decode to. An ordinary file needs 3 to 5 times its size.
+
+    Many offsets can lead to one object, so without a limit a small file could decode to gigabytes.
+    """
     return min(4 * MIB + 16 * size, MAX_WORK)
 
 
@@ -52,9 +59,10 @@ def _vector_format(length: int, code: str) -> Callable[[bytes, int], tuple[Any, 
 
 
 class Reader:
-    """Reads the buffers in `data`, all against one allowance of work."""
+    """Reads the FlatBuffers in `data`. They all share one limit on the work done.
 
-    __slots__ = ("data", "depth", "doubts", "end", "left", "planner", "plans", "start", "tolerant")
+    The busiest methods subtract from `left` themselves, because calling `spend` would measurably slow a load.
+    """
 
     def __init__(self, data: bytes, planner: Planner, *, tolerant: bool = False) -> None:
         self.data = data
@@ -65,6 +73,7 @@ class Reader:
         self.plans: dict[int, Plan] = {}
         """The plans used so far."""
         self.doubts: list[str] = []
+        """A warning for each doubtful field that was left unread."""
 
     def root(self, table: str, start: int, end: int) -> Values:
         """The root of the buffer that fills `start` to `end`."""
@@ -115,7 +124,7 @@ class Reader:
         if self.left < 0:
             self.spend(0, at)
         self.plans[id(plan)] = plan
-        values = Values(zip(plan.keys, plan.unpack(data, at)))  # noqa: B905 - `strict` doubles the cost
+        values = Values(zip(plan.keys, plan.unpack(data, at)))  # noqa: B905 - `strict` would double the time
         values.at = at
         values.plan = plan
         if not pointers:
@@ -205,13 +214,12 @@ class Reader:
         return tuple(tables)
 
     def _other(self, values: Values, source: int, key: str, field: Field) -> Any:
-        """Structs, unions, and vectors of those and of strings."""
+        """Read a field of a rarer type: a struct, a union, or a vector of structs, unions or strings."""
         of = field.type
         if of.kind == "struct":
             return self._inline(source, of)
         at = source + values[key]
-        tag = next((slot for slot in values.plan.slots if slot.number == field.slot - 1), None)
-        tags = values.get(tag.key) if tag else None
+        tags = values.tags(field)
         if of.element is None:
             return self._member(source, at, of, tags)
         width = self.planner.schema.inline_size(of.element)

@@ -1,4 +1,4 @@
-"""What many trees show of each table and slot, added up."""
+"""Adds up what the trees of many files show about each table and slot."""
 
 from __future__ import annotations
 
@@ -6,16 +6,18 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from e5tools.flatbuffer.nodes import Node
+from e5tools.core.text import redact
+from e5tools.flatbuffer.nodes import Node, Value
+from e5tools.flatbuffer.schema import Enum
 
 _MAX_SAMPLES = 256
-"""Enough to hold every tag of a union."""
+"""This many samples are enough to hold every tag of a union."""
 _MAX_RECORD_TYPES = 32
 _SHOWN_ELEMENTS, _SHOWN_CHARACTERS = 6, 40
 
 
 class Form(NamedTuple):
-    """How a field is stored. `size` is that of a scalar or a struct, or of a vector's element."""
+    """How a field is stored. `size` is the size of a scalar or a struct, or of one element of a vector."""
 
     kind: str
     element: str | None = None
@@ -39,7 +41,7 @@ def form_of(node: Node) -> Form:
 class SlotEvidence:
     forms: Counter[Form] = field(default_factory=Counter)
     samples: Counter[int | float | str] = field(default_factory=Counter)
-    """Numbers as they are; text and vectors as clipped literals."""
+    """How often each value was seen. Text and vectors are kept as shortened literals."""
     guessed: int = 0
     narrowest_room: int = 0xFFFF
     """The fewest bytes from the field to the next one, or to its table's end."""
@@ -47,20 +49,27 @@ class SlotEvidence:
     longest: int = 0
     """The greatest length of a string or a vector."""
     tables: dict[int | None, TableEvidence] = field(default_factory=dict)
-    """The unnamed tables that it leads to, by the byte in the slot before, which may be a union's tag."""
+    """The unnamed tables that it leads to, keyed by the byte in the slot before, which may be a union's tag."""
     records: list[TableEvidence] = field(default_factory=list)
-    """The unnamed roots of the buffers nested in it, sorted into types that do not contradict each other."""
+    """The unnamed roots of the buffers nested in it. Roots that do not contradict each other count as one type."""
 
     @property
     def count(self) -> int:
         return self.forms.total()
 
     def sample_text(self, most: int = 4) -> str:
-        shown = [str(value) for value, _ in self.samples.most_common(most)]
-        return ", ".join(shown + ["..."] * (len(self.samples) > most))
+        shown = ", ".join(str(value) for value, _ in self.samples.most_common(most))
+        return f"{shown}, ..." if len(self.samples) > most else shown
+
+    def new_values(self, enum: Enum) -> list[int]:
+        """The values seen in this slot that `enum` has no member for."""
+        if "bit_flags" in enum.attributes:
+            return []
+        known = {member.value for member in enum.members} | ({0} if enum.is_union else set())
+        return sorted(value for value in self.samples if isinstance(value, int) and value not in known)
 
     def merged_form(self) -> Form:
-        """The form by which every occurrence can be read: the narrowest, where they differ."""
+        """The form by which every occurrence can be read. Where the sizes differ, it is the narrowest."""
         forms = set(self.forms)
         kinds = {form.kind for form in forms}
         if len(forms) == 1:
@@ -101,9 +110,13 @@ class TableEvidence:
 
 
 class Evidence:
-    """Tables that a schema names are counted by name; any other by the path that leads to it."""
+    """A table that the schema names is counted under that name, and any other under the path that leads to it.
 
-    def __init__(self) -> None:
+    If `private` is true, user names are taken out of the samples.
+    """
+
+    def __init__(self, *, private: bool = True) -> None:
+        self._private = private
         self.named: dict[str, TableEvidence] = {}
         self.root = TableEvidence()
         """The root of the buffers that were read without a schema."""
@@ -135,7 +148,8 @@ class Evidence:
     def _field(self, node: Node, slot: SlotEvidence, tag: int | None) -> None:
         slot.forms[form_of(node)] += 1
         slot.guessed += node.guess
-        sample = _sample(node)
+        # A path is redacted before it is clipped and escaped, since either could hide it from the redaction.
+        sample = _sample(redact(node.value) if self._private and isinstance(node.value, str) else node.value)
         if sample is not None and (sample in slot.samples or len(slot.samples) < _MAX_SAMPLES):
             slot.samples[sample] += 1
         if node.kind in ("string", "vector"):
@@ -169,11 +183,10 @@ def _record_type(types: list[TableEvidence], root: Node) -> TableEvidence:
     return types[-1]
 
 
-def _sample(node: Node) -> int | float | str | None:
-    value = node.value
+def _sample(value: Value) -> int | float | str | None:
     if isinstance(value, str):
-        return ascii(value[:_SHOWN_CHARACTERS]) + "..." * (len(value) > _SHOWN_CHARACTERS)
+        return ascii(value[:_SHOWN_CHARACTERS]) + ("..." if len(value) > _SHOWN_CHARACTERS else "")
     if isinstance(value, bytes | tuple):
-        shown = [str(item) for item in value[:_SHOWN_ELEMENTS]] + ["..."] * (len(value) > _SHOWN_ELEMENTS)
-        return f"[{', '.join(shown)}]"
+        more = ", ..." if len(value) > _SHOWN_ELEMENTS else ""
+        return f"[{', '.join(map(str, value[:_SHOWN_ELEMENTS]))}{more}]"
     return value

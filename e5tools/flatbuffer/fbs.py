@@ -1,4 +1,4 @@
-"""`.fbs` text to a `Schema`, with no flatc: names resolved, ids given out, structs laid out."""
+"""Reads `.fbs` text into a `Schema` without flatc. It resolves names, assigns ids and lays out structs."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import os
 from collections import Counter
 from pathlib import Path
 
-from e5tools.core.errors import E5Error, FormatError
+from e5tools.core.errors import FormatError, naming
 from e5tools.core.files import MIB, StrPath, decode_text, read_bytes
 from e5tools.core.memory import without_collection
 from e5tools.flatbuffer.fbs_syntax import Declaration, Entry, File, Source, Token, unquote
@@ -32,14 +32,12 @@ def parse_schema(text: str) -> Schema:
 
 @without_collection
 def load_schema(path: StrPath) -> Schema:
-    """A schema file with those that it includes, which are looked for beside the file that names them."""
+    """Read a schema file and the files that it includes. Each is looked for beside the file that names it."""
     paths, files = [Path(path)], []
     seen = {os.path.realpath(path)}
     for current in paths:
-        try:
+        with naming(current):
             file = File(Source(decode_text(read_bytes(current, MAX_SIZE, "a schema")), str(current)))
-        except E5Error as error:
-            raise error.in_file(current) from None
         files.append(file)
         for token, name in file.includes:
             included = current.parent / name
@@ -74,8 +72,8 @@ class _Resolver:
                 declaration.source.fail(declaration.name, f"{declaration.name.text} is declared twice")
         self._bare = Counter(declaration.name.text for declaration in self._declared.values())
         main = files[0]
-        attributes = dict.fromkeys(name for file in files for name in file.attributes)
-        self.schema = Schema((), identifier=main.identifier, attributes=attributes, doc=main.doc)
+        attributes = tuple(dict.fromkeys(name for file in files for name in file.attributes))
+        self.schema = Schema({}, {}, {}, identifier=main.identifier, attributes=attributes, doc=main.doc)
         for keywords in (("enum", "union"), ("struct",), ("table",)):
             for declaration in self._declared.values():
                 if declaration.keyword.text in keywords:
@@ -90,7 +88,7 @@ class _Resolver:
 
     def _define(self, declaration: Declaration) -> None:
         if declaration.keyword.text != "union":
-            self._refuse_twins(declaration, [entry.name for entry in declaration.entries])
+            self._refuse_duplicates(declaration, [entry.name for entry in declaration.entries])
         if declaration.keyword.text == "table":
             self.schema.tables[self._key(declaration)] = self._table(declaration)
         elif declaration.keyword.text == "struct":
@@ -99,7 +97,7 @@ class _Resolver:
             self.schema.enums[self._key(declaration)] = self._enum(declaration)
 
     @staticmethod
-    def _refuse_twins(declaration: Declaration, names: list[Token]) -> None:
+    def _refuse_duplicates(declaration: Declaration, names: list[Token]) -> None:
         seen: dict[str, Token] = {}
         for name in names:
             if seen.setdefault(name.text, name) is not name:
@@ -207,7 +205,7 @@ class _Resolver:
                 if not 0 <= field.slot <= _MAX_SLOT or by_slot.setdefault(field.slot, field) is not field:
                     source.fail(entry.name, f"{field.name} needs id {field.slot}: taken, or out of range")
                 names.append(entry.name._replace(text=field.name))
-        self._refuse_twins(declaration, names)
+        self._refuse_duplicates(declaration, names)
         fields = tuple(by_slot[slot] for slot in sorted(by_slot))
         return Table(self._key(declaration), fields, declaration.attributes, declaration.keyword.doc)
 

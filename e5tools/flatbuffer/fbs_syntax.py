@@ -1,4 +1,4 @@
-"""The syntax of `.fbs` text: declarations as they are written, with their names not yet resolved."""
+"""Parses `.fbs` text into declarations as they are written. `fbs.py` then resolves the names in them."""
 
 from __future__ import annotations
 
@@ -63,17 +63,16 @@ def _tokens(text: str) -> list[Token]:
         if kind == "doc":
             doc.append(match[kind][3:].strip())
         elif kind and kind != "skip":
-            if kind == "mark" and match[kind] == "/":  # an open comment: scanning on would be quadratic
-                return [*tokens, Token(kind, "/", match.start(kind), "")]
             tokens.append(Token(kind, match[kind], match.start(kind), "\n".join(doc)))
             doc = []
-            if kind == "mark" and match[kind] in "\"'":
+            # An unclosed comment or string is an error anyway, and scanning on would take quadratic time.
+            if kind == "mark" and match[kind] in "/\"'":
                 break
     return tokens
 
 
 class File:
-    """One parsed file."""
+    """The declarations of one `.fbs` file, which are parsed when the object is made."""
 
     def __init__(self, source: Source) -> None:
         self.source = source
@@ -136,12 +135,10 @@ class File:
 
     def _declaration(self, keyword: Token) -> None:
         name = self._take("a name", "name")
-        base = None
         if keyword.text == "enum":
             self._expect(":")
-            base = self._take("an integer type", "name")
-        elif keyword.text == "union" and self._accept(":"):
-            base = self._take("an integer type", "name")
+        has_base = keyword.text == "enum" or (keyword.text == "union" and self._accept(":"))
+        base = self._take("an integer type", "name") if has_base else None
         attributes = self._attributes()
         self._expect("{")
         entries = []
@@ -156,7 +153,8 @@ class File:
         self.declarations.append(Declaration(keyword, name, self._namespace, base, attributes, entries, self.source))
 
     def _entry(self, *, needs_type: bool) -> Entry:
-        name = self._take("a name or '}'", "name", *(("number",) if self._is_word() else ()))
+        # `inf` and `nan` are numbers to the tokenizer, but they are also legal names.
+        name = self._take("a name or '}'", "name", "number" if self._pending[-1].text.isalpha() else "name")
         of = length = value = None
         is_vector = False
         if self._accept(":"):
@@ -173,10 +171,6 @@ class File:
             else:
                 value = self._take("a value", "number", "name", "string")
         return Entry(name, of, is_vector, length, value, self._attributes())
-
-    def _is_word(self) -> bool:
-        """`inf` and `nan` are numbers to the tokenizer, and also legal names."""
-        return self._pending[-1].text.isalpha()
 
     def _attributes(self) -> dict[str, str]:
         attributes: dict[str, str] = {}

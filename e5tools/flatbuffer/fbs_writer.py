@@ -1,4 +1,4 @@
-"""A `Schema` as `.fbs` text."""
+"""Writes a `Schema` as `.fbs` text."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from e5tools.core.text import printable
 from e5tools.flatbuffer.schema import Enum, Field, Schema, Table, Type
 
 Notes = Mapping[tuple[str, str], str]
-"""Plain comments, by the names of a definition and of one of its fields. An empty name means the whole."""
+"""Comments to write, by a definition's name and a field's name. An empty name means the whole file or definition."""
 
 _NUMERIC = ("id", "force_align")
 

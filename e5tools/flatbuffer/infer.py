@@ -1,12 +1,12 @@
-"""A schema that reads all that the evidence came from: a base schema extended, or a new one."""
+"""Builds a schema that fits the evidence from many files, either by extending a base schema or from nothing."""
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from e5tools.core.errors import LimitError
-from e5tools.flatbuffer.drift import new_values
 from e5tools.flatbuffer.evidence import Evidence, Form, SlotEvidence, TableEvidence
 from e5tools.flatbuffer.fbs_writer import schema_text
 from e5tools.flatbuffer.locate import OPEN_WIDTH
@@ -29,8 +29,8 @@ class Addition:
 def infer_text(
     evidence: Evidence, base: Schema | None, heading: str, records: Mapping[str, Mapping[str, str]]
 ) -> tuple[str, tuple[Addition, ...]]:
-    """The `.fbs` text and what is new in it. `records` has the attributes of named tables that `base` lacks."""
-    inference = _Inference(base or Schema(()))
+    """The `.fbs` text, and what is new in it. `records` gives the name and attributes of tables to add to `base`."""
+    inference = _Inference(copy.deepcopy(base) or Schema({}, {}, {}))
     schema = inference.schema
     for name, attributes in records.items():
         schema.tables.setdefault(name, Table(name, (), attributes, ""))
@@ -41,26 +41,19 @@ def infer_text(
     if base is None:
         schema.root = inference.new_table("Root", evidence.root)
         if len(evidence.identifiers) == 1:
-            # An identifier is text from a file, so only the plainest may leave the comments.
+            # An identifier is text from a file, so it enters the schema only if it is all letters and digits.
             schema.identifier = next((text for text in evidence.identifiers if text and text.isalnum()), None)
     return schema_text(schema, {("", ""): heading, **inference.notes}), tuple(inference.additions)
 
 
 class _Inference:
-    def __init__(self, base: Schema) -> None:
-        self.schema = Schema(
-            base.tables.values(),
-            base.structs.values(),
-            base.enums.values(),
-            root=base.root,
-            namespace=base.namespace,
-            identifier=base.identifier,
-            attributes=base.attributes,
-            doc=base.doc,
-        )
+    """Extends `schema` in place."""
+
+    def __init__(self, schema: Schema) -> None:
+        self.schema = schema
         self.notes: dict[tuple[str, str], str] = {}
         self.additions: list[Addition] = []
-        self._mark = {"confidence": "inferred"} if "confidence" in base.attributes else {}
+        self._mark = {"confidence": "inferred"} if "confidence" in schema.attributes else {}
         self._fields = 0
 
     def _fresh(self, name: str) -> str:
@@ -102,20 +95,20 @@ class _Inference:
             records = [self.new_table(f"{stem}Record{index}", root) for index, root in enumerate(slot.records)]
             fields[number] = field
             self.notes[name, field.name] = " ".join(_note(slot, seen, records))
-        # flatc wants every id up to the last.
+        # flatc requires a field for every id up to the highest.
         for number in range(max(fields, default=0)):
             fields.setdefault(number, Field(slot_name(number), number, _BYTE, 0, {}, ""))
         self.schema.tables[name] = table._replace(fields=tuple(fields[number] for number in sorted(fields)))
 
     def _refine(self, table: str, field: Field, slot: SlotEvidence) -> Field:
-        """A named field keeps its name. Its enum or union may gain members, and its width may be settled."""
+        """Update a field that has a name already. Its enum or union may gain members, and its width may change."""
         of = field.type
         if of.kind == "union":
             self._add_members(of.name, slot)
         elif of.kind == "scalar" and of.enum:
             enum = self.schema.enums[of.enum]
             limit = 1 << 8 * self.schema.inline_size(of) - (not enum.base.startswith("u"))
-            for value in () if enum.is_union else new_values(enum, slot):
+            for value in () if enum.is_union else slot.new_values(enum):
                 if value < limit:
                     self._add_member(
                         of.enum, Member(f"Value{value}".replace("-", "Minus"), value, ""), slot.samples[value]
@@ -165,7 +158,7 @@ class _Inference:
             return Type("table", self.new_table(stem, merged))
         if kind == "scalar":
             return Type("scalar", _UNSIGNED[size])
-        # Nothing tells a struct's members apart, so it is cut into the widest equal words up to 4 bytes.
+        # The bytes do not show where a struct's members start, so it is cut into equal words of up to 4 bytes.
         name, word = self._fresh(stem), min(4, size & -size)
         of = Type("scalar", _UNSIGNED[word])
         members = tuple(Field(f"at_{at}", at, of, None, {}, "") for at in range(0, size, word))
@@ -175,7 +168,7 @@ class _Inference:
 
 
 def _is_union(slot: SlotEvidence, before: SlotEvidence | None) -> bool:
-    """A union's tag is a non-zero byte in the slot before, there if and only if the table is."""
+    """A slot is a union if it holds a table exactly when the slot before it holds a non-zero byte, the tag."""
     if before is None or set(slot.forms) != {Form("table")} or None in slot.tables:
         return False
     return set(before.forms) == {Form("scalar", None, 1)} and before.count - before.samples[0] == slot.count

@@ -1,4 +1,4 @@
-"""Decoded values to a `Node` tree: the same content, with the position of every part."""
+"""Turns decoded values into a `Node` tree, which has the same content and also the position of every part."""
 
 from __future__ import annotations
 
@@ -6,24 +6,31 @@ from collections.abc import Collection
 from typing import Any
 
 from e5tools.core.errors import E5Error
+from e5tools.core.files import MIB, Buffer, check_size
 from e5tools.flatbuffer.decode import Damage, Reader, Values, i32_at, u32_at
 from e5tools.flatbuffer.nodes import Node, SlotId
 from e5tools.flatbuffer.plans import Planner, Slot
 from e5tools.flatbuffer.schema import Field, Schema, Type, slot_name
-from e5tools.flatbuffer.walk import explore, walk_record
+from e5tools.flatbuffer.walk import explore, walk, walk_record
 
 OPEN_WIDTH = "open_width"
-"""The attribute of an integer that is declared at its narrowest. Its width is taken from the vtable."""
+"""The schema attribute of an integer that may be wider than it is declared. The vtable shows its true width."""
 
-_WIDTHS = (4, 8)
+MAX_SIZE = 512 * MIB
 
 
 def damage_node(name: str, error: E5Error, pointer: int | None = None) -> Node:
     return Node("damage", name, error.offset or 0, 4, error.message, pointer=pointer)
 
 
+def read_any_buffer(data: Buffer, schema: Schema | None, *, tolerant: bool = False) -> Node:
+    """Read a whole file by `schema`, or guess its structure if there is none."""
+    check_size(len(data), MAX_SIZE, "a FlatBuffer")
+    return read_buffer(data[:], schema, tolerant=tolerant) if schema else walk(data[:])
+
+
 def read_buffer(data: bytes, schema: Schema, *, tolerant: bool = False) -> Node:
-    """Any FlatBuffer, plain or size-prefixed, by a schema that has a root type."""
+    """Read a plain or size-prefixed FlatBuffer by a schema that has a root type."""
     if schema.root is None:
         raise E5Error("the schema has no root_type")
     reader = Reader(data, Planner(schema), tolerant=tolerant)
@@ -34,18 +41,17 @@ def read_buffer(data: bytes, schema: Schema, *, tolerant: bool = False) -> Node:
 
 
 class Locator:
-    """`numbers` are unnamed slots that other files have shown to be numbers, whatever they look like here."""
+    """Makes the nodes of one file. The unnamed slots in `numbers` are read as numbers, whatever they look like."""
 
     def __init__(self, data: bytes, schema: Schema, numbers: Collection[SlotId] = ()) -> None:
         self._numbers = numbers
         self._data = data
         self._schema = schema
         self._start = 0
-        self._unread = False
 
     def buffer(self, name: str, root: Values, start: int, end: int, *, size_prefixed: bool) -> Node:
-        """The buffer from `start` to `end`. What lies under its unnamed slots is guessed."""
-        self._start, self._unread = start, False
+        """The node of the buffer from `start` to `end`. The content of its unnamed slots is guessed."""
+        self._start = start
         pointer = start + 4 * size_prefixed
         buffer = Node("buffer", name, start, end - start, size_prefixed=size_prefixed)
         buffer.type_name = root.plan.table.name
@@ -53,8 +59,7 @@ class Locator:
         identifier = self._schema.identifier
         if identifier and self._data[pointer + 4 : pointer + 8] == identifier.encode("utf-8", "replace"):
             buffer.value = identifier
-        if self._unread:
-            explore(self._data, buffer)
+        explore(self._data, buffer)
         return buffer
 
     def _table(self, name: str, values: Values, pointer: int) -> Node:
@@ -63,14 +68,13 @@ class Locator:
         children = []
         for slot in values.plan.slots:
             value = values[slot.key] if slot.field else None
-            if slot.field is None and (values.plan.table.name, slot.number) in self._numbers and slot.room in _WIDTHS:
+            if slot.field is None and (values.plan.table.name, slot.number) in self._numbers and slot.room in (4, 8):
                 start = at + slot.offset
                 number = int.from_bytes(data[start : start + slot.room], "little")
                 child = Node("scalar", slot.key, start, slot.room, number, guess=True)
             elif slot.field is None or value is None:
                 label = slot.field.name if slot.field else slot_name(slot.number)
                 child = Node("unread", label, at + slot.offset, slot.room, guess=True)
-                self._unread = True
             elif slot.field.type.kind == "scalar" and not isinstance(value, Damage):
                 child = self._scalar(slot, slot.field, at + slot.offset, value)
             else:
@@ -89,11 +93,11 @@ class Locator:
         return Node("scalar", field.name, at, width, value, type_name=field.type.enum or field.type.name)
 
     def _held(self, values: Values, field: Field) -> Type | list[Type | None]:
-        """A field's type, with a union replaced by its member's, and a vector of unions by a list of those."""
+        """The type of a field. A union gives the type of its member, and a vector of unions a list of such types."""
         union = field.type.element or field.type
         if union.kind != "union":
             return field.type
-        tags = next((values[s.key] for s in values.plan.slots if s.number == field.slot - 1 and s.field), ())
+        tags = values.tags(field)
         tags = [tags] if isinstance(tags, int) else tags if isinstance(tags, bytes | tuple) else ()
         members = [self._schema.enums[union.name].member(tag) for tag in tags if isinstance(tag, int)]
         held = [member.type if member else None for member in members]

@@ -1,4 +1,4 @@
-"""A FlatBuffer as a tree with positions. Decoding by a schema and the schemaless walk both yield it."""
+"""`Node`, a FlatBuffer as a tree with positions, and its conversions to byte regions and to plain values."""
 
 from __future__ import annotations
 
@@ -10,14 +10,14 @@ from e5tools.core.errors import FormatError
 from e5tools.core.files import Buffer
 from e5tools.core.regions import Region, tile
 
-Scalar = bool | int | float
+Value = int | float | str | bytes | tuple[int | float, ...] | None
 SlotId = tuple[str, int]
-"""A table's name and a slot."""
+"""The name of a table and the number of one of its slots."""
 
 
 @dataclass(slots=True)
 class Node:
-    """One object or inline field. Offsets count from the start of the file.
+    """One object or inline field, read by a schema or guessed. Offsets count from the start of the file.
 
     | kind | `offset`, `size` cover | holds |
     |---|---|---|
@@ -32,29 +32,29 @@ class Node:
 
     kind: str
     name: str
-    """A field's name, `slot_<n>` for one that has none, `[<i>]` for an element, empty for a root."""
+    """The field's name. An unnamed field is `slot_<n>`, an element is `[<i>]`, and a root has an empty name."""
     offset: int
     size: int
-    value: Scalar | str | bytes | tuple[Scalar, ...] | None = None
+    value: Value = None
     children: list[Node] = field(default_factory=list)
     slot: int | None = None
     pointer: int | None = None
-    """Where the four-byte offset that leads here lies; None for what is inline."""
+    """The position of the four-byte offset that leads here. It is None for an inline field."""
     type_name: str | None = None
-    """The schema's name for the type; None without one."""
+    """The schema's name for the type, if there is a schema."""
     vtable: tuple[int, int] | None = None
-    """A table's vtable: its offset and size."""
+    """The offset and the size of a table's vtable."""
     element: str | None = None
-    """What a vector holds: `scalar` (in `value`; bytes where one byte wide), or in `children` `struct`,
-    `string`, `table` or `buffer` (nested FlatBuffers). None where it is empty and there is no schema."""
+    """What a vector holds. A `scalar` vector has its elements in `value`, as bytes if each is one byte wide. A vector
+    of `struct`, `string`, `table` or `buffer` has them in `children`. An empty vector that was guessed has None."""
     element_size: int = 0
     size_prefixed: bool = False
     guess: bool = False
-    """Read from the bytes alone."""
+    """Whether it was read from the bytes alone, without a schema."""
 
 
 MAX_PADDING = 15
-"""`force_align: 16` is the widest alignment in common use; a longer run of zeros is not taken for padding."""
+"""The longest run of zeros that counts as padding. It follows from 16, the widest alignment in common use."""
 
 
 def join(parent: str, name: str) -> str:
@@ -62,21 +62,18 @@ def join(parent: str, name: str) -> str:
 
 
 def descend(node: Node, parent: str = "") -> Iterator[tuple[str, Node]]:
-    """Each node with its path, parents first. A record with a name starts a path of its own."""
+    """Each node with its path, parents first. A record that has a name starts a new path."""
     pending = [(parent, node)]
     while pending:
         parent, node = pending.pop()
-        path = node.name if is_named_record(node) else join(parent, node.name)
+        is_named_record = node.kind == "buffer" and node.name[:1] not in ("", "[")
+        path = node.name if is_named_record else join(parent, node.name)
         yield path, node
         pending.extend((path, child) for child in reversed(node.children))
 
 
-def is_named_record(node: Node) -> bool:
-    return node.kind == "buffer" and node.name != "" and not node.name.startswith("[")
-
-
 def node_regions(root: Node) -> Iterator[Region]:
-    """The bytes that each node accounts for, in no order and with gaps: see `e5tools.core.regions.tile`."""
+    """The regions that the nodes account for. They come in no order and leave gaps, which `tile` closes."""
     for path, node in descend(root):
         label, at, guess = path or "root", node.offset, node.guess
         if node.kind == "damage":
@@ -119,7 +116,10 @@ def _vector_regions(label: str, node: Node) -> Iterator[Region]:
 
 
 def plain_tree(node: Node, *, labelled: bool = False) -> Any:
-    """Dicts, lists and scalars. What was guessed is wrapped as `{"guess": kind, "width": n, "value": ...}`."""
+    """The tree as dicts, lists and scalars.
+
+    A guess is wrapped as `{"guess": kind, "width": n, "value": ...}`, unless its parent is `labelled` so already.
+    """
     value: Any = node.value
     if node.kind == "buffer":
         root = plain_tree(node.children[0], labelled=labelled or node.guess) if node.children else None
@@ -142,7 +142,7 @@ def plain_tree(node: Node, *, labelled: bool = False) -> Any:
 
 
 def tolerant_regions(data: Buffer, read: Callable[[], Node]) -> list[Region]:
-    """Regions that tile `data`, by the tree that `read` gives. Where even the root is damaged, that is marked."""
+    """Regions that cover `data`, from the tree that `read` gives. If even the root is damaged, they mark that."""
     try:
         found: Iterable[Region] = node_regions(read())
     except FormatError as error:

@@ -1,7 +1,7 @@
-"""How to read one table type under one vtable, worked out once and cached.
+"""Works out how to read a table of one type under one vtable, and caches that as a `Plan`.
 
-A plan reads all of a table's inline fields with a single `struct.Struct`, which is what makes the
-checked reader faster than flatc's unchecked code.
+A plan reads all of a table's inline fields with a single `struct.Struct`. That is why our checked reader is faster than
+the unchecked code that flatc generates.
 """
 
 from __future__ import annotations
@@ -14,7 +14,7 @@ from e5tools.core.errors import FormatError
 from e5tools.flatbuffer.schema import SCALARS, WIDTHS, Field, Schema, Table, Type, slot_name
 
 FieldId = tuple[str, str]
-"""A table's name and a field's."""
+"""The name of a table and the name of one of its fields."""
 
 _CACHED_PLANS = 1024
 # Work is counted in bytes read, plus this much for each object, which costs more to build than to read.
@@ -24,26 +24,26 @@ _NARROW = {(1, False): "B", (2, False): "H", (4, False): "I", (1, True): "b", (2
 
 
 class Slot(NamedTuple):
-    """A slot that is present."""
+    """A slot that is present in a table."""
 
     number: int
     offset: int
     room: int
-    """The bytes up to the next field or the table's end."""
+    """The number of bytes up to the next field, or to the end of the table."""
     field: Field | None
-    """None where the schema does not name it."""
+    """The schema's field, or None if the schema does not name this slot."""
     key: str
     width: int
-    """The bytes read; 0 for an unnamed slot."""
+    """The number of bytes that are read, which is 0 for an unnamed slot."""
 
 
 class Pointer(NamedTuple):
-    """A field that needs more than the inline read."""
+    """A field whose value needs more reading after the table's inline bytes have been unpacked."""
 
     key: str
     offset: int
     kind: str
-    """`string`, `table`, `tables`, `bytes`, `scalars`, `union`, or `other` for the rarer types."""
+    """One of `string`, `table`, `tables`, `bytes`, `scalars` and `union`, or `other` for the rarer types."""
     argument: Any
     field: Field
 
@@ -56,11 +56,11 @@ class Plan(NamedTuple):
     unpack: Callable[[bytes, int], tuple[Any, ...]]
     pointers: tuple[Pointer, ...]
     slots: tuple[Slot, ...]
-    """By slot number."""
+    """The slots that are present, in the order of their numbers."""
     new_slots: tuple[str, ...]
-    """Those that the schema has no entry for, as `Table.slot_7`."""
+    """The slots that the schema has no entry for, written like `Table.slot_7`."""
     doubts: tuple[str, ...]
-    """Where this vtable contradicts the schema without being damaged."""
+    """A warning for each place where this vtable is sound but contradicts the schema."""
 
 
 class TableType:
@@ -73,7 +73,11 @@ class TableType:
 
 
 class Planner:
-    """`keys` gives a field another key than its name. A `doubtful` field that does not fit is left unread."""
+    """Makes the plans for one schema.
+
+    A field that is in `keys` is stored in `Values` under that key instead of its name. A `doubtful` field that does
+    not fit a file is left unread, and causes no error.
+    """
 
     def __init__(
         self, schema: Schema, keys: Mapping[FieldId, str] | None = None, doubtful: Collection[FieldId] = ()
@@ -83,17 +87,11 @@ class Planner:
         self.keys = keys or {}
         self.doubtful = doubtful
 
-    def key(self, table: Table, field: Field) -> str:
-        return self.keys.get((table.name, field.name), field.name)
-
     def plan(self, of: TableType, vtable: bytes, at: int) -> Plan:
-        """The plan for `vtable`, which lies at `at`."""
-        plan = of.plans.get(vtable)
-        if plan is None:
-            if len(of.plans) >= _CACHED_PLANS:
-                of.plans.clear()
-            plan = of.plans[vtable] = self._make(of, vtable, at)
-        return plan
+        """Make and cache the plan for `vtable`, which lies at `at`."""
+        if len(of.plans) >= _CACHED_PLANS:
+            of.plans.clear()
+        return of.plans.setdefault(vtable, self._make(of, vtable, at))
 
     def _make(self, of: TableType, vtable: bytes, at: int) -> Plan:
         if len(vtable) < 4 or len(vtable) % 2:
@@ -121,7 +119,7 @@ class Planner:
                     raise FormatError(message, offset=at + 4 + 2 * number, field=name)
                 doubts.append(f"{of.table.name}.{name} has room for {room} of its {needed} bytes")
             if field and code:
-                slots.append(Slot(number, offset, room, field, self.key(of.table, field), width))
+                slots.append(Slot(number, offset, room, field, self.keys.get((of.table.name, name), name), width))
                 layout += f"{offset - read_to}x{code}"
                 read_to = offset + width
             else:
@@ -141,7 +139,7 @@ class Planner:
         )
 
     def _code(self, of: Type, room: int) -> str:
-        """The `struct` code for a field, narrowed for an integer with too little room; empty if none fits."""
+        """A field's `struct` code, or nothing if it does not fit. An integer with too little room is narrowed."""
         size = self.schema.inline_size(of)
         code = SCALARS[of.name] if of.kind == "scalar" else f"{size}s" if of.kind == "struct" else "I"
         if size <= room:
@@ -149,12 +147,6 @@ class Planner:
         if of.kind == "scalar" and code not in "fd":
             return _NARROW[1 << (room.bit_length() - 1), code.islower()]
         return ""
-
-    def _member_tables(self, union: Type) -> dict[int, TableType]:
-        """The members of a union that are tables, by their tags."""
-        enum = self.schema.enums[union.name]
-        members = filter(None, (enum.member(member.value) for member in enum.members))
-        return {m.value: self.types[m.type.name] for m in members if m.type and m.type.kind == "table"}
 
     def _pointer(self, slot: Slot, field: Field, slots: list[Slot]) -> Pointer:
         of, element = field.type, field.type.element
@@ -166,7 +158,9 @@ class Planner:
             kind, argument = "table", self.types[of.name]
         elif of.kind == "union":
             tag = next((other.key for other in slots if other.number == field.slot - 1), None)
-            kind, argument = "union", (tag, self._member_tables(of))
+            held = {member.value: member.type for member in reversed(self.schema.enums[of.name].members)}
+            tables = {value: self.types[item.name] for value, item in held.items() if item and item.kind == "table"}
+            kind, argument = "union", (tag, tables)
         elif element and element.kind == "table":
             kind, argument = "tables", self.types[element.name]
         elif element and element.kind == "scalar":

@@ -1,15 +1,16 @@
-"""The model of an `.fbs` schema."""
+"""The types that describe a parsed `.fbs` schema."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import NamedTuple
 
 SCALARS = {
     "bool": "?", "byte": "b", "ubyte": "B", "short": "h", "ushort": "H", "int": "i", "uint": "I",
     "long": "q", "ulong": "Q", "float": "f", "double": "d",
 }  # fmt: skip
-"""Each scalar type with its `struct` code."""
+"""The `struct` module's code for each scalar type."""
 WIDTHS = {"?": 1, "b": 1, "B": 1, "h": 2, "H": 2, "i": 4, "I": 4, "q": 8, "Q": 8, "f": 4, "d": 8}
 
 
@@ -19,9 +20,9 @@ def slot_name(slot: int) -> str:
 
 class Type(NamedTuple):
     kind: str
-    """`scalar`, `string`, `table`, `struct`, `union`, `vector`, or `array` (of fixed length, in a struct)."""
+    """One of `scalar`, `string`, `table`, `struct`, `union`, `vector` and `array`. Only a struct can hold an array."""
     name: str = ""
-    """A scalar's type, as in `SCALARS`; or the key of the table, struct or union in the schema."""
+    """For a scalar, its key in `SCALARS`. For a table, a struct or a union, its key in the schema."""
     element: Type | None = None
     length: int = 0
     enum: str | None = None
@@ -36,7 +37,7 @@ class Type(NamedTuple):
 class Field(NamedTuple):
     name: str
     slot: int
-    """The id in a table; the byte offset in a struct."""
+    """In a table this is the field's id, and in a struct it is the field's byte offset."""
     type: Type
     default: bool | int | float | None
     attributes: Mapping[str, str]
@@ -57,7 +58,7 @@ class Table(NamedTuple):
     attributes: Mapping[str, str]
     doc: str
     size: int = 0
-    """A struct's size and alignment; 0 for a table."""
+    """The size of a struct in bytes. Like `alignment`, it is 0 for a table."""
     alignment: int = 0
 
     def field(self, name: str) -> Field | None:
@@ -69,7 +70,7 @@ class Member(NamedTuple):
     value: int
     doc: str
     type: Type | None = None
-    """What a union's member holds."""
+    """The type that a union's member holds. It is None in an enum."""
 
 
 class Enum(NamedTuple):
@@ -86,34 +87,23 @@ class Enum(NamedTuple):
         return next((member for member in self.members if member.value == value), None)
 
 
+@dataclass(eq=False)
 class Schema:
-    """A parsed schema. A definition's key is its bare name, or its full one where two share that."""
+    """A parsed schema. A definition's key is its bare name, or its name with the namespace if two share a name."""
 
-    def __init__(
-        self,
-        tables: Iterable[Table],
-        structs: Iterable[Table] = (),
-        enums: Iterable[Enum] = (),
-        *,
-        root: str | None = None,
-        namespace: str = "",
-        identifier: str | None = None,
-        attributes: Iterable[str] = (),
-        doc: str = "",
-    ) -> None:
-        self.tables = {table.name: table for table in tables}
-        self.structs = {struct.name: struct for struct in structs}
-        self.enums = {enum.name: enum for enum in enums}
-        self.root = root
-        self.namespace = namespace
-        """The root's namespace."""
-        self.identifier = identifier
-        self.attributes = tuple(attributes)
-        """The attributes that the schema declares."""
-        self.doc = doc
+    tables: dict[str, Table]
+    structs: dict[str, Table]
+    enums: dict[str, Enum]
+    root: str | None = None
+    namespace: str = ""
+    """The namespace of the root table."""
+    identifier: str | None = None
+    attributes: tuple[str, ...] = ()
+    """The attributes that the schema declares."""
+    doc: str = ""
 
     def inline_size(self, of: Type) -> int:
-        """The bytes that a value takes in a table, a struct or a vector."""
+        """The number of bytes that a value takes up in a table, a struct or a vector."""
         if of.kind == "scalar":
             return WIDTHS[SCALARS[of.name]]
         if of.kind == "struct":

@@ -1,4 +1,4 @@
-"""Reading a FlatBuffer, or the unnamed part of one, from its bytes alone. All that is found is a guess."""
+"""Reads a FlatBuffer, or the unnamed part of one, from its bytes alone. Everything that it finds is a guess."""
 
 from __future__ import annotations
 
@@ -15,15 +15,11 @@ from e5tools.flatbuffer.guess.survey import Cell, Survey
 from e5tools.flatbuffer.guess.tree import Tree, buffer_node, inline_node
 from e5tools.flatbuffer.nodes import Node
 
-__all__ = ["explore", "walk", "walk_record"]
-
-_FIELDS = tuple(field.name for field in dataclasses.fields(Node))
-
 
 def walk(data: bytes) -> Node:
     """The `buffer` node of any FlatBuffer, plain or size-prefixed, with the buffers nested in it.
 
-    Raises `FormatError` for what is no FlatBuffer, and `LimitError` for one built to exhaust a reader.
+    It raises `FormatError` if the data is not a FlatBuffer, and `LimitError` if it is built to exhaust a reader.
     """
     budget = Budget(len(data))
     frames = frames_in(data, 0, len(data), budget)
@@ -59,7 +55,7 @@ def _refusal(data: bytes) -> FormatError:
 
 
 def explore(data: bytes, buffer: Node) -> None:
-    """Resolve in place each `unread` node of a buffer that a schema has decoded, but not of those in it."""
+    """Replace each `unread` node of a decoded buffer by a guess. The buffers nested in it are left alone."""
     named = list(_own_nodes(buffer))
     unread = [node for node in named if node.kind == "unread"]
     if not unread:
@@ -74,8 +70,8 @@ def explore(data: bytes, buffer: Node) -> None:
     except LimitError:
         found = [_raw(data, node) for node in unread]
     for node, guess in zip(unread, found, strict=True):
-        for name in _FIELDS:
-            setattr(node, name, getattr(guess, name))
+        for field in dataclasses.fields(Node):
+            setattr(node, field.name, getattr(guess, field.name))
 
 
 def _inside(node: Node, frame: Frame) -> bool:
@@ -98,14 +94,15 @@ def _own_nodes(buffer: Node) -> Iterator[Node]:
 
 
 def _survey_around(probe: Probe, named: list[Node]) -> Survey:
-    """A survey in which the named objects own their bytes and each unread slot is a column."""
+    """Start a survey in which the objects that the schema names own their bytes, and each unread slot is a column."""
     survey = Survey(probe, cautious=True)
     columns: dict[Hashable, dict[int, Cell]] = defaultdict(dict)
     for node in named:
         if node.kind not in ("table", "string", "vector") or not _inside(node, probe.frame):
             continue
         if node.offset not in survey.objects:
-            survey.objects[node.offset] = "named"  # no unread slot may share it: a number would lead here by chance
+            # An unread slot that leads to a named object is taken for a number that does so by chance.
+            survey.objects[node.offset] = "named"
             layout = probe.table(node.offset) if node.kind == "table" and node.size >= 4 else None
             if layout:
                 survey.claim_table(node.offset, layout)

@@ -33,7 +33,7 @@ def counts(monkeypatch):
 
     counting(os, "open", lambda path, *_: os.path.realpath(path))
     counting(os, "scandir", os.path.realpath)
-    counting(records, "decode_with", lambda reader, _: reader.data)
+    counting(records, "_find_extents", lambda decoded, _: decoded.data)
     counting(parser, "parse_mil", lambda data, *_: bytes(data))
     counting(Container, "__init__", lambda _, data: bytes(data))
     return found

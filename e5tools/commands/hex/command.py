@@ -1,4 +1,4 @@
-"""`hex`: bytes on the left, what they are on the right."""
+"""`e5dump hex` prints a file's bytes on the left, and the field that they belong to on the right."""
 
 from __future__ import annotations
 
@@ -20,6 +20,7 @@ from e5tools.core.verdict import judge
 
 _WIDTH = 16
 _SHOWN_LINES = 8
+_LISTED_DAMAGE = 5
 _STYLES = {"unknown": "yellow", "damage": "red", "padding": "dim", "vtable": "dim", "table": "dim", "length": "dim"}
 
 
@@ -68,13 +69,13 @@ def summary(found: ByteMap) -> str:
     parts = ", ".join(f"{size:,} {kind}" for kind, size in sizes.most_common())
     if unnamed := sum(region.bits.unnamed for region in found.regions if region.bits):
         parts += f"; {unnamed:,} bits between the fields have no name"
-    # Rounded down, so that 100% means every bit.
+    # The shares are rounded down, so that 100% means every bit.
     whole, content = (f"{int(share * 1000) / 10:.1f}%" for share in (found.explained, found.explained_without_padding))
     return f"{whole} of {len(found.data):,} bytes explained, {content} without padding: {parts}"
 
 
 def meaning(region: Region) -> str:
-    """What follows a region's field: its role or its value."""
+    """The text that follows the name of a region's field, which gives its role or its value."""
     if region.kind == "offset":
         return f"-> {region.target} at {region.value:#x}" if isinstance(region.value, int) else "offset"
     if region.kind in ("table", "vtable"):
@@ -82,11 +83,8 @@ def meaning(region: Region) -> str:
     if region.kind == "length":
         return f"length {region.value}"
     if region.value is None or isinstance(region.value, bytes):
-        return (
-            f"({region.size:,} bytes)"
-            if region.kind in ("padding", region.field)
-            else f"({region.size:,} bytes, {region.kind})"
-        )
+        kind = "" if region.kind in ("padding", region.field) else f", {region.kind}"
+        return f"({region.size:,} bytes{kind})"
     unknown = " (unknown)" if region.kind == "unknown" else ""
     big = isinstance(region.value, int) and 0x1000 <= region.value < 1 << 32
     text = f"= {value_text(region.value)}{f' ({region.value:#x})' if big else ''}{unknown}"
@@ -107,9 +105,6 @@ def _region_lines(region: Region, data: Buffer, full: bool) -> Iterator[Line]:
         yield [Span(f"{at:06x}  ", "dim"), Span(f"{shown:<{3 * _WIDTH}} ", style), *(note if at == start else ())]
     if stop < end:
         yield [Span(f"{stop:06x}  ... {end - stop:,} more {'zeros' if is_zero(data, stop, end) else 'bytes'}", "dim")]
-
-
-_LISTED_DAMAGE = 5
 
 
 def _offset(context: click.Context, parameter: click.Parameter, text: str | None) -> int | None:
@@ -135,7 +130,7 @@ def command(output: Output, file: str, at: int | None, no_schema: bool, full: bo
         raise click.UsageError("--schema and --no-schema exclude each other.")
     found = byte_map(file, schema=schema, no_schema=no_schema)
     if at is not None:
-        found.at(at)
+        found.at(at)  # An offset outside the file is refused before anything is printed.
     output.result(lambda: hex_document(found, at), lambda: hex_lines(found, at, full=full, private=output.redact))
     for warning in found.warnings:
         output.warn(warning)

@@ -66,10 +66,11 @@ def compare_with_schema(recovered: RecoveredSchema, schema: Schema, *, any_names
     namespace = schema.namespace.replace(".", "::")
     scopes = {namespace, ""} if any(_scope(name) == namespace for name in tables) else set()
     related = [name for name in tables if any_namespace or _scope(name) in scopes]
+    by_apple_name = schema.tables | {t.attributes.get("apple_name", t.name): t for t in schema.tables.values()}
     pairing = _Pairing(recovered, schema)
     # A slot is better evidence than a name that we may have made up, so the root's tree is walked first.
     for name in sorted(related, key=lambda name: (_bare(name) != schema.root, _scope(name) != namespace)):
-        declared = schema.tables.get(name.replace("::", ".")) or schema.tables.get(_bare(name))
+        declared = schema.tables.get(name.replace("::", ".")) or by_apple_name.get(_bare(name))
         if declared and not any(name == in_code or declared.name == in_schema for in_code, in_schema in pairing.pairs):
             pairing.walk(name, declared)
     if not (pairs := tuple(pairing.pairs.values())):

@@ -1,1 +1,1 @@
-"""Work on schemas: where files depart from one, inferring one from files, recovering one from code."""
+"""The commands that document and export a schema, infer one from files, and list where files depart from one."""

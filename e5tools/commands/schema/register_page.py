@@ -1,15 +1,16 @@
-"""The reference page of the HWX registers, made from `hwx.toml`."""
+"""Makes the reference page of the HWX registers from `hwx.toml`, and escapes text for both reference pages."""
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import groupby
 
-from e5tools.commands.schema.markdown import cell
 from e5tools.core.errors import E5Error
 from e5tools.core.files import StrPath
 from e5tools.core.standing import STANDINGS, weakest
+from e5tools.core.text import printable, redact
 from e5tools.hwx.register_file import Chip, RegisterFile, bundled_registers
 from e5tools.hwx.registers import Field, Register
 from e5tools.models.store import as_registers
@@ -61,7 +62,7 @@ def register_page(file: RegisterFile) -> str:
         lines += [f"## {cell(block)}", "", *_table(_COLUMNS, rows)]
     tables = [[name, f"`{digest}`"] for name, digest in file.map_of(None).tables.items()]
     lines += ["## Activation tables", "", *_table(("Name", "Its SHA-256 starts with"), tables)]
-    return "\n".join(lines)
+    return redact("\n".join(lines))
 
 
 def _table(head: Sequence[str], rows: Sequence[Sequence[str]]) -> Iterator[str]:
@@ -74,7 +75,7 @@ def _row(name: str, uses: ByChip, chips: Mapping[str, Chip], count: int) -> list
     texts = {chip: _texts(register, field, chips[chip]) for chip, (register, field) in uses.items()}
     # An address always names its chips, so that the other columns need not.
     columns = [_by_chip({chip: row[n] for chip, row in texts.items()}, chips, always=n == 1) for n in range(4)]
-    # A chip that is only read adds nothing to a standing that another has.
+    # A chip's own standing is left out where it only repeats that the whole chip is less well known.
     best = min((field.standing for _, field in uses.values()), key=STANDINGS.index)
     own = {
         chip: f.standing
@@ -89,7 +90,7 @@ def _row(name: str, uses: ByChip, chips: Mapping[str, Chip], count: int) -> list
 
 
 def _texts(register: Register, field: Field, chip: Chip) -> tuple[str, ...]:
-    doubt = f" ({register.default_standing})" * (register.default_standing != chip.default_standing)
+    doubt = f" ({register.default_standing})" if register.default_standing != chip.default_standing else ""
     default = "" if register.default is None else f"{field.read(register.default)}{doubt}"
     own = "" if register.name == field.name else f"`{register.name.partition('[')[0]}`"
     return own, f"{register.address:#x}", field.bits, default
@@ -100,3 +101,14 @@ def _by_chip(texts: Mapping[str, str], chips: Iterable[str], *, always: bool) ->
         return next(iter(texts.values()))
     runs = ((text, list(run)) for text, run in groupby(chips, texts.get) if text)
     return ", ".join(f"{run[0]}{f'-{run[-1]}' if run[1:] else ''} {text}" for text, run in runs)
+
+
+def cell(text: object) -> str:
+    """Make `text` one line of Markdown in which nothing but code spans acts as markup."""
+    parts = re.split(r"(`[^`|\n]*`)", printable(" ".join(str(text).split())))
+    return "".join(part if index % 2 else _escape(part) for index, part in enumerate(parts))
+
+
+def _escape(text: str) -> str:
+    text = text.replace("&", "&amp;").replace("<", "&lt;")
+    return re.sub(r"[\\`*|]|(?<![A-Za-z0-9])_|_(?![A-Za-z0-9])|^[#>~]|(?<=\])[(:]", r"\\\g<0>", text)

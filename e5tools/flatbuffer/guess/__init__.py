@@ -1,9 +1,7 @@
-"""The stages of the schemaless walk, in the order that `walk.py` runs them.
+"""The stages that guess a FlatBuffer's structure, in the order in which `walk.py` runs them.
 
-probe    what the bytes at one position could be
-columns  one slot across many tables, and the weight of its evidence
-survey   which slots hold offsets to tables, text and vectors of those; who owns each byte
-gaps     which of the remaining slots hold vectors of scalars, and of what width
-widths   how wide the inline fields are
-tree     the verdicts as `Node`s
+probe.py    tests what the bytes at one position could be
+survey.py   decides which slots lead to tables, to strings and to vectors of those, and which object owns each byte
+gaps.py     decides which of the remaining slots lead to vectors of scalars, and how wide their elements are
+tree.py     decides how wide the inline fields are, and turns all the decisions into nodes
 """

@@ -1,7 +1,7 @@
-"""Vectors of scalars and structs, and the shortest strings.
+"""Finds vectors of scalars and of structs, and strings of at most one character.
 
-Nearly any word can be a vector's length, so these are believed only where they fill the gaps that the
-other objects leave, up to zero padding.
+Nearly any word can be a vector's length. So such an object is believed only if it fills a gap that the other objects
+leave, apart from zero padding.
 """
 
 from __future__ import annotations
@@ -15,11 +15,13 @@ from e5tools.flatbuffer.guess.survey import FIRM, SHARES, Cell, Column, Survey
 
 _LARGEST_STRUCT = 256
 _LOOK_AHEAD = 6
-"""How many false starts in a row a vector's content may hold."""
+"""How many candidates in a row may be false ones that lie inside a vector's content."""
 
 # What each reading of a stretch of bytes costs. Only their order, and how they compare with a gain, matter.
 _TIGHT, _UNUSUAL, _LOOSE, _UNEXPLAINED = 0, 2, 3, 8
 _GAIN, _GAIN_IF_EMPTY, _GAIN_IF_FIRM = 3, 1, 20
+
+_Columns = list[tuple[Column, dict[Cell, int]]]
 
 
 class _Gap(NamedTuple):
@@ -32,7 +34,7 @@ def fill_gaps(survey: Survey) -> None:
     """Decide the survey's undecided columns."""
     columns = [(column, cells) for column in survey.undecided if (cells := _open_cells(survey, column))]
     ends: dict[int, int] = {}
-    # Dropping a column gives its bytes to the neighbours, so tile again; that seldom changes a second time.
+    # Dropping a column frees its bytes for its neighbours, so the gaps are filled again. Three rounds nearly always do.
     for _ in range(3):
         ends = _tile(survey, columns)
         kept = _believed(survey, columns, ends)
@@ -44,7 +46,7 @@ def fill_gaps(survey: Survey) -> None:
 
 
 def _open_cells(survey: Survey, column: Column) -> dict[Cell, int]:
-    """The cells that lead to unclaimed bytes or to something that they may share; none if too many do not."""
+    """The cells that lead to free bytes or to an object that they may share. It is empty if too many do not."""
     probe = survey.probe
     cells = {}
     for cell, target in column.targets.items():
@@ -52,7 +54,9 @@ def _open_cells(survey: Survey, column: Column) -> dict[Cell, int]:
         if length is None:
             continue
         if kind := survey.objects.get(target):
-            is_shared = column.evidence >= SHARES and (kind == "string" or (not length and kind in _LISTS))
+            is_shared = column.evidence >= SHARES and (
+                kind == "string" or (not length and kind in ("strings", "tables"))
+            )
             if is_shared or cell.position in survey.pointers:
                 cells[cell] = target
         elif survey.is_free(target, target + 4 + length):
@@ -61,12 +65,8 @@ def _open_cells(survey: Survey, column: Column) -> dict[Cell, int]:
     return {} if lost and (column.evidence < 2 * FIRM or 10 * lost > len(column.cells)) else cells
 
 
-_LISTS = ("strings", "tables")
-_Columns = list[tuple[Column, dict[Cell, int]]]
-
-
 def _tile(survey: Survey, columns: _Columns) -> dict[int, int]:
-    """The starts that best explain the gaps, each with the start of whatever follows it."""
+    """Choose the vectors that best fill the gaps. This maps the start of each to the start of what follows it."""
     gains: dict[int, int] = {}
     for column, cells in columns:
         for target in cells.values():
@@ -94,6 +94,7 @@ def _gaps(survey: Survey, candidates: Iterable[int]) -> Iterator[_Gap]:
 
 
 def _best_chain(survey: Survey, gap: _Gap, gains: dict[int, int]) -> list[int]:
+    """The candidates that fill a gap at the lowest cost, found by dynamic programming from its end."""
     stops = [*gap.candidates, gap.end]
     last = len(gap.candidates)
     costs = [0] * len(stops)
@@ -122,7 +123,7 @@ def _best_chain(survey: Survey, gap: _Gap, gains: dict[int, int]) -> list[int]:
 
 
 def _lead_cost(survey: Survey, start: int, end: int) -> int:
-    """For bytes that no vector takes, at the start of a gap."""
+    """The cost of leaving the bytes at the start of a gap to no vector."""
     stated = survey.tails.get(start, start)
     if end < stated:
         return _LOOSE
@@ -140,7 +141,7 @@ def _fit_cost(survey: Survey, start: int, end: int) -> int:
 
 
 def _sizes(survey: Survey, start: int, end: int) -> dict[int, int]:
-    """The element sizes with which a vector at `start` reaches `end`, each with its cost. 0 stands for any."""
+    """The element sizes with which a vector at `start` reaches `end`, each with its cost. Size 0 means any size."""
     length = survey.probe.word(start)
     first = start + 4
     room = end - first
@@ -167,7 +168,7 @@ def _sizes(survey: Survey, start: int, end: int) -> dict[int, int]:
 
 
 def _believed(survey: Survey, columns: _Columns, ends: dict[int, int]) -> _Columns:
-    """The columns that the tiling bears out. Of two that lead to one vector, a doubtful one gives way."""
+    """The columns whose vectors were chosen. If two lead to one vector, the one with weak evidence is dropped."""
     kept = []
     taken: set[int] = set()
     for column, cells in sorted(columns, key=lambda item: (-item[0].evidence, -len(item[1]), -min(item[1]).position)):
@@ -209,7 +210,7 @@ def _record(survey: Survey, column: Column, cells: dict[Cell, int], ends: dict[i
 
 
 def _are_strings(survey: Survey, own: dict[int, int], shared: set[int]) -> bool:
-    """Whether a column of at most one character a cell is text rather than vectors of one number or none."""
+    """Whether a column is text, although its objects have at most one element and so could be vectors."""
     probe = survey.probe
     if any(survey.objects[target] != "string" for target in shared):
         return False

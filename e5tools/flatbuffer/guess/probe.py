@@ -1,4 +1,4 @@
-"""What the bytes at one position could be, judged without regard to any other object."""
+"""Tests what the bytes at one position could be, without regard to any other object."""
 
 from __future__ import annotations
 
@@ -7,19 +7,18 @@ import struct
 from typing import NamedTuple
 
 from e5tools.core.errors import LimitError
+from e5tools.flatbuffer.decode import i32_at, u32_at
 
 MAX_DEPTH = 100
-"""Of tables and nested buffers together. FlatBuffers' own verifier stops at 64."""
+"""How deep tables and nested buffers may go together. FlatBuffers' own verifier stops at 64."""
 SMALLEST_BUFFER = 12
 
-_WORD = struct.Struct("<I").unpack_from
-_SIGNED = struct.Struct("<i").unpack_from
 _VTABLE_HEAD = struct.Struct("<HH").unpack_from
 _CONTROL = re.compile(rb"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f]")
 
 
 class Budget:
-    """Steps in proportion to the input, shared by a buffer and those nested in it."""
+    """A limit on work that grows with the size of the input. A buffer shares it with the buffers nested in it."""
 
     def __init__(self, size: int) -> None:
         self._left = 4 * size + 50_000
@@ -39,15 +38,15 @@ def check_depth(depth: int, offset: int) -> None:
 
 
 class Layout(NamedTuple):
-    """A vtable."""
+    """What a vtable says about its tables."""
 
     offset: int
     size: int
     table_size: int
     fields: tuple[tuple[int, int, int], ...]
-    """By slot: the slot, the field's offset in the table, and its room up to the next field or the end."""
+    """For each field, its slot, its offset in the table, and the room up to the next field or the table's end."""
     last: int
-    """The highest of those offsets, or 0."""
+    """The highest offset of any field, or 0 if there is no field."""
 
 
 class Frame(NamedTuple):
@@ -59,17 +58,17 @@ class Frame(NamedTuple):
 
     @property
     def head(self) -> int:
-        """Where the root offset is."""
+        """The position of the root offset."""
         return self.start + 4 * self.size_prefixed
 
     @property
     def origin(self) -> int:
-        """What alignment counts from. A prefix may have been put on later, but the end is always aligned."""
+        """The position that alignment counts from. A prefix may be added later, but the end is always aligned."""
         return self.end if self.size_prefixed and (self.end - self.start) % 4 == 0 else self.start
 
 
 class Probe:
-    """Bounds-checked, cached tests on one buffer."""
+    """Tests on the bytes of one buffer. Each test checks its bounds, and the slow ones are cached."""
 
     def __init__(self, data: bytes, frame: Frame, budget: Budget) -> None:
         self.data = data
@@ -82,11 +81,11 @@ class Probe:
         self._elements: dict[int, tuple[int, ...] | None] = {}
 
     def word(self, position: int) -> int:
-        value: int = _WORD(self.data, position)[0]
+        value: int = u32_at(self.data, position)[0]
         return value
 
     def target(self, position: int) -> int | None:
-        """Where the word at `position` leads, if it can be an offset: forward, aligned and in bounds."""
+        """Where the word at `position` leads. It can be an offset only if that is ahead, aligned and in bounds."""
         if position + 4 > self.end or (position - self.frame.start) & 3:
             return None
         value = self.word(position)
@@ -97,7 +96,7 @@ class Probe:
         return root if root is not None and self.table(root) else None
 
     def table(self, position: int) -> Layout | None:
-        vtable = position - _SIGNED(self.data, position)[0]
+        vtable = position - i32_at(self.data, position)[0]
         if not self._first <= vtable <= self.end - 4 or (position - vtable) & 1:
             return None
         if vtable not in self._layouts:
@@ -122,7 +121,7 @@ class Probe:
                 places[offset] = slot
         self.budget.spend(size // 2, vtable)
         order = sorted(places)
-        # The link to the vtable is followed by less padding than the widest alignment in use.
+        # The first field follows the link to the vtable, after less padding than the widest alignment in use.
         if (order[0] if order else table_size) > 4 + 32:
             return None
         ends = [*order[1:], table_size]
@@ -130,7 +129,7 @@ class Probe:
         return Layout(vtable, size, table_size, tuple(fields), order[-1] if order else 0)
 
     def length(self, position: int) -> int | None:
-        """The count of a vector at `position`, if that many bytes follow."""
+        """The length of a vector at `position`, if at least that many bytes follow."""
         length = self.word(position)
         return length if position + 4 + length <= self.end else None
 
@@ -139,7 +138,7 @@ class Probe:
         return nul < self.end and self.data[nul] == 0
 
     def text(self, position: int) -> bool:
-        """Whether a string of UTF-8 without control characters is here. It may be empty."""
+        """Whether a UTF-8 string without control characters lies here. It may be empty."""
         if position not in self._texts:
             self._texts[position] = self.terminated(position) and self._is_text(position + 4)
         return self._texts[position]
@@ -181,13 +180,13 @@ def record_frame(data: bytes, start: int, end: int, budget: Budget) -> Frame | N
     """The size-prefixed buffer at `start`, if it has a root table and ends by `end`."""
     if start < 0 or start + 4 + SMALLEST_BUFFER > end:
         return None
-    frame = Frame(start, start + 4 + _WORD(data, start)[0], True)
+    frame = Frame(start, start + 4 + u32_at(data, start)[0], True)
     return frame if frame.end <= end and Probe(data, frame, budget).root() is not None else None
 
 
 def frames_in(data: bytes, start: int, end: int, budget: Budget) -> list[Frame]:
-    """The buffers that fill a run of bytes: size-prefixed ones back to back, or one plain one, or none."""
-    if end - start < SMALLEST_BUFFER or _WORD(data, start)[0] > end - start:
+    """The buffers that fill a run of bytes, if any do. They are size-prefixed ones in a row, or one plain one."""
+    if end - start < SMALLEST_BUFFER or u32_at(data, start)[0] > end - start:
         return []
     frames = []
     position = start
@@ -195,8 +194,8 @@ def frames_in(data: bytes, start: int, end: int, budget: Budget) -> list[Frame]:
         budget.spend(4, position)
         frames.append(frame)
         position = frame.end
-        # A writer may align each record, and no prefix is zero.
-        while position + 4 <= min(end, frame.end + 60) and not _WORD(data, position)[0]:
+        # A writer may pad between records. No size prefix is zero, so zeros can be skipped.
+        while position + 4 <= min(end, frame.end + 60) and not u32_at(data, position)[0]:
             position += 4
     if frames and end - position < 4 and not any(data[position:end]):
         return frames

@@ -1,4 +1,8 @@
-"""Which slots lead to tables, text and vectors of those, and which bytes these objects own."""
+"""Decides which slots lead to tables, to strings and to vectors of those, and which bytes these objects own.
+
+It judges a column at a time, which is one slot across all the tables that were reached in the same way. A number may by
+chance be the distance to an object in one table, but hardly in every table of a column.
+"""
 
 from __future__ import annotations
 
@@ -12,9 +16,9 @@ from e5tools.core.regions import is_zero
 from e5tools.flatbuffer.guess.probe import Layout, Probe, check_depth, frames_in
 
 SHARES = 2
-"""The evidence that a column needs to lead to an object that has an owner already."""
+"""A column needs this much evidence to lead to an object that another column leads to already."""
 FIRM = 4
-"""The evidence that is taken to rule out chance."""
+"""This much evidence is taken to rule out chance."""
 
 
 class Cell(NamedTuple):
@@ -23,9 +27,9 @@ class Cell(NamedTuple):
     position: int
     room: int
     before: int | None
-    """Where the field of the slot before is, if present: a union's tag would be there."""
+    """The position of the field in the slot before, if that is present. A union's tag would lie there."""
     tag: int | None
-    """That field's value, if it is one byte wide."""
+    """The value of that field, if it is one byte wide."""
 
 
 @dataclass(slots=True)
@@ -33,43 +37,43 @@ class Column:
     cells: list[Cell]
     depth: int
     targets: dict[Cell, int] = field(default_factory=dict)
-    """Where the cells that can be offsets lead."""
+    """For each cell that could be an offset, the position that it leads to."""
     evidence: int = 0
     """How unlikely it is that numbers would lead where these cells do."""
 
 
 def evidence_of(distances: Iterable[int]) -> int:
-    """Equal distances count once, and small or round ones, which real numbers often are, count half."""
+    """Score the distances. Equal ones count once. Small or round ones count half, as numbers often look so."""
     return sum(1 if value < 64 or value.bit_count() == 1 or value % 100 == 0 else 2 for value in set(distances))
 
 
 class _Claim(NamedTuple):
-    """One reading of a column: `string`, `table`, `strings`, `tables` or `buffers`."""
+    """One possible reading of a column. Its kind is `string`, `table`, `strings`, `tables` or `buffers`."""
 
     kind: str
     column: Column
     targets: dict[Cell, int]
     leaves: list[int]
-    """The strings or tables in the end reached."""
+    """The positions of the strings or tables that it leads to, directly or through vectors."""
     evidence: int
 
 
 class Survey:
-    """The verdicts on one buffer. A `cautious` survey doubts a table's stated size only on proof."""
+    """The decisions about one buffer. A `cautious` survey trusts a table's stated size unless that is disproved."""
 
     def __init__(self, probe: Probe, *, cautious: bool = False) -> None:
         self._cautious = cautious
         self.probe = probe
         self.objects: dict[int, str] = {}
-        """The kind of each object: those of a claim, `vtable`, `vector` (of scalars) or `named`."""
+        """The kind of the object at each position: a claim's kind, `vtable`, `vector` (of scalars) or `named`."""
         self.pointers: dict[int, int] = {}
         """The fields that are offsets, and where they lead."""
         self.element_sizes: dict[int, int] = {}
         self.columns: list[Column] = []
         self.undecided: list[Column] = []
-        """The columns that may yet be vectors of scalars, which only the gaps left over can tell."""
+        """The columns that may still be vectors of scalars. Only the gaps between the other objects can show that."""
         self.tails: dict[int, int] = {}
-        """For a table that may be longer than what it claims: the claim's end, and the stated end."""
+        """For each table that may be longer than the bytes it owns, this maps their end to its stated end."""
         self._base = probe.frame.start
         self._owned = bytearray(probe.end - self._base)
         self._queue: list[tuple[int, tuple[int, int, bool], int, _Claim]] = []
@@ -105,7 +109,7 @@ class Survey:
         self._backward_vtables |= _far_behind(position, layout)
 
     def _table_end(self, position: int, layout: Layout) -> int:
-        """Some builders share a vtable between tables of unequal size, so trust only a table's own."""
+        """Some builders share a vtable between tables of unequal size, so only an adjacent one's size is trusted."""
         size = layout.table_size
         if layout.offset + layout.size != position:
             room = size - layout.last
@@ -113,7 +117,7 @@ class Survey:
         return min(position + size, self.probe.end)
 
     def add_tables(self, positions: Iterable[int], depth: int) -> None:
-        """Take tables that are believed to be of one type, and weigh their columns."""
+        """Add tables that are believed to be of one type, and weigh the evidence for each of their columns."""
         columns: dict[int, list[Cell]] = defaultdict(list)
         data, limit = self.probe.data, self.probe.end
         for position in positions:
@@ -144,13 +148,13 @@ class Survey:
         if 3 * len(column.targets) < 2 * len(cells):
             return
         column.evidence = evidence_of(target - cell.position for cell, target in column.targets.items())
-        # A builder pads a field by less than its width, so eight bytes of room speak for a wide number.
+        # A builder pads a field by less than its width, so a field with eight bytes of room is likely a wide number.
         wide = all(cell.room >= 8 and not self.probe.word(cell.position + 4) for cell in cells)
         if wide:
             column.evidence = 0
         claims = self._claims(column)
         for claim in claims:
-            # By address: an object's true owner lies before it, and so is queued before a rival is judged.
+            # Claims are settled by address. An object's true owner lies before it, and so is in the queue by then.
             rank = (-claim.evidence, -len(claim.leaves), claim.kind not in ("strings", "tables"))
             heapq.heappush(self._queue, (min(claim.leaves), rank, -min(claim.targets).position, claim))
         if not wide and (not claims or claims[0].kind == "buffers"):
@@ -160,7 +164,7 @@ class Survey:
         target = self.probe.target(cell.position) if cell.room >= 4 else None
         if target is None or cell.room == 4:
             return target
-        # What follows an offset is padding, unless a borrowed vtable has overstated the table's size.
+        # What follows an offset is padding, unless a shared vtable has overstated the table's size.
         after, end = cell.position + 4, cell.position + cell.room
         overstated = after in self.tails and (not self._cautious or target == after or after in self.objects)
         return target if overstated or is_zero(self.probe.data, after, end) else None
@@ -169,7 +173,7 @@ class Survey:
         whole = len(column.targets) == len(column.cells)
         readings = []
         for kind in ("string", "table", "tables", "strings"):
-            if (claim := self._reading(kind, column, column.targets)) is not None:
+            if (claim := self._reading(kind, column)) is not None:
                 if whole and len(claim.targets) == len(column.cells):
                     return [claim]
                 readings.append(claim)
@@ -178,26 +182,23 @@ class Survey:
             if _parted_by_tag(members, column):
                 return members
         # One damaged cell must not turn a whole column into numbers.
+        are_vectors = whole and all(self.probe.length(target) is not None for target in column.targets.values())
         for claim in readings:
             few = len(column.cells) - len(claim.targets)
-            if claim.evidence >= FIRM and 4 * few <= len(column.cells) and not self._all_vectors(column):
+            if claim.evidence >= FIRM and 4 * few <= len(column.cells) and not are_vectors:
                 return [claim]
         nested = {cell: target for cell, target in column.targets.items() if self._nests(target)}
         if nested and whole:
             return [_Claim("buffers", column, nested, list(nested.values()), column.evidence)]
         return []
 
-    def _all_vectors(self, column: Column) -> bool:
-        whole = len(column.targets) == len(column.cells)
-        return whole and all(self.probe.length(target) is not None for target in column.targets.values())
-
     def _nests(self, target: int) -> bool:
         probe = self.probe
         length = probe.length(target)
         return bool(length and frames_in(probe.data, target + 4, target + 4 + length, probe.budget))
 
-    def _reading(self, kind: str, column: Column, targets: dict[Cell, int]) -> _Claim | None:
-        probe = self.probe
+    def _reading(self, kind: str, column: Column) -> _Claim | None:
+        probe, targets = self.probe, column.targets
         if kind in ("string", "table"):
             leaves = self._strings(targets.values(), 2) if kind == "string" else self._tables(targets.values())
             good = set(leaves)
@@ -216,7 +217,7 @@ class Survey:
         return _Claim(kind, column, kept, leaves, evidence)
 
     def _strings(self, targets: Iterable[int], shortest: int) -> list[int]:
-        """One short string is as likely a vector of one number, but among real text any bytes may be one."""
+        """The targets that are strings. Short ones alone could be vectors, but among real text any bytes pass."""
         probe = self.probe
         ended = [target for target in targets if probe.terminated(target)]
         texts = [target for target in ended if probe.text(target)]
@@ -226,8 +227,9 @@ class Survey:
         return ended if telling >= 3 * (len(ended) - len(texts)) else texts
 
     def _tables(self, targets: Iterable[int]) -> list[int]:
-        """A vector's length may be the distance back to a vtable. Most builders never look back that far."""
+        """The targets that are tables. A vector's length can look like a link to a vtable far behind it."""
         tables = {target: layout for target in targets if (layout := self.probe.table(target))}
+        # Most builders never link that far back, so such links count only if the buffer is known to have them.
         if (
             not self._backward_vtables
             and len({target - layout.offset for target, layout in tables.items()}) < 3
@@ -238,7 +240,7 @@ class Survey:
         return list(tables)
 
     def settle(self) -> None:
-        """Grant the queued claims that overlap nothing, and those that the tables so found bring."""
+        """Grant each queued claim that overlaps no object. The tables that it finds add their own claims."""
         while self._queue:
             claim = heapq.heappop(self._queue)[-1]
             if not self._grant(claim) and claim.column.evidence and claim.kind != "buffers":
@@ -277,7 +279,7 @@ class Survey:
         return True
 
     def _tags(self, cell: Cell, vector: int) -> Sequence[int | None]:
-        """The tags of a vector of unions are a vector of as many bytes, in the slot before."""
+        """The tags of a vector of unions, which are a byte vector of the same length in the slot before."""
         length = self.probe.word(vector)
         tags = None if cell.before is None else self.probe.target(cell.before)
         if tags is not None and self.probe.length(tags) == length and not self.probe.elements(tags):
@@ -313,7 +315,7 @@ def _far_behind(position: int, layout: Layout) -> bool:
 
 
 def _parted_by_tag(members: list[_Claim], column: Column) -> bool:
-    """Whether a union with members of several kinds explains the column: one kind for each tag."""
+    """Whether the column is a union of tables and strings, in which each tag always goes with the same kind."""
     kinds = {cell: claim.kind for claim in members for cell in claim.targets}
     if len(kinds) != sum(len(claim.targets) for claim in members) or 2 * len(kinds) < len(column.cells):
         return False

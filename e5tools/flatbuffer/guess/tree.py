@@ -1,4 +1,4 @@
-"""A survey's verdicts as `Node`s."""
+"""Turns the decisions of a survey into `Node`s, and decides how wide the inline fields are."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from e5tools.flatbuffer.schema import slot_name
 
 _UNSIGNED = {2: "H", 4: "I", 8: "Q"}
 _NESTING_COST = 4
-"""A nested buffer counts as this many levels, since each one surveys the same bytes again."""
+"""A nested buffer counts as this many levels, because the same bytes are surveyed again for each."""
 
 
 def buffer_node(data: bytes, frame: Frame, budget: Budget, depth: int = 0, name: str = "") -> Node:
@@ -23,16 +23,9 @@ def buffer_node(data: bytes, frame: Frame, budget: Budget, depth: int = 0, name:
     survey = Survey(probe)
     survey.add_tables([root], depth)
     tree = Tree(survey)
-    return Node(
-        "buffer",
-        name,
-        frame.start,
-        frame.end - frame.start,
-        _identifier(survey),
-        [tree.object(root, "", frame.head, None, depth)],
-        size_prefixed=frame.size_prefixed,
-        guess=True,
-    )
+    node = Node("buffer", name, frame.start, frame.end - frame.start, size_prefixed=frame.size_prefixed, guess=True)
+    node.value, node.children = _identifier(survey), [tree.object(root, "", frame.head, None, depth)]
+    return node
 
 
 def _identifier(survey: Survey) -> str | None:
@@ -44,14 +37,14 @@ def _identifier(survey: Survey) -> str | None:
 
 
 class Tree:
-    """Finishes a survey and makes its nodes. A shared object is made each time, at the budget's cost."""
+    """Finishes a survey and makes its nodes. A shared object gets a node for each use, and each costs budget."""
 
     def __init__(self, survey: Survey) -> None:
         survey.settle()
         fill_gaps(survey)
         self._survey = survey
         self._probe = survey.probe
-        self._inline = inline_sizes(survey)
+        self._inline = {at: form for column in survey.columns for at, form in _inline_forms(survey, column).items()}
 
     def field(self, position: int, name: str, slot: int | None, depth: int) -> Node:
         if position in self._survey.pointers:
@@ -130,15 +123,12 @@ def inline_node(data: bytes, kind: str, name: str, position: int, size: int, slo
     return Node(kind, name, position, size, value, slot=slot, guess=True)
 
 
-def inline_sizes(survey: Survey) -> dict[int, tuple[str, int]]:
-    """The kind, `scalar` or `struct`, and the size of each field that is no offset."""
-    sizes: dict[int, tuple[str, int]] = {}
-    for column in survey.columns:
-        sizes.update(_column_sizes(survey, column))
-    return sizes
+def _inline_forms(survey: Survey, column: Column) -> dict[int, tuple[str, int]]:
+    """The kind, `scalar` or `struct`, and the size of each field in a column that is not an offset.
 
-
-def _column_sizes(survey: Survey, column: Column) -> dict[int, tuple[str, int]]:
+    A builder pads a field by less than the field's own alignment. So a scalar is as wide as the largest power of two
+    that fits its room, and the tightest room in a column limits all the others.
+    """
     data, origin = survey.probe.data, survey.probe.frame.origin
     rooms = {
         cell.position: _room(survey, cell.position, cell.room)
@@ -149,26 +139,26 @@ def _column_sizes(survey: Survey, column: Column) -> dict[int, tuple[str, int]]:
         return {}
     used = {position: len(data[position : position + room].rstrip(b"\0")) for position, room in rooms.items()}
     tightest, longest = min(rooms.values()), max(used.values())
-    width = min(scalar_width(position - origin, room) for position, room in rooms.items())
+    widths = {position: _scalar_width(position - origin, room) for position, room in rooms.items()}
+    width = min(widths.values())
     if longest <= width and tightest < 16:
         return dict.fromkeys(rooms, ("scalar", width))
     if longest <= tightest:
         return dict.fromkeys(rooms, ("struct", tightest))
-    # The tables are not of one type after all, so each field speaks for itself.
-    widths = {position: scalar_width(position - origin, room) for position, room in rooms.items()}
+    # The tables are not of one type after all, so each field is judged by itself.
     return {
         position: ("scalar", widths[position]) if used[position] <= widths[position] else ("struct", room)
         for position, room in rooms.items()
     }
 
 
-def scalar_width(place: int, room: int) -> int:
+def _scalar_width(place: int, room: int) -> int:
     """The widest scalar that fits in `room` and is aligned at `place`."""
     return next((width for width in (8, 4, 2) if width <= room and place % width == 0), 1)
 
 
 def _room(survey: Survey, position: int, room: int) -> int:
-    """A borrowed vtable may overstate a table's size: the room ends where another object begins."""
+    """A field's true room. A shared vtable may overstate it, so it ends where another object begins."""
     if room > 4 and position + 4 in survey.tails:
         for used in range(4, min(room, 16), 2):
             if position + used in survey.objects:

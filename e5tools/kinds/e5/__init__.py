@@ -1,4 +1,4 @@
-"""An E5, the manifest of a compiled bundle."""
+"""The E5 as a kind of file. It is the manifest of a compiled bundle."""
 
 from __future__ import annotations
 
@@ -97,10 +97,11 @@ class E5File(File[Program]):
 
     def facts(self, numbers: Collection[SlotId] = ()) -> Facts:
         from e5tools.e5.tree import build_tree
-        from e5tools.kinds.e5.facts import e5_facts
+        from e5tools.kinds.e5.facts import FactBuilder
 
         with naming(self.path):
-            return e5_facts(self.decoded, self.program, build_tree(self.decoded, numbers) if numbers else self.tree)
+            tree = build_tree(self.decoded, numbers) if numbers else self.tree
+            return FactBuilder(self.decoded, self.program, tree).facts
 
     def faults(self, checking: Checking) -> Iterator[Fault]:
         from e5tools.kinds.e5.faults import e5_faults

@@ -1,4 +1,7 @@
-"""The facts of an E5. Every symbol index becomes a name, so that an insertion shifts nothing."""
+"""The facts of an E5, which `diff` and `explain` compare, and the place where `patch` finds each one.
+
+Every symbol index becomes a name, so that inserting a symbol does not change the facts that follow it.
+"""
 
 from __future__ import annotations
 
@@ -12,7 +15,7 @@ from e5tools.e5.names import DTYPES, chip_text
 from e5tools.e5.program import Function, Operand, Operation, Program
 from e5tools.e5.records import Decoded, attributes_symbol
 from e5tools.e5.tree import Tree, role_child
-from e5tools.flatbuffer.nodes import MAX_PADDING, Node, node_regions
+from e5tools.flatbuffer.nodes import MAX_PADDING, Node, descend, node_regions
 from e5tools.flatbuffer.schema import SCALARS
 from e5tools.kinds.facts import (
     COUNT,
@@ -35,17 +38,19 @@ from e5tools.kinds.scalars import FLOAT, NAMED, SIGNED, UNSIGNED, Scalar
 
 _TOP = {"file", "header", "program", "build_info", "sections", "symbols"}
 _SPARE_FIELDS = 50_000
+_FORMS = {**dict.fromkeys("bhiq", SIGNED), **dict.fromkeys("fd", FLOAT)}
 _OPERAND_LISTS = ("inputs", "outputs", "inouts")
-# Taken care of elsewhere, as the key of an entity or as a entity.
+# These fields become entities of their own, or the keys of entities, so they are not listed as plain facts.
 _SKIPPED = {
     ("Program", "header"), ("Program", "sections"), ("Symtab", "symbols"), ("Program", "section_data"),
     ("SectionData", "bytes"), ("Section", "name"), ("Symbol", "name"), ("BuildInfo", "entries"),
     ("KeyValuePair", "key"), ("KeyValuePair", "value"), ("TensorDesc", "dtype"),
     ("DataType", "component_type"), ("DataType", "component_pack"),
 }  # fmt: skip
-# Their fields read as the entity's own: `t1.strides`, not `t1.desc.strides`.
+# These fields are left out of paths, which gives `t1.strides` and not `t1.desc.strides`.
 _TRANSPARENT = {("OperandDesc", "desc"), ("Kernel", "frame")}
 _CATEGORIES = {"TensorDesc": LAYOUT, "SurfaceDesc": LAYOUT, "DataType": LAYOUT, "BuildInfo": PROVENANCE}
+# These fields only say where something lies in the file.
 _BOOKKEEPING = {
     ("Section", "data_index"),
     ("KernelArgFrame", "attributes"),
@@ -54,17 +59,15 @@ _BOOKKEEPING = {
 }
 
 
-def e5_facts(decoded: Decoded, program: Program, tree: Tree) -> Facts:
-    return _Builder(decoded, program, tree).facts
-
-
 def _fact(node: Node, category: str, bookkeeping: str | None = None) -> Fact:
     if node.kind == "vector":
         return Fact(() if node.value is None else node.value, category, node.offset + 4, node.size - 4, bookkeeping)
     return Fact(node.value, category, node.offset, node.size, bookkeeping)
 
 
-class _Builder:
+class FactBuilder:
+    """Builds the `facts` of one file when it is made."""
+
     def __init__(self, decoded: Decoded, program: Program, tree: Tree) -> None:
         self._left = _SPARE_FIELDS + len(decoded.data)
         self._decoded, self._program, self._layout = decoded, program, decoded.layout
@@ -121,9 +124,8 @@ class _Builder:
             return
         self._left -= 1 + len(node.children) + len(prefix) // 64
         if self._left < 0:
-            raise LimitError(
-                "the file shares its records so often that it has more fields than bytes", offset=node.offset
-            )
+            message = "the file shares its records so often that it has more fields than bytes"
+            raise LimitError(message, offset=node.offset)
         of = node.type_name or ""
         role = self._layout.table_roles.get(of, "")
         category = UNKNOWN if node.guess else _CATEGORIES.get(role, category)
@@ -131,10 +133,8 @@ class _Builder:
             for field in self._layout.schema.tables[of].fields:
                 key = role, self._layout.roles.get((of, field.name), "")
                 if field.default is not None and not field.placeholder and key not in _SKIPPED:
-                    yield (
-                        f"{prefix}.{field.name}",
-                        Fact(field.default, category, None, 0, OFFSET if key in _BOOKKEEPING else None),
-                    )
+                    bookkeeping = OFFSET if key in _BOOKKEEPING else None
+                    yield f"{prefix}.{field.name}", Fact(field.default, category, None, 0, bookkeeping)
         for child in node.children:
             key = role, self._layout.roles.get((of, child.name), "")
             path = prefix + (child.name if child.name.startswith("[") else f".{child.name}" if child.name else "")
@@ -185,7 +185,7 @@ class _Builder:
         inputs, outputs = (", ".join(map(self._name, ids)) for ids in (operation.inputs, operation.outputs))
         record = self._record(operation.id)
         entity = Entity(f"{operation.name}: {inputs} -> {outputs}", record.offset if record else None, owners=(owner,))
-        # Its name has its position in it, so it is known by its kind and what it writes.
+        # An operation's name changes with its position, so it is identified by its kind and its first output.
         entity.match_keys = (owner, operation.kind, inputs), (owner, operation.kind), (owner, inputs, outputs)
         label = self._name(operation.outputs[0]) if operation.outputs else ""
         self._paths[operation.id] = self.facts.add(f"{owner}.operations[{operation.kind}:{label}]", entity)
@@ -210,7 +210,7 @@ class _Builder:
         entity.offset = record.offset if record else None
         entity.facts |= dict(self._flatten(record)) | self._symbol(function.id, ".symbol")
         for path, fact in entity.facts.items():
-            # A block's lists mostly repeat the function's, and move with the operations at its ends.
+            # A block's lists mostly repeat the function's, and change whenever its first or last operation does.
             if "]." in path and path.endswith(_OPERAND_LISTS):
                 entity.facts[path] = fact._replace(bookkeeping=NUMBERING)
         kinds = Counter(self._kinds[member] for member in function.operations if member in self._kinds)
@@ -246,17 +246,14 @@ class _Builder:
             owner, order = self.facts.add("build_info", entity), []
             for entry in self._elements(record, "entries"):
                 key, value = self._child(entry, "key"), self._child(entry, "value")
-                facts = {
-                    "": _fact(value, PROVENANCE) if value else Fact(None, PROVENANCE),
-                    **dict(self._flatten(entry)),
-                }
+                facts = {"": _fact(value, PROVENANCE) if value else Fact(None, PROVENANCE)} | dict(self._flatten(entry))
                 held = Entity(str(value.value) if value else "", entry.offset, PROVENANCE, facts, (owner,))
                 order.append(self.facts.add(f"{owner}[{key.value if key else ''!s}]", held))
             entity.facts[".order"] = Fact(Members(order), PROVENANCE, entity.offset)
 
     def _add_sections(self, root: Node) -> None:
         stored = self._elements(root, "section_data")
-        # The size of a section follows from its records, and a path makes only the build info's grow.
+        # A section's size follows from its records. A longer source path enlarges only the build info's section.
         bookkeeping = {self._layout.descriptors: OFFSET}
         for symbol, found in self._decoded.records.items():
             if found.role != "operand":
@@ -266,9 +263,8 @@ class _Builder:
         for operand in self._program.operands:
             if function := self._function_of.get(operand.id):
                 owners.setdefault(operand.section, self._paths[function.id])
-        for index, (node, section) in enumerate(
-            zip(self._elements(root, "sections"), self._program.sections, strict=False)
-        ):
+        for index, node in enumerate(self._elements(root, "sections")):
+            section = self._program.sections[index]
             facts = dict(self._flatten(node))
             size = self._path_of("Section", "size")
             start, end = self._decoded.extents.get(index, (0, 0))
@@ -292,15 +288,12 @@ class _Builder:
             name = self._names[index]
             facts = self._symbol(index, "") | dict(self._flatten(self._record(index)))
             owner = functions.get(name.rpartition("__block_")[0], "")
-            self.facts.add(
-                f"symbols[{name}]", Entity("symbol", self._symbols[index].offset, facts=facts, owners=(owner,))
-            )
-
-
-_FORMS = {**dict.fromkeys("bhiq", SIGNED), **dict.fromkeys("fd", FLOAT)}
+            entity = Entity("symbol", self._symbols[index].offset, facts=facts, owners=(owner,))
+            self.facts.add(f"symbols[{name}]", entity)
 
 
 def e5_scalar(file: File[Program], decoded: Decoded, tree: Tree, field: str, fact: Fact | None) -> Scalar | None:
+    """Where and how a fact's number is stored. If there is no fact, `field` may be a path as `hex` prints it."""
     if fact is None:
         found = (region for region in file.regions if region.field == field and region.kind in ("scalar", "vector"))
         region = next((region for region in found if isinstance(region.value, int | float)), None)
@@ -308,7 +301,7 @@ def e5_scalar(file: File[Program], decoded: Decoded, tree: Tree, field: str, fac
     if fact is None or fact.offset is None:
         return None
     at, layout = fact.offset, decoded.layout
-    for node in _nodes_over(tree.root, at):
+    for node in (node for _, node in descend(tree.root) if node.offset <= at < node.offset + node.size):
         if node.kind == "table" and node.offset == at and layout.table_roles.get(node.type_name or "") == "DataType":
             return _element_type(decoded, node)
         is_element = node.element == "scalar" and at >= node.offset + 4 and fact.size == node.element_size
@@ -318,27 +311,15 @@ def e5_scalar(file: File[Program], decoded: Decoded, tree: Tree, field: str, fac
             code = SCALARS.get(enum.base if enum else of, "")
             if code == "?":
                 return Scalar(at, 1, NAMED, {"false": 0, "true": 1, "False": 0, "True": 1, "0": 0, "1": 1})
-            names = (
-                {member.name: member.value for member in enum.members}
-                if enum
-                else _named(file.program, decoded, fact, is_element)
-            )
+            members = {member.name: member.value for member in enum.members} if enum else {}
+            names = members or _named(file.program, decoded, fact, is_element)
             return Scalar(at, fact.size, _FORMS.get(code, UNSIGNED), names)
     # An unnamed slot may be a number that looks like an offset, and `diff` then prints it as one.
     return Scalar(at, fact.size) if type(fact.value) is int and fact.size else None
 
 
-def _nodes_over(root: Node, at: int) -> Iterator[Node]:
-    pending = [root]
-    while pending:
-        node = pending.pop()
-        pending += node.children
-        if node.offset <= at < node.offset + node.size:
-            yield node
-
-
 def _named(program: Program, decoded: Decoded, fact: Fact, is_element: bool) -> Mapping[str, int]:
-    """`diff` prints the indexes of symbols, which come in lists, and of sections by their names."""
+    """The names that may stand for an index: those of symbols in a list, and otherwise those of sections."""
     if not isinstance(fact.value, str):
         return {}
     if is_element:
@@ -347,7 +328,7 @@ def _named(program: Program, decoded: Decoded, fact: Fact, is_element: bool) -> 
 
 
 def _element_type(decoded: Decoded, table: Node) -> Scalar | None:
-    """It is two numbers. One that is 0 may be left out, and must then stay 0."""
+    """An element type is stored as two numbers. One that is 0 may be absent from the file, and must then stay 0."""
     parts = [role_child(table, role, decoded) for role in ("component_type", "component_pack")]
     if not (stored := [part for part in parts if part]):
         return None

@@ -1,4 +1,4 @@
-"""Rules for an E5. Each fault says how sure the facts behind it are, as `schemas/e5.fbs` has them."""
+"""The rules that `check` applies to an E5, and its ports. Each fault has the standing of the facts behind it."""
 
 from __future__ import annotations
 
@@ -39,7 +39,7 @@ def e5_ports(program: Program, decoded: Decoded) -> dict[str, list[CompiledPort]
                 standing = UNKNOWN if id in function.inouts or operand.kind == "unknown" else TESTED
                 standings = standing, dtype_standing(operand), layout_standing(operand)
                 ports.append(CompiledPort(operand.name, direction, operand, *standings))
-            elif id < len(decoded.symbols) and id not in decoded.records:  # it may be an alias
+            elif id < len(decoded.symbols) and id not in decoded.records:  # The symbol may be an alias.
                 name = str(decoded.symbols[id].get("name", ""))
                 ports.append(CompiledPort(name, direction, Operand(id, name, "unknown", None, 0), UNKNOWN))
     return found
@@ -54,7 +54,7 @@ def layout_standing(operand: Operand) -> str:
 
 
 def _is_fixed(operand: Operand) -> bool:
-    """How a scalar or a flexible tensor is stored is unknown. A zero, a gap or a huge number may stand for one."""
+    """Whether a tensor plainly has a fixed shape. A zero or a huge number may mean a scalar or a flexible one."""
     shape, strides = operand.shape or (), operand.strides or ()
     is_plain = shape and all(shape) and strides and operand.size
     return bool(is_plain) and FLEXIBLE.isdisjoint(number % (1 << 64) for number in (*strides, operand.size or 0))
@@ -76,17 +76,17 @@ def _structure(program: Program, decoded: Decoded) -> Iterator[Fault]:
             continue
         target = attributes_symbol(record)
         found = decoded.records.get(target)
-        # What stands here is unknown for an operation that may have no attributes, such as a Cast.
-        of = layout.by_opcode.get(table(record.root).get("opcode", 0))
+        # An operation such as a Cast may have no attributes, and what this field then holds is unknown.
+        name = decoded.symbols[index].get("name")
+        of = layout.attributes_table(table(record.root).get("opcode", 0), name)
         standing = TESTED if of and is_reliable(layout.schema.tables[of]) else UNKNOWN
         is_stray = target >= len(decoded.symbols) or (found and found.role != "attributes")
         if is_stray and (target or standing == TESTED):
-            name = decoded.symbols[index].get("name")
             yield Fault(ERROR, f"{name} takes symbol {target} for its attributes", standing)
 
 
 def _dataflow(program: Program) -> Iterator[Fault]:
-    """An alias may carry a value from one operand to another, so none of these is sure."""
+    """Warn of operands that nothing writes. It is never certain, since an alias may carry a value to them."""
     operands = {operand.id: operand.name for operand in program.operands}
     operations = {operation.id: operation for operation in program.operations}
     for function in program.functions:
@@ -108,7 +108,7 @@ def _buffers(program: Program) -> Iterator[Fault]:
     # A state may also be listed among the inputs and again among the outputs.
     states |= {id for function in program.functions for id in set(function.inputs).intersection(function.outputs)}
     ports = {id for function in program.functions for id in function.inputs + function.outputs} - states
-    # The size of a section is in doubt if that of anything in it is.
+    # The size of a section is in doubt if the size of any operand in it is.
     unsure = {item.section for item in program.operands if item.id in states or layout_standing(item) == UNKNOWN}
     for operand in program.operands:
         yield from tensor_faults(operand.name, operand, layout_standing(operand))
@@ -126,7 +126,8 @@ def _buffers(program: Program) -> Iterator[Fault]:
 def _companions(program: Program, companions: Iterable[Companion], checking: Checking) -> Iterator[Fault]:
     stated = {operation.companion for operation in program.operations}
     for path, status, size in companions:
-        standing = TESTED if path in stated else INFERRED  # a string in attributes of an unknown layout
+        # Any other path is a string that was found in attributes whose layout is unknown.
+        standing = TESTED if path in stated else INFERRED
         if status == "outside":
             yield Fault(ERROR, f"the companion {path} leads out of the bundle, and is not followed", standing)
         elif status == "pointer":

@@ -1,4 +1,4 @@
-"""How an E5 is shown: as the text and JSON of `inspect`, and in a report."""
+"""Shows an E5 as the text and the JSON of `inspect`, and as a page of a report."""
 
 from __future__ import annotations
 
@@ -126,10 +126,8 @@ def draw(program: Program, graphs: Graphs) -> None:
     operations = {operation.id: operation for operation in program.operations}
     used = {id for function in program.functions for id in function.operations}
     stray = tuple(id for id in operations if id not in used)
-    for function in (
-        *program.functions,
-        *([Function(-1, "(in no function)", (), (), (), stray, ())] if stray else []),
-    ):
+    leftover = [Function(-1, "(in no function)", (), (), (), stray, ())] if stray else []
+    for function in (*program.functions, *leftover):
         for direction, id in function.ports:
             if id in places:
                 graphs.tensors[places[id]] |= {"direction": direction, "function": function.name}

@@ -96,6 +96,13 @@ def test_comparison_with_the_e5_schema(tmp_path):
     run("schema", "recover", path, "--check", code=1)
 
 
+def test_a_table_is_paired_by_apples_name_for_it(tmp_path):
+    mine = tmp_path / "my.fbs"
+    mine.write_text('namespace E5RT_FB; table Ours (apple_name: "Unheard") {} root_type Ours;')
+    pairs = recover_schema(saved(tmp_path, "lookalike"), schema=mine).comparison.pairs
+    assert [(pair.recovered, pair.declared) for pair in pairs] == [("E5RT_FB::Unheard", "Ours")]
+
+
 def test_a_common_name_in_another_namespace_is_not_paired(tmp_path):
     other = library("lookalike").replace(b"E5RT_FB", b"Strange")
     path = saved(tmp_path, other)
