@@ -2,7 +2,10 @@
 
 import functools
 import os
+import select
 import subprocess
+import sys
+import time
 from typing import NamedTuple
 
 from e5tools.apple.synthetic import Synthetic
@@ -117,3 +120,22 @@ class Mocks:
     def compiles(self):
         log = self._folder / "log"
         return [Compile(*line.split("\t")) for line in log.read_text().splitlines()] if log.exists() else []
+
+
+def started(*arguments):
+    # A shell that runs the tests in the background has them ignore SIGINT.
+    code = "import signal, e5tools.cli as m; signal.signal(signal.SIGINT, signal.default_int_handler); m.main()"
+    # It imports far more than a child does, so it uses the bytecode that is installed.
+    command = [sys.executable, "-B", "-X", "pycache_prefix=", "-c", code, *arguments]
+    return subprocess.Popen(command, cwd=ROOT, stderr=subprocess.PIPE)
+
+
+def has_ended(pid):
+    if not hasattr(os, "pidfd_open"):  # macOS, where launchd reaps an orphan at once
+        return any(subprocess.run(["kill", "-0", pid]).returncode or time.sleep(0.1) for _ in range(300))
+    try:
+        descriptor = os.pidfd_open(int(pid))
+    except ProcessLookupError:
+        return True
+    with os.fdopen(descriptor) as process:
+        return bool(select.select([process], [], [], 30)[0])

@@ -119,8 +119,32 @@ def pipeline(*members, **description):
     return {"specificationVersion": 9, "description": description, "pipeline": {"models": members}}
 
 
+def _fill(message, fields):
+    """The oldest protobuf that we support takes no dict as the value of a map, so this goes field by field."""
+    for name, value in fields.items():
+        field = message.DESCRIPTOR.fields_by_name[name]
+        if field.message_type is None or value is None:
+            message.MergeFrom(type(message)(**{name: value}))
+        elif not isinstance(value, dict):
+            for item in value:
+                _fill(getattr(message, name).add(), item)
+        elif not field.message_type.GetOptions().map_entry:
+            getattr(message, name).SetInParent()
+            _fill(getattr(message, name), value)
+        elif field.message_type.fields_by_name["value"].message_type:
+            for key, item in value.items():
+                _fill(getattr(message, name)[key], item)
+        else:
+            getattr(message, name).update(value)
+    return message
+
+
+def built(message):
+    return _fill(message_class()(), message)
+
+
 def serialized(message):
-    return message_class()(**message).SerializeToString()
+    return built(message).SerializeToString()
 
 
 def package(folder, message=None, name="model.mlmodel"):

@@ -2,10 +2,7 @@
 
 import json
 import os
-import select
 import signal
-import subprocess
-import sys
 import time
 
 import pytest
@@ -15,7 +12,8 @@ from e5tools.commands.sweep.result import sweep_lines
 from e5tools.core.terminal import paint
 from e5tools.models.corpus import read_corpus
 from e5tools.models.store import load
-from tests.support import ROOT, run, run_json
+from tests.mock_libraries import has_ended, started
+from tests.support import run, run_json
 
 DIMS = {"M": "3,128", "K": 77}
 SWEEP = ("sweep", "--op", "matmul", "--dim", "M=3,128", "--dim", "K=77", "--pause", "0")
@@ -154,25 +152,6 @@ def test_a_stopped_sweep_leaves_no_process_and_resumes(mocks, out, stop):
     mocks.set(fault="")
     assert run_json(*SWEEP, "-o", out)["kept"] == 1
     assert len(mocks.compiles) == 3 and len(list(out.iterdir())) == 3
-
-
-def started(*arguments):
-    # A shell that runs the tests in the background has them ignore SIGINT.
-    code = "import signal, e5tools.cli as m; signal.signal(signal.SIGINT, signal.default_int_handler); m.main()"
-    # It imports far more than a child does, so it uses the bytecode that is installed.
-    command = [sys.executable, "-B", "-X", "pycache_prefix=", "-c", code, *arguments]
-    return subprocess.Popen(command, cwd=ROOT, stderr=subprocess.PIPE)
-
-
-def has_ended(pid):
-    if not hasattr(os, "pidfd_open"):  # macOS, where launchd reaps an orphan at once
-        return any(subprocess.run(["kill", "-0", pid]).returncode or time.sleep(0.1) for _ in range(300))
-    try:
-        descriptor = os.pidfd_open(int(pid))
-    except ProcessLookupError:
-        return True
-    with os.fdopen(descriptor) as process:
-        return bool(select.select([process], [], [], 30)[0])
 
 
 @pytest.mark.parametrize(("op", "name"), [("matmul", "K"), ("relu", "S")])

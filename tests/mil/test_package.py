@@ -14,7 +14,6 @@ from e5tools.kinds import kind_of
 from e5tools.mil import scanner
 from e5tools.mil.listing import program_lines
 from e5tools.mil.package import reader
-from e5tools.mil.package.messages import message_class
 from e5tools.mil.parser import parse_mil
 from tests import packages
 from tests.packages import RELU, RICH, model, serialized
@@ -145,7 +144,7 @@ def test_a_pipeline_names_the_members_that_it_cannot_read():
 def test_what_is_not_known_is_a_warning():
     message = model()
     body(message)["operations"][0]["outputs"][0]["type"]["tensorType"]["dataType"] = 99
-    message = message_class()(**message)
+    message = packages.built(message)
     message.mlProgram.MergeFromString(field(77, b"new"))
     program = e5tools.load(message.SerializeToString())
     assert program.functions[0].outputs[0].dtype == "type_99"

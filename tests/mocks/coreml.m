@@ -4,7 +4,13 @@
  * MOCK_UNITS     the compute units to expect
  * MOCK_FAULT     "bad package", "no plan", "client refuses", "client crash", "cpu" (no call to the client), "hang",
  *                or a further input: "image", "string" or "state"
+ * -DRENAMED gives other names to the methods that evaluate.
  */
+#ifdef RENAMED
+#define processRequest handleRequest
+#define doEvaluateDirectWithModel doEvaluateAtOnceWithModel
+#endif
+
 #define WIDE 0x1122334455667788ull
 #define OBJECTS(one, other) NEED([one isEqual:@"model"] && [other isEqual:@"options"])
 
