@@ -37,6 +37,14 @@ def _is_package(folder: Path, entries: list[os.DirEntry[str]], is_top: bool) -> 
     return name.lower().endswith(_PACKAGE) and not is_wrapper
 
 
+def _is_blob_store(folder: Path) -> bool:
+    """Whether a Hugging Face cache keeps its files' content here. The links in its snapshots give them their names."""
+    if folder.name != "blobs":
+        return False
+    is_repository = "--" in absolute(folder).parent.name and is_folder(folder.with_name("snapshots"))
+    return is_repository or (folder / ".huggingface-shared-blobs").exists()
+
+
 class Folder:
     """The walk follows links, since a user made them, but no loops. It also enters archives that hold models.
 
@@ -80,7 +88,7 @@ class Folder:
             leads_on = False
         if not entry.is_symlink():
             if leads_on:
-                return path, left
+                return None if _is_blob_store(path) else (path, left)
             reason = "it is a pipe, a socket or a device"
         elif leads_on:
             target, left = os.path.realpath(path), (*left, os.path.realpath(path.parent))
