@@ -66,6 +66,10 @@ class DriftReport:
     verdict: str
 
     @property
+    def not_judged(self) -> tuple[str, ...]:
+        return self.errors
+
+    @property
     def has_drift(self) -> bool:
         return any(group.drift for group in self.groups)
 

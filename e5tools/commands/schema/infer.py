@@ -2,42 +2,28 @@
 
 from __future__ import annotations
 
-import hashlib
 import os
 from dataclasses import dataclass, field
 
 from e5tools.commands.schema.specimens import e5_specimen, input_files
 from e5tools.core.errors import E5Error, naming
-from e5tools.core.files import Buffer, Paths, StrPath, path_list
+from e5tools.core.files import Paths, StrPath, path_list
 from e5tools.core.frozen import NOT_IN_JSON
-from e5tools.core.outputs import OutputKind, check_output, write_output
+from e5tools.core.outputs import check_output, unedited_schema, with_checksum, write_output
 from e5tools.core.text import count, redact
 from e5tools.e5.program import parse_e5
 from e5tools.e5.records import has_magic
 from e5tools.e5.schema import bundled_schema
 from e5tools.flatbuffer.decode import Reader
 from e5tools.flatbuffer.evidence import Evidence
-from e5tools.flatbuffer.fbs import MAX_SIZE, parse_schema
+from e5tools.flatbuffer.fbs import parse_schema
 from e5tools.flatbuffer.infer import Addition, infer_text
 from e5tools.flatbuffer.locate import read_any_buffer
 from e5tools.flatbuffer.plans import Planner
 from e5tools.flatbuffer.schema import Schema
 from e5tools.models.store import SchemaSource, Store
 
-_STAMP = "// While this checksum fits the rest, `schema infer` may replace the file: "
-
-
-def _stamped(body: bytes) -> bytes:
-    return f"{_STAMP}{hashlib.sha256(body).hexdigest()[:16]}\n".encode() + body
-
-
-def _is_unedited(data: Buffer) -> bool:
-    text = data[:MAX_SIZE].replace(b"\r\n", b"\n")
-    return text == _stamped(text.partition(b"\n")[2])
-
-
-# People name the guessed fields by hand, so an inferred schema that has been edited counts as their own file.
-INFERRED_SCHEMA = OutputKind("an unedited result of `schema infer`", _is_unedited)
+INFERRED_SCHEMA = unedited_schema("schema infer")
 
 
 @dataclass(frozen=True)
@@ -92,7 +78,7 @@ def infer_schema(
 
         chosen, marked = store.schema or (bundled_schema() if as_e5 else None), sum(file.synthetic for file in files)
         text, additions = infer_text(evidence, chosen, _heading(len(files), marked), new_tables)
-        text = _stamped((redact(text) if private else text).encode()).decode()
+        text = with_checksum((redact(text) if private else text).encode(), "schema infer").decode()
         schema = parse_schema(text)
         planner = Planner(schema)
         for file in files:
