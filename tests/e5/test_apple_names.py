@@ -71,3 +71,8 @@ def test_a_bundle_may_have_a_dot_in_its_name(tmp_path):
     assert ("x.shape[1]", 8, 77) in [(c.field, c.old, c.new) for c in e5tools.diff(dotted, plain).changes]
     e5tools.pull_caches(dotted, into=tmp_path / "pulled")
     assert len([*tmp_path.glob("pulled/*/H14G.N301.bundle/H14G.N301.e5")]) == 1
+
+
+def test_a_bundles_dotted_name_stands_for_its_chip():
+    model = next((ROOT / "samples/mixed").rglob("model.mil"))
+    assert e5tools.placement(model, chip="H14G.N301") == e5tools.placement(model, chip="M2")

@@ -56,7 +56,7 @@ def chip_named(name: str | None) -> str:
     if name is None:
         return limits().observed_chip
     for chip, architecture in limits().chips.items():
-        if re.fullmatch(rf"(?i)(apple\s*)?{chip}[\s_-]*(pro|max|ultra)?|{architecture}[a-z]?", name.strip()):
+        if re.fullmatch(rf"(?i)(apple\s*)?{chip}[\s_-]*(pro|max|ultra)?|{architecture}[a-z]?(\.\w+)?", name.strip()):
             return chip
     known = ", ".join(f"{chip} ({architecture})" for chip, architecture in limits().chips.items())
     raise E5Error(f"expected a chip whose limits are known, one of {known}; found {name!r}")
