@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import math
+import os
 import platform
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -21,12 +22,65 @@ TILE = 1 << 16
 """Elements. Their temporaries stay in the processor's cache."""
 _PIECE = 3 << 18
 """Bytes, and a whole number of elements of any width."""
+_LEAST_NORMAL = np.full(TILE, 113 << 23, np.int32)
+"""The bits of the least normal fp16 number as float32. `np.maximum` is far quicker with an array than with a scalar."""
 _ROUNDS_IN_SOFTWARE = platform.machine().lower() in ("x86_64", "amd64")
 
 
 def runs(array: Array) -> Iterator[Array]:
     flat = array.reshape(-1)
     return (flat[at : at + TILE] for at in range(0, flat.size, TILE))
+
+
+def memory_size() -> int:
+    """The bytes of memory that this machine has."""
+    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if hasattr(os, "sysconf") else 1 << 40
+
+
+def by_tiles(function: Callable[[Array], Array], values: Array) -> Array:
+    """Apply an elementwise function that gives float32 a tile at a time, which keeps its temporaries in the cache."""
+    result = np.empty(values.shape, np.float32)
+    for tile, into in zip(runs(values), runs(result), strict=True):
+        into[:] = function(tile)
+    return result
+
+
+def widen(values: Array) -> Array:
+    """float16 as float32, several times faster than numpy's own conversion on x86. Other types stay as they are."""
+    if values.dtype != np.float16:
+        return values
+    if values.size < 1024 or not _ROUNDS_IN_SOFTWARE:
+        return values.astype(np.float32)
+    result = np.empty(values.shape, np.float32)
+    for tile, into in zip(runs(values), runs(result), strict=True):
+        if tile.view(np.int16).max() >= 0x7C00 or tile.view(np.uint16).max() >= 0xFC00:  # infinity or NaN
+            into[:] = tile
+            continue
+        bits = into.view(np.int32)
+        bits[:] = tile.view(np.int16)
+        bits <<= 13
+        bits &= ~0x70000000  # These are copies of the sign.
+        into *= np.float32(2.0**112)  # This is the difference between the two exponents' biases.
+    return result
+
+
+def round_to_half(values: Array) -> Array:
+    """The nearest fp16 values, as float32. The method is that of `to_half`."""
+    if values.dtype != np.float32 or values.size < 1024 or not _ROUNDS_IN_SOFTWARE:
+        return values.astype(np.float16).astype(np.float32)
+    result = np.empty(values.shape, np.float32)
+    for tile, into in zip(runs(values), runs(result), strict=True):
+        powers = tile.view(np.int32) & 0x7F800000
+        if powers.max() >= 142 << 23:  # The value may overflow, or is not finite.
+            into[:] = tile.astype(np.float16)
+            continue
+        np.maximum(powers, _LEAST_NORMAL[: tile.size], out=powers)
+        powers += 13 << 23 | 1 << 22  # One and a half times the power serves for negative values too.
+        np.add(tile, powers.view(np.float32), out=into)
+        into -= powers.view(np.float32)
+        bits = into.view(np.int32)
+        bits |= np.bitwise_and(tile.view(np.int32), -1 << 31, out=powers)  # A zero keeps its sign.
+    return result
 
 
 def stored_array(data: Buffer, start: int, dtype: str, count: int) -> Array:

@@ -73,7 +73,7 @@ def encoding(constant: Constant) -> tuple[str, int | None]:
             continue
         stored = next((step.operands[key] for key in _STORED if key in step.operands), None)
         bits = BITS.get(stored.type.dtype or "") if isinstance(stored, Value) else None
-        word = _FORMS[step.kind].word if step.kind in _FORMS else step.kind
+        word = FORMS[step.kind].word if step.kind in FORMS else step.kind
         if word == "palette":
             bits = _packed_bits(step) if "shape" in step.operands else bits
             word += f" {bits}-bit" if bits else ""
@@ -95,9 +95,9 @@ def validate(constant: Constant) -> None:
         if not isinstance(constant.literal, Blob) and (found := _length(constant.literal)) != count:
             raise FormatError(f"expected {count:,} values for {constant.type}, found {found:,}")
         return
-    if constant.kind not in _FORMS:
+    if constant.kind not in FORMS:
         raise E5Error(f"{PREFIX}{constant.kind} is not an operation that e5tools can decompress")
-    form = _FORMS[constant.kind]
+    form = FORMS[constant.kind]
     if constant.output >= form.outputs:
         raise FormatError(f"expected {form.outputs} outputs at most of {PREFIX}{constant.kind}, found more")
     for key in form.required:
@@ -115,13 +115,13 @@ def validate(constant: Constant) -> None:
 
 def _made(step: Step) -> Extents:
     """The shape of the dense tensor that a step's operands describe."""
-    first = extents(step.operands[_FORMS[step.kind].required[0]])
+    first = extents(step.operands[FORMS[step.kind].required[0]])
     if "shape" in step.operands:
         shape = _integers(step, "shape")
         bits = _packed_bits(step) if step.kind == "lut_to_dense" else 1
         if bits is None:
             raise FormatError(f"expected a `lut` of 2 to 256 entries, a power of 2, found {step.operands['lut'].type}")
-        packed, needed = step.operands[_FORMS[step.kind].required[0]].type, (math.prod(shape) * bits + 7) // 8
+        packed, needed = step.operands[FORMS[step.kind].required[0]].type, (math.prod(shape) * bits + 7) // 8
         if packed.dtype != "uint8" or math.prod(first) != needed:
             raise FormatError(f"expected {needed:,} packed bytes for the shape {shape_text(shape)}, found {packed}")
         return shape
@@ -140,7 +140,7 @@ def _made(step: Step) -> Extents:
 
 def grids(step: Step) -> dict[str, Extents]:
     """For a step's scale and its offset or zero point: the number of blocks along each axis of the data."""
-    shape, found = extents(step.operands[_FORMS[step.kind].required[0]]), {}
+    shape, found = extents(step.operands[FORMS[step.kind].required[0]]), {}
     for key in sorted(step.operands.keys() & {"scale", "offset", "zero_point"}):
         grid = own = extents(step.operands[key])
         if math.prod(own) == 1:
@@ -185,7 +185,7 @@ class _Form(NamedTuple):
 
 _STORED = ("quantized_data", "data", "indices", "indices_nonzero_data", "nonzero_data")
 # `shape` marks the ios16 form of an operation, whose indices or mask are packed into bytes.
-_FORMS = {
+FORMS = {
     "cast": _Form("dense", ("source_val",)),
     "affine_dequantize": _Form("affine", ("quantized_data", "scale"), ("zero_point", "axis")),
     "blockwise_shift_scale": _Form("blockwise", ("data", "scale"), ("offset",)),

@@ -161,12 +161,12 @@ class _Reader:
             problem = error if isinstance(error, Unavailable) else self._about(name, item, error)
 
         def read() -> Array:
-            from e5tools.mil.decompress import decompress
+            from e5tools.mil.operations.compression import decompress
 
             if problem:
                 raise problem
             try:
-                return decompress(constant, lambda blob: (records[blob][0].data, records[blob][1].data_offset))
+                return decompress(constant, lambda v: (records[v.literal][0].data, records[v.literal][1].data_offset))
             except E5Error as error:
                 raise self._about(name, item, error) from None
 

@@ -1,9 +1,11 @@
-"""Evaluates a constant that `constants.validate` has passed."""
+"""The values of `const` and of the `constexpr_*` operations, which hold compressed weights.
+
+Their parameters and shapes are checked by `constants.validate`, which listing a model's weights needs without numpy.
+"""
 
 from __future__ import annotations
 
 import math
-import os
 from collections.abc import Callable
 
 import numpy as np
@@ -11,19 +13,23 @@ import numpy as np
 from e5tools.core.errors import FormatError, LimitError
 from e5tools.core.files import Buffer
 from e5tools.core.text import size_text
-from e5tools.mil.arrays import Array, dequantise, gather, look_up, scatter, stored_array, unpack
-from e5tools.mil.constants import Constant, Step, axis, elements, extents, grids
+from e5tools.mil.arrays import Array, dequantise, gather, look_up, memory_size, scatter, stored_array, unpack
+from e5tools.mil.constants import FORMS, PREFIX, Constant, Step, axis, elements, extents, grids
 from e5tools.mil.dtypes import array_type
+from e5tools.mil.operations.definition import by_name
 from e5tools.mil.program import Blob, Value
 
-Locator = Callable[[Blob], tuple[Buffer, int]]
-"""The weight file of a blob, and where the data starts in it."""
+Locator = Callable[[Value], tuple[Buffer, int]]
+"""Gives the weight file of a value that is stored in one, and the offset at which its data starts."""
+
+by_name("const", *(PREFIX + kind for kind in FORMS))
 
 
 def decompress(constant: Constant, locate: Locator) -> Array:
+    """The dense array of a constant that `constants.validate` has passed."""
     shape, dtype = extents(constant), np.dtype(array_type(constant.type.dtype or ""))
     # A palette of vectors lets a small file stand for terabytes.
-    if (size := math.prod(extent or 1 for extent in shape) * dtype.itemsize) > _memory():
+    if (size := math.prod(extent or 1 for extent in shape) * dtype.itemsize) > memory_size():
         raise LimitError(f"{constant.type} takes {size_text(size)}, which is more than this machine's memory")
     with np.errstate(all="ignore"):
         flat = _value(constant, locate) if isinstance(constant, Value) else _step(constant, locate)
@@ -32,14 +38,10 @@ def decompress(constant: Constant, locate: Locator) -> Array:
         return flat.astype(dtype, copy=False).reshape(shape)
 
 
-def _memory() -> int:
-    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if hasattr(os, "sysconf") else 1 << 40
-
-
 def _value(value: Value, locate: Locator) -> Array:
     dtype, count = value.type.dtype or "", math.prod(extents(value))
     if isinstance(value.literal, Blob):
-        return stored_array(*locate(value.literal), dtype, count)
+        return stored_array(*locate(value), dtype, count)
     try:
         return np.fromiter(elements(value.literal), array_type(dtype), count)
     except (ValueError, OverflowError, TypeError):
