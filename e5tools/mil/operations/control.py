@@ -14,7 +14,7 @@ import numpy as np
 from e5tools.mil.arrays import Array
 from e5tools.mil.graph import Body
 from e5tools.mil.operations.definition import Arrays, Context, by_name, operation
-from e5tools.mil.operations.shapes import UNKNOWN, Ints, Tensor, has_shape, require
+from e5tools.mil.operations.shapes import UNKNOWN, Tensor, has_shape, require
 
 MAX_LIST_LENGTH = 1 << 20
 
@@ -89,10 +89,10 @@ def list_length(ls: Any) -> Array:
 
 
 @operation(None)
-def list_scatter(ls: Any, indices: Ints, value: Array) -> Any:
-    require(value.shape[:1] == (len(indices),), f"a `value` with {len(indices)} rows", value.shape)
-    require(min(indices, default=0) >= 0, "indices that are not negative", indices)
-    items = [*_grown(ls, max(indices, default=-1) + 1)]
+def list_scatter(ls: Any, indices: Array, value: Array) -> Any:
+    require(value.shape[:1] == indices.shape, f"a `value` with a row for each of {indices.size} indices", value.shape)
+    require(indices.min(initial=0) >= 0, "indices that are not negative", indices.min(initial=0))
+    items = [*_grown(ls, int(indices.max(initial=-1)) + 1)]
     for row, index in enumerate(indices):
         items[index] = value[row, ...]
     return tuple(items)
@@ -100,19 +100,25 @@ def list_scatter(ls: Any, indices: Ints, value: Array) -> Any:
 
 @operation(None)
 def list_write(ls: Any, index: int, value: Array) -> Any:
-    return list_scatter(ls, (index,), value[None])
+    return list_scatter(ls, np.array([index]), value[None])
 
 
 @operation(None)
-def list_read(ls: Any, index: int) -> Any:
+def list_read(context: Context, ls: Any, index: int) -> Any:
+    """An element that has not been written is zeros, in the shape of the others or else in the declared one."""
     require(0 <= index < len(_grown(ls, 0)), f"an index into a list of {len(ls)} elements", index)
-    require(ls[index] is not None, "an element that has been written", f"none at index {index}")
-    return ls[index]
+    if ls[index] is not None:
+        return ls[index]
+    element = context.node.arguments["ls"][0].type.arguments[0]
+    shape = next((item.shape for item in ls if item is not None), element.shape)
+    require(shape is not None and None not in shape, "an element that has been written", f"none at index {index}")
+    context.reserve(*shape)
+    return np.zeros(shape, np.float32)
 
 
 @operation(None)
-def list_gather(context: Context, ls: Any, indices: Ints) -> Array:
-    items = [list_read(ls, index) for index in indices]
+def list_gather(context: Context, ls: Any, indices: Array) -> Array:
+    items = [list_read(context, ls, index) for index in indices.reshape(-1).tolist()]
     context.reserve(sum(item.size for item in items))
     return np.stack(items)
 

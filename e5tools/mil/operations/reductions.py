@@ -210,8 +210,12 @@ def _local_response_norm(a: Any) -> Tensor:
 
 @operation(_local_response_norm)
 def local_response_norm(x: Array, size: int, alpha: float = 1e-4, beta: float = 0.75, k: float = 1.0) -> Array:
-    """A window of an even size reaches one channel further back than forward, as in PyTorch."""
-    squares, sums = x * x, np.empty_like(x)
-    for channel in range(x.shape[1]):
+    """A window of an even size reaches one channel further back than forward, as in PyTorch.
+
+    With three axes the channels are the first. That is not as documented, but coremltools' test expects it of a Mac.
+    """
+    images = x[None] if x.ndim == 3 else x
+    squares, sums = images * images, np.empty_like(images)
+    for channel in range(images.shape[1]):
         sums[:, channel] = squares[:, max(0, channel - size // 2) : channel + (size + 1) // 2].sum(1)
-    return x / (k + alpha / size * sums) ** beta
+    return x / (k + alpha / size * sums.reshape(x.shape)) ** beta
