@@ -1,10 +1,13 @@
-"""The arithmetic of compressed weights, a tile at a time, so that nothing but the result is large."""
+"""Array arithmetic for stored weights and for fp16. It works a tile at a time, so that only its results are large."""
 
 from __future__ import annotations
 
 import math
+import mmap
 import os
 import platform
+import sys
+import weakref
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -19,15 +22,18 @@ Array = NDArray[Any]
 Extents = tuple[int, ...]
 
 TILE = 1 << 16
-"""Elements. Their temporaries stay in the processor's cache."""
+"""The number of elements in a tile. Its temporaries are small enough to stay in the processor's cache."""
 _PIECE = 3 << 18
-"""Bytes, and a whole number of elements of any width."""
+"""How many bytes of a file are read at a time. This is a whole number of elements of any width."""
+_HUGE_PAGE = 2 << 20
+"""The system may map this much of a file along with the page that is read."""
 _LEAST_NORMAL = np.full(TILE, 113 << 23, np.int32)
 """The bits of the least normal fp16 number as float32. `np.maximum` is far quicker with an array than with a scalar."""
 _ROUNDS_IN_SOFTWARE = platform.machine().lower() in ("x86_64", "amd64")
 
 
 def runs(array: Array) -> Iterator[Array]:
+    """The elements in order, a tile at a time."""
     flat = array.reshape(-1)
     return (flat[at : at + TILE] for at in range(0, flat.size, TILE))
 
@@ -84,13 +90,24 @@ def round_to_half(values: Array) -> Array:
 
 
 def stored_array(data: Buffer, start: int, dtype: str, count: int) -> Array:
-    """`count` elements of a weight file, flat."""
+    """Read `count` elements from a weight file into a flat array."""
     result, at = np.empty(count, array_type(dtype)), 0
     for piece in pieces(data, start, start + packed_size(dtype, count), _PIECE):
         values = _decode(np.frombuffer(piece, np.uint8), dtype)[: count - at]
         result[at : at + values.size] = values
         at += values.size
     return result
+
+
+def mapped_array(data: Buffer, start: int, dtype: str, count: int) -> Array:
+    """Like `stored_array`, but a read-only view of the file where possible. Its pages are given back when it dies."""
+    if dtype not in ("fp16", "fp32") or start % 4 or not isinstance(data, mmap.mmap) or sys.byteorder != "little":
+        return stored_array(data, start, dtype, count)
+    view = np.frombuffer(data, array_type(dtype), count, start)
+    if view.nbytes >= _PIECE and hasattr(mmap, "MADV_DONTNEED"):
+        first = start - start % _HUGE_PAGE
+        weakref.finalize(view, data.madvise, mmap.MADV_DONTNEED, first, start + view.nbytes - first).atexit = False
+    return view
 
 
 def _decode(raw: Array, dtype: str) -> Array:
@@ -108,7 +125,7 @@ def _decode(raw: Array, dtype: str) -> Array:
 
 
 def unpack(packed: Array, bits: int) -> Array:
-    """Values of `bits` bits each, the lowest bit first. Some at the end may be padding."""
+    """Unpack values of `bits` bits each, which are stored lowest bit first. The last few may be padding."""
     if bits in (1, 8):
         return packed if bits == 8 else np.unpackbits(packed, bitorder="little")
     width = bits // math.gcd(bits, 8)
@@ -135,7 +152,7 @@ def _tiles(shape: Extents) -> Iterator[tuple[Any, ...]]:
 
 
 def _split(shape: Extents, grid: Extents) -> Extents:
-    """Each axis as two: its blocks, and the elements of one. An axis of 1 in front keeps a scalar an array."""
+    """Split each axis into the number of blocks and the size of one. A leading 1 keeps a scalar an array."""
     return (1, *(part for extent, blocks in zip(shape, grid, strict=True) for part in (blocks, extent // blocks)))
 
 
@@ -162,7 +179,11 @@ def to_half(values: Array) -> Array:
 
 
 def dequantise(data: Array, scale: Array, offset: Array | None, dtype: DTypeLike, exact: bool) -> Array:
-    """`scale * (data - offset)`, by blocks. Unless `exact`, each step is rounded to `dtype`."""
+    """`scale * (data - offset)`, by blocks.
+
+    Unless `exact`, it rounds as coremltools does: the data to `dtype`, and the difference to the wider of `dtype` and
+    the offset's type.
+    """
     offset = np.zeros((1,) * data.ndim, np.int8) if offset is None else offset
     grid = np.broadcast_shapes(scale.shape, offset.shape)
     if data.dtype.itemsize == 1 and data.size >= 1024 * math.prod(grid):
@@ -179,13 +200,13 @@ def dequantise(data: Array, scale: Array, offset: Array | None, dtype: DTypeLike
         values = (blocks[tile].astype(dtype) if rounds else blocks[tile]).astype(np.float32)
         if has_offset:
             values -= offsets[tile]
-        values = (values.astype(dtype) if rounds else values) * scales[tile]
+        values = (values.astype(np.result_type(dtype, offset.dtype)) if rounds else values) * scales[tile]
         result[tile] = to_half(values) if _ROUNDS_IN_SOFTWARE and result.dtype == np.float16 else values
     return result.reshape(data.shape)
 
 
 def look_up(indices: Array, lut: Array, vector_axis: int | None) -> Array:
-    """`lut` has a table for each block of `indices`, and a vector for each entry."""
+    """Replace each index with its entry. `lut` has a table for each block of `indices`, and each entry is a vector."""
     grid, (entries, length) = lut.shape[:-2], lut.shape[-2:]
     if indices.size and (highest := int(indices.max())) >= entries:
         raise FormatError(f"expected indices into a table of {entries} entries, found {highest}")
@@ -202,7 +223,7 @@ def look_up(indices: Array, lut: Array, vector_axis: int | None) -> Array:
 
 
 def scatter(mask: Array, values: Array) -> Array:
-    """Zeros, with `values` in order where `mask` is set."""
+    """An array that has `values` in order where `mask` is set, and zeros elsewhere."""
     if (marked := np.count_nonzero(mask)) != values.size:
         raise FormatError(f"expected {marked:,} values, one for each that the mask marks, found {values.size:,}")
     result, flat, at = np.zeros(mask.shape, values.dtype), values.reshape(-1), 0
@@ -214,7 +235,7 @@ def scatter(mask: Array, values: Array) -> Array:
 
 
 def gather(mask: Array, dense: Array) -> Array:
-    """The reverse of `scatter`."""
+    """The elements of `dense` where `mask` is set, in order."""
     result, at = np.empty(np.count_nonzero(mask), dense.dtype), 0
     for marks, values in zip(runs(mask), runs(dense), strict=True):
         kept = values.compress(marks != 0)

@@ -16,7 +16,7 @@ from e5tools.mil.program import Blob, Type, Value
 
 PREFIX = "constexpr_"
 _MAX_RANK = 15
-"""Decompression gives each axis a second one for its blocks, and numpy 1 has 32."""
+"""Decompression splits each axis into two, and numpy 1 allows only 32 axes."""
 
 Extents = tuple[int, ...]
 
@@ -26,7 +26,7 @@ class Step(NamedTuple):
 
     type: Type
     kind: str
-    """Without the prefix."""
+    """The operation's kind, without `constexpr_`."""
     operands: Mapping[str, Constant]
     output: int = 0
 
@@ -35,6 +35,7 @@ Constant = Value | Step
 
 
 def walk(constant: Constant) -> Iterator[Constant]:
+    """The constant, and all the parts that it is made from."""
     yield constant
     if isinstance(constant, Step):
         for key in sorted(constant.operands):
@@ -42,7 +43,7 @@ def walk(constant: Constant) -> Iterator[Constant]:
 
 
 def elements(literal: Any) -> Iterator[Any]:
-    """Those of a literal, nested or not, in order."""
+    """The elements of a literal in order, however it is nested."""
     if isinstance(literal, str) or not isinstance(literal, Sequence):
         yield literal
     elif isinstance(literal, tuple):
@@ -59,6 +60,7 @@ def _length(literal: Any) -> int:
 
 
 def extents(constant: Constant) -> Extents:
+    """Its declared shape, which must be fixed."""
     shape = constant.type.shape
     if shape is None or None in shape or len(shape) > _MAX_RANK or constant.type.dtype not in BITS:
         raise E5Error(f"expected numbers in a fixed shape of at most {_MAX_RANK} axes, found {constant.type}")
@@ -157,6 +159,7 @@ def grids(step: Step) -> dict[str, Extents]:
 
 
 def axis(step: Step, key: str, rank: int) -> int:
+    """The axis that an operand names, counted from the front."""
     found = _integers(step, key) if key in step.operands else ()
     if len(found) != 1 or not -rank <= found[0] < rank:
         raise FormatError(f"expected `{key}` to be one of {rank} axes, found {found[0] if found else 'none'}")
@@ -178,7 +181,7 @@ def _divides(grid: Extents, shape: Extents) -> bool:
 class _Form(NamedTuple):
     word: str
     required: tuple[str, ...]
-    """The first has the shape of the result, unless it is packed or indexes vectors."""
+    """The required parameters. The first has the result's shape, unless it is packed or its indices name vectors."""
     optional: tuple[str, ...] = ()
     outputs: int = 1
 

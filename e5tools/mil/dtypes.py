@@ -17,12 +17,12 @@ def item_size(dtype: str | None) -> int | None:
 
 
 def packed_size(dtype: str | None, elements: int) -> int:
-    """The bytes that a weight file takes for them; 0 for an unknown type."""
+    """The bytes that this many elements take in a weight file, or 0 for an unknown type."""
     return (elements * BITS.get(dtype or "", 0) + 7) // 8
 
 
 def array_type(dtype: str) -> str:
-    """numpy's name for the type of an array that holds them. A type that numpy lacks is widened, without loss."""
+    """numpy's name for an element type. A type that numpy lacks becomes a wider one that holds all its values."""
     if dtype in FLOATS:
         return {"fp16": "float16", "fp64": "float64"}.get(dtype, "float32")
     return dtype if BITS[dtype] >= 8 else "uint8" if dtype.startswith("u") else "int8"

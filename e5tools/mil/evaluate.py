@@ -22,16 +22,17 @@ from numpy.typing import ArrayLike
 from e5tools.core.errors import E5Error, FormatError, LimitError
 from e5tools.core.frozen import EMPTY
 from e5tools.core.text import shape_text, size_text
-from e5tools.mil.arrays import Array, memory_size, widen
-from e5tools.mil.constants import validate
+from e5tools.mil.arrays import Array, mapped_array, memory_size, widen
+from e5tools.mil.constants import extents, validate
 from e5tools.mil.dtypes import BITS, FLOATS, array_type
 from e5tools.mil.graph import Body, Graph, Node, Operand
 from e5tools.mil.inference import NUMPY_ERRORS, conform, declared, described, infer, is_written, written_value
 from e5tools.mil.operations import Definition, definition_of
-from e5tools.mil.operations.compression import Locator, decompress
+from e5tools.mil.operations.compression import Locator, decompress, decompress_rows
 from e5tools.mil.operations.control import State
 from e5tools.mil.operations.definition import TENSOR_FORMS
 from e5tools.mil.operations.shapes import UNKNOWN, Tensor, Undecided, agree, known, require
+from e5tools.mil.program import Value
 
 MAX_ITERATIONS = 100_000
 """How often the bodies of all loops together may run."""
@@ -46,7 +47,8 @@ class Step(NamedTuple):
 
     node: Node
     arguments: Mapping[str, Any]
-    """By parameter: an array, a tuple of arrays, or a plain Python value. A weight may still be float16."""
+    """By parameter: an array, a tuple of arrays, or a plain Python value. A weight may still be float16, and the
+    table of a `gather` may hold only the rows that are needed, with the indices changed to match."""
     exact: Sequence[Any]
     """The results as they were computed, one for each of `node.outputs`."""
     results: Sequence[Any]
@@ -118,8 +120,11 @@ class Evaluation:
             return small
         if is_written(operand.constant):
             return written_value(operand.constant)
-        validate(operand.constant)
-        return decompress(operand.constant, self._weights)
+        validate(stored := operand.constant)
+        if isinstance(stored, Value):
+            shape = extents(stored)
+            return mapped_array(*self._weights(stored), stored.type.dtype or "", math.prod(shape)).reshape(shape)
+        return decompress(stored, self._weights)
 
     def _input(self, port: Operand, given: ArrayLike | None) -> Array:
         stated, name = declared(port.type), f"the input {port.name}"
@@ -238,10 +243,26 @@ class Evaluation:
     def _value(self, operand: Operand) -> Any:
         return self._values[operand] if operand.constant is None else self.constant(operand)
 
+    def _needed_rows(self, node: Node) -> dict[Operand, Any] | None:
+        """For a `gather` of a few rows from a stored table: its operands, with only those rows and indices into them."""
+        table, indices = node.argument("x"), node.argument("indices")
+        if node.kind != "gather" or not table or not indices or not table.constant or is_written(table.constant):
+            return None
+        validate(table.constant)
+        shape, given = extents(table.constant), self._value(indices)
+        if self.inference.parameter(node, "axis") not in (0, -len(shape)) or given.dtype.kind not in "iu":
+            return None
+        rows, places = np.unique(given, return_inverse=True)
+        if not 0 < len(rows) < shape[0] // 8 or rows[0] < 0 or rows[-1] >= shape[0]:
+            return None
+        values = {operand: self._value(operand) for operand in node.inputs if operand is not table}
+        part = decompress_rows(table.constant, self._weights, rows.astype(np.intp))
+        return values | {table: part, indices: places.reshape(given.shape)}
+
     def _step(self, node: Node) -> Generator[Step, None, Step]:
         definition = self._definition(node)
         assert definition.compute is not None and definition.parameters is not None
-        values = {operand: self._value(operand) for operand in node.inputs}
+        values = self._needed_rows(node) or {operand: self._value(operand) for operand in node.inputs}
         bound = definition.bind(node, lambda operand: _type_of(operand, values[operand]), values.__getitem__)
         types = definition.results(node, bound)
         self.reserve(sum(math.prod(item.shape) for item in types if known(item.shape) and known(*item.shape)))

@@ -17,7 +17,7 @@ import numpy as np
 from e5tools.core.errors import E5Error, FormatError
 from e5tools.core.memory import without_collection
 from e5tools.mil.arrays import Array, round_to_half, widen
-from e5tools.mil.constants import Constant, Step, elements, validate, walk
+from e5tools.mil.constants import Constant, Step, elements, validate
 from e5tools.mil.dtypes import BITS, array_type, packed_size
 from e5tools.mil.graph import Body, Graph, Node, Operand
 from e5tools.mil.operations import Definition, definition_of
@@ -87,7 +87,9 @@ def _no_weights(_: object) -> Any:
 
 def is_written(constant: Constant) -> bool:
     """Whether no part of it lies in a weight file."""
-    return not any(not isinstance(part, Step) and isinstance(part.literal, Blob) for part in walk(constant))
+    if isinstance(constant, Step):
+        return all(map(is_written, constant.operands.values()))
+    return not isinstance(constant.literal, Blob)
 
 
 class Inference:
@@ -121,7 +123,7 @@ class Inference:
         """Its array, if it is small and follows from the program's text and the shapes."""
         if operand not in self._values:
             constant, found = operand.constant, None
-            if constant is not None and _is_small(declared(constant.type)) and is_written(constant):
+            if constant is not None and is_written(constant) and _is_small(declared(constant.type)):
                 try:
                     found = widen(written_value(constant))
                 except E5Error:

@@ -14,8 +14,8 @@ from e5tools.core.errors import FormatError, LimitError
 from e5tools.core.files import Buffer
 from e5tools.core.text import size_text
 from e5tools.mil.arrays import Array, dequantise, gather, look_up, memory_size, scatter, stored_array, unpack
-from e5tools.mil.constants import FORMS, PREFIX, Constant, Step, axis, elements, extents, grids
-from e5tools.mil.dtypes import array_type
+from e5tools.mil.constants import FORMS, PREFIX, Constant, Extents, Step, axis, elements, extents, grids
+from e5tools.mil.dtypes import BITS, array_type
 from e5tools.mil.operations.definition import by_name
 from e5tools.mil.program import Blob, Value
 
@@ -38,6 +38,55 @@ def decompress(constant: Constant, locate: Locator) -> Array:
         return flat.astype(dtype, copy=False).reshape(shape)
 
 
+def decompress_rows(constant: Constant, locate: Locator, rows: Array) -> Array:
+    """`decompress(constant, locate)[rows]`, reading only those rows where the encoding allows it.
+
+    An embedding table is often most of a model, and a call needs only a few of its rows.
+    """
+    shape, dtype = extents(constant), array_type(constant.type.dtype or "")
+    if isinstance(constant, Value) and isinstance(constant.literal, Blob):
+        return _stored_rows(constant, locate, rows, shape, constant.type.dtype or "")
+    if isinstance(constant, Step) and constant.kind in ("affine_dequantize", "blockwise_shift_scale"):
+        parts = {
+            key: _block_rows(constant.operands[key], locate, rows, shape, grid) for key, grid in grids(constant).items()
+        }
+        data = decompress_rows(constant.operands[FORMS[constant.kind].required[0]], locate, rows)
+        return _scaled(constant, data, parts)
+    if isinstance(constant, Step) and constant.kind == "lut_to_dense":
+        indices, lut = constant.operands["indices"], constant.operands["lut"]
+        if "shape" not in constant.operands and extents(lut)[-1] == 1:
+            tables = _block_rows(lut, locate, rows, shape, extents(lut))
+            return look_up(decompress_rows(indices, locate, rows), tables, None).astype(dtype, copy=False)
+        if "shape" in constant.operands and isinstance(indices, Value) and isinstance(indices.literal, Blob):
+            table = decompress(lut, locate)
+            if (packed := f"uint{table.size.bit_length() - 1}") in BITS:
+                return table[_stored_rows(indices, locate, rows, shape, packed)].astype(dtype, copy=False)
+    return decompress(constant, locate)[rows]
+
+
+def _stored_rows(value: Value, locate: Locator, rows: Array, shape: Extents, dtype: str) -> Array:
+    (data, start), width = locate(value), math.prod(shape[1:])
+    result = np.empty((len(rows), width), array_type(dtype))
+    for into, row in zip(result, rows.tolist(), strict=True):
+        groups, skipped = divmod(row * width, 8)  # Eight elements of any type take a whole number of bytes.
+        into[:] = stored_array(data, start + groups * BITS[dtype], dtype, skipped + width)[skipped:]
+    return result.reshape(len(rows), *shape[1:])
+
+
+def _block_rows(part: Constant, locate: Locator, rows: Array, shape: Extents, grid: Extents) -> Array:
+    """The scales, offsets or tables that apply to some rows of a tensor. `grid` counts the blocks along each axis."""
+    blocks = decompress(part, locate).reshape(grid)
+    return blocks if grid[0] == 1 else blocks[rows // (shape[0] // grid[0])]
+
+
+def _scaled(step: Step, data: Array, parts: dict[str, Array]) -> Array:
+    offset = parts.get("offset", parts.get("zero_point"))
+    with np.errstate(all="ignore"):
+        return dequantise(
+            data, parts["scale"], offset, array_type(step.type.dtype or ""), step.kind == "affine_dequantize"
+        )
+
+
 def _value(value: Value, locate: Locator) -> Array:
     dtype, count = value.type.dtype or "", math.prod(extents(value))
     if isinstance(value.literal, Blob):
@@ -56,10 +105,7 @@ def _step(step: Step, locate: Locator) -> Array:
         return unpack(operand(key).reshape(-1), bits)[: math.prod(extents(step))]
 
     def scaled(data: Array) -> Array:
-        parts = {key: operand(key).reshape(grid) for key, grid in grids(step).items()}
-        scale = parts.pop("scale")
-        offset = next(iter(parts.values()), None)
-        return dequantise(data, scale, offset, array_type(step.type.dtype or ""), step.kind == "affine_dequantize")
+        return _scaled(step, data, {key: operand(key).reshape(grid) for key, grid in grids(step).items()})
 
     def vectors() -> tuple[int, int | None]:
         *grid, _, length = extents(step.operands["lut"])

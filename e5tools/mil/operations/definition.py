@@ -76,11 +76,8 @@ class Parameter(NamedTuple):
     def convert(self, name: str, values: Sequence[Array]) -> Any:
         """The Python value of a parameter that is not a tensor."""
         size = sum(value.size for value in values)
-        require(
-            size <= _MOST_INTS if self.form == "Ints" else size == 1,
-            f"`{name}` to be {_WORDS[self.form]}",
-            f"{size:,} values",
-        )
+        if size > _MOST_INTS if self.form == "Ints" else size != 1:
+            require(False, f"`{name}` to be {_WORDS[self.form]}", f"{size:,} values")
         items = [item for value in values for item in value.reshape(-1).tolist()]
         for item in items:
             fits = isinstance(item, str) if self.form == "str" else not isinstance(item, str)

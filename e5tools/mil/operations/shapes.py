@@ -59,7 +59,7 @@ class Tensor(NamedTuple):
 
 
 def known(*items: object) -> bool:
-    return all(item is not UNKNOWN for item in items)
+    return id(UNKNOWN) not in map(id, items)
 
 
 def text(extents: Iterable[int]) -> str:
