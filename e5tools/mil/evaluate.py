@@ -36,6 +36,8 @@ from e5tools.mil.program import Value
 
 MAX_ITERATIONS = 100_000
 """How often the bodies of all loops together may run."""
+_COPIES = 3
+"""An operation is taken to need room for its results this many times: for a temporary, before rounding, and after it."""
 
 Override = Callable[..., Any]
 """Computes an operation instead of its definition. It is called as `override(standard, **arguments)`, where
@@ -53,6 +55,17 @@ class Step(NamedTuple):
     """The results as they were computed, one for each of `node.outputs`."""
     results: Sequence[Any]
     """The results after conversion to their declared types. A list is a tuple of arrays."""
+
+
+class _Plan(NamedTuple):
+    """What an operation's rule says of operands with certain shapes."""
+
+    shapes: list[tuple[int, ...] | None]
+    definition: Definition
+    arguments: Mapping[str, Any]
+    types: list[Tensor]
+    size: int
+    """The number of elements in its results."""
 
 
 def _no_weights(_: object) -> Any:
@@ -93,6 +106,7 @@ class Evaluation:
         self._iterations, self._max_iterations, self._memory = 0, max_iterations, memory or memory_size()
         self._values: dict[Operand, Any] = {}
         self._live_bytes = 0
+        self._plans: dict[Node, _Plan] = {}
         self._last_uses: dict[Body, dict[Node, list[Operand]]] = {}
         if extra := inputs.keys() - {port.name for port in graph.inputs}:
             names = ", ".join(port.name for port in graph.inputs) or "none"
@@ -124,6 +138,7 @@ class Evaluation:
         if isinstance(stored, Value):
             shape = extents(stored)
             return mapped_array(*self._weights(stored), stored.type.dtype or "", math.prod(shape)).reshape(shape)
+        self.reserve(*extents(stored))
         return decompress(stored, self._weights)
 
     def _input(self, port: Operand, given: ArrayLike | None) -> Array:
@@ -160,9 +175,13 @@ class Evaluation:
         for node, kind, message in self.inference.problems:
             if kind in ("missing", "operands", "unknown") and node in always_run:
                 raise (E5Error if kind == "unknown" else FormatError)(message, line=node.line or None)
-        if (peak := self.inference.peak_bytes(4)) > self._memory:
-            largest = max(self.graph.nodes, key=lambda node: sum(self.inference.size(n) or 0 for n in node.outputs))
-            message = f"the values need {size_text(peak)} at one time, but there is {size_text(self._memory)} of memory"
+        sizes = {n: sum(self.inference.size(x) or 0 for x in n.outputs) for n in self.graph.nodes if not n.is_constant}
+        peak = self.inference.peak_bytes(4) + 4 * (_COPIES - 1) * max(sizes.values(), default=0)
+        if sizes and peak > self._memory:
+            largest = max(sizes, key=sizes.__getitem__)
+            message = (
+                f"the values need {_size_text(peak)} at one time, but there is {size_text(self._memory)} of memory"
+            )
             raise LimitError(described(largest, message), line=largest.line or None)
 
     def _definition(self, node: Node) -> Definition:
@@ -198,7 +217,7 @@ class Evaluation:
         """Refuse to go on if an array of this shape would not fit into memory beside the live values."""
         if (size := 4 * math.prod(extents)) + self._live_bytes > self._memory:
             raise LimitError(
-                f"it needs {size_text(size)} more, but there is {size_text(self._memory)} of memory in all"
+                f"it needs {_size_text(size)} more, but there is {size_text(self._memory)} of memory in all"
             )
 
     def count_iteration(self) -> None:
@@ -259,14 +278,27 @@ class Evaluation:
         part = decompress_rows(table.constant, self._weights, rows.astype(np.intp))
         return values | {table: part, indices: places.reshape(given.shape)}
 
-    def _step(self, node: Node) -> Generator[Step, None, Step]:
+    def _plan(self, node: Node, values: Mapping[Operand, Any]) -> _Plan:
+        """Check an operation's operands. A loop reuses the answer while their shapes and the parameters stay the same."""
+        given = {operand: _type_of(operand, value) for operand, value in values.items()}
+        shapes = [item.shape if known(item.shape) else None for item in given.values()]
+        if (plan := self._plans.get(node)) and plan.shapes == shapes:
+            return plan
         definition = self._definition(node)
-        assert definition.compute is not None and definition.parameters is not None
-        values = self._needed_rows(node) or {operand: self._value(operand) for operand in node.inputs}
-        bound = definition.bind(node, lambda operand: _type_of(operand, values[operand]), values.__getitem__)
+        bound = definition.bind(node, given.__getitem__, values.__getitem__)
         types = definition.results(node, bound)
-        self.reserve(sum(math.prod(item.shape) for item in types if known(item.shape) and known(*item.shape)))
-        arguments = vars(bound)
+        size = sum(math.prod(item.shape) for item in types if known(item.shape) and known(*item.shape))
+        plan = _Plan(shapes, definition, vars(bound), types, size)
+        if self._iterations and definition.has_constant_parameters(node):
+            self._plans[node] = plan
+        return plan
+
+    def _step(self, node: Node) -> Generator[Step, None, Step]:
+        values = self._needed_rows(node) or {operand: self._value(operand) for operand in node.inputs}
+        _, definition, bound, types, size = self._plan(node, values)
+        assert definition.compute is not None and definition.parameters is not None
+        self.reserve(_COPIES, size)
+        arguments = {**bound}
         for name, operands in node.arguments.items():
             if operands and (form := definition.parameters[name].form) in TENSOR_FORMS:
                 given = [values[item] if form == "Stored" else _widened(values[item]) for item in operands]
@@ -291,6 +323,10 @@ class Evaluation:
                 for value, output, of in zip(exact, node.outputs, types, strict=True)
             ]
         return Step(node, arguments, exact, results)
+
+
+def _size_text(size: int) -> str:
+    return size_text(size) if size < 10**18 else "over a million TB"
 
 
 def _widened(value: Any) -> Any:

@@ -76,6 +76,8 @@ def written_value(constant: Constant) -> Array:
     """The array of a constant that is written in the program. Strings, and a classifier's labels, are arrays too."""
     if not isinstance(constant, Step) and (constant.type.dtype == "string" or constant.type.name == "list"):
         items = np.array([*elements(constant.literal)])
+        if items.dtype == object:
+            raise FormatError(f"expected values that fit {constant.type}, found others")
         return items.reshape(()) if constant.type.shape == () and items.size == 1 else items
     validate(constant)
     return decompress(constant, _no_weights)
@@ -149,7 +151,7 @@ class Inference:
     def peak_bytes(self, least_item: int = 0) -> int:
         """The most bytes that the function's values take at one time, without constants and values of unknown size.
 
-        An element counts as at least `least_item` bytes if it is a float.
+        An fp16 element counts as at least `least_item` bytes.
         """
 
         def size(operand: Operand) -> int:

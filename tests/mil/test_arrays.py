@@ -39,3 +39,19 @@ def test_blocks_and_masks_across_tiles(monkeypatch, grid):
     assert np.array_equal(arrays.dequantise(data, scale, np.full(grid, 3, np.int8), np.float16, False), wanted)
     mask = (data > 0).view(np.uint8)
     assert np.array_equal(arrays.scatter(mask, arrays.gather(mask, wanted)), wanted * mask)
+
+
+def test_widening_equals_numpy_for_every_half():
+    halves = np.arange(1 << 16, dtype=np.uint16).view(np.float16)
+    for part in (halves[np.isfinite(halves)], halves[:0x7C01], halves[0x8000:]):
+        np.testing.assert_array_equal(arrays.widen(part), part.astype(np.float32), strict=True)
+        assert np.array_equal(np.signbit(arrays.widen(part)), np.signbit(part))
+
+
+def test_rounding_within_float32_equals_numpy_at_and_around_every_tie():
+    halves = np.arange(0x7C01, dtype=np.uint16).view(np.float16).astype(np.float32)
+    ties = np.append((halves[:-2] + halves[1:-1]) / 2, np.float32(65520))
+    values = np.concatenate([halves, ties, np.nextafter(ties, 0), np.nextafter(ties, np.inf), np.float32([1e-44])])
+    for part in (values, values[values < 32768], -values[values < 32768]):
+        with np.errstate(over="ignore"):
+            assert arrays.round_to_half(part).tobytes() == part.astype(np.float16).astype(np.float32).tobytes()

@@ -114,6 +114,11 @@ class Definition:
         parameters = (self.parameters or {}).items()
         return [name for name, item in parameters if item.default is REQUIRED and not node.arguments.get(name)]
 
+    def has_constant_parameters(self, node: Node) -> bool:
+        """Whether its results' types depend only on the types of its operands."""
+        plain = (name for name, item in (self.parameters or {}).items() if item.form not in TENSOR_FORMS)
+        return all(operand.constant is not None for name in plain for operand in node.arguments.get(name, ()))
+
     def bind(self, node: Node, type_of: Callable[[Operand], Tensor], value_of: Callable[[Operand], Any]) -> Any:
         """The arguments as the rule takes them, with defaults. `value_of` gives None for a value that is not known."""
         assert self.parameters is not None

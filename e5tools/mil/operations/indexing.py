@@ -111,12 +111,16 @@ def slice_by_size(extents: Ints, x: Stored, begin: Ints, size: Ints) -> Array:
     return x[tuple(slice(first, None) for first in begin)][tuple(map(slice, extents))]
 
 
-def _within(indices: Array, extent: int) -> Array:
-    """Indices that are checked against an extent. Core ML leaves the result of any other undefined."""
+def _within(indices: Array, extent: int, validate: bool = False) -> Array:
+    """Refuse an index that lies outside an axis, for which Core ML's result is undefined.
+
+    A negative index counts from the end, except that `validate_indices` makes it an error.
+    """
     require(indices.dtype.kind in "iu", "integers as `indices`", indices.dtype)
     if indices.size:
         for index in (int(indices.min()), int(indices.max())):
-            require(-extent <= index < extent, f"`indices` into an axis of {extent:,} elements", f"the index {index:,}")
+            is_inside = (0 if validate else -extent) <= index < extent
+            require(is_inside, f"`indices` into an axis of {extent:,} elements", f"the index {index:,}")
     return indices.astype(np.intp)
 
 
@@ -131,7 +135,7 @@ def _gather(a: Any) -> Tensor:
 def gather(
     extents: Ints, x: Stored, indices: Array, axis: int = 0, batch_dims: int = 0, validate_indices: bool = False
 ) -> Array:
-    indices, result = _within(indices, x.shape[axis]), np.empty(extents, x.dtype)
+    indices, result = _within(indices, x.shape[axis], validate_indices), np.empty(extents, x.dtype)
     for batch in np.ndindex(*x.shape[:batch_dims]):
         result[batch] = x[batch].take(indices[batch], axis % x.ndim - batch_dims)
     return result
@@ -145,7 +149,7 @@ def _along_axis(x: Tensor, a: Any) -> Tensor:
 
 @operation(lambda a: _along_axis(a.x, a), selects=True)
 def gather_along_axis(x: Stored, indices: Array, axis: int = 0, validate_indices: bool = False) -> Array:
-    return np.take_along_axis(x, _within(indices, x.shape[axis]), axis)
+    return np.take_along_axis(x, _within(indices, x.shape[axis], validate_indices), axis)
 
 
 def _addressed(x: Tensor, indices: Tensor, batch_dims: int = 0) -> Tensor:
@@ -158,14 +162,14 @@ def _addressed(x: Tensor, indices: Tensor, batch_dims: int = 0) -> Tensor:
     return x.shaped(*indices.shape[:-1], *x.shape[used:])
 
 
-def _addresses(x: Array, indices: Array, batch_dims: int = 0) -> tuple[Array, ...]:
+def _addresses(x: Array, indices: Array, validate: bool, batch_dims: int = 0) -> tuple[Array, ...]:
     batches = np.indices(indices.shape[:-1], sparse=True)[:batch_dims]
-    return (*batches, *(_within(indices[..., n], x.shape[batch_dims + n]) for n in range(indices.shape[-1])))
+    return (*batches, *(_within(indices[..., n], x.shape[batch_dims + n], validate) for n in range(indices.shape[-1])))
 
 
 @operation(lambda a: _addressed(a.x, a.indices, a.batch_dims), selects=True)
 def gather_nd(x: Stored, indices: Array, batch_dims: int = 0, validate_indices: bool = False) -> Array:
-    return x[_addresses(x, indices, batch_dims)]
+    return x[_addresses(x, indices, validate_indices, batch_dims)]
 
 
 _SCATTER_MODES: dict[str, np.ufunc | None] = {
@@ -193,7 +197,9 @@ def _scattered(data: Array, index: tuple[Any, ...], updates: Array, mode: str) -
 def scatter(
     data: Array, indices: Array, updates: Array, axis: int = 0, mode: str = "add", validate_indices: bool = False
 ) -> Array:
-    return _scattered(data, (*[slice(None)] * (axis % data.ndim), _within(indices, data.shape[axis])), updates, mode)
+    return _scattered(
+        data, (*[slice(None)] * (axis % data.ndim), _within(indices, data.shape[axis], validate_indices)), updates, mode
+    )
 
 
 def _scatter_along_axis(a: Any) -> Tensor:
@@ -207,13 +213,13 @@ def scatter_along_axis(
     data: Array, indices: Array, updates: Array, axis: int = 0, mode: str = "add", validate_indices: bool = False
 ) -> Array:
     index = [*np.indices(indices.shape, sparse=True)]
-    index[axis] = indices
+    index[axis] = _within(indices, data.shape[axis], validate_indices)
     return _scattered(data, tuple(map(_within, index, data.shape)), updates, mode)
 
 
 @operation(lambda a: _scatter_into(a, _addressed(a.data, a.indices)), one_type=("data", "updates"))
 def scatter_nd(data: Array, indices: Array, updates: Array, mode: str = "add", validate_indices: bool = False) -> Array:
-    return _scattered(data, _addresses(data, indices), updates, mode)
+    return _scattered(data, _addresses(data, indices, validate_indices), updates, mode)
 
 
 def _band_part(a: Any) -> Tensor:

@@ -154,7 +154,9 @@ def _common_shape(shapes: list[Ints]) -> Ints:
 
 def _concat(a: Any) -> Tensor:
     parts = [part if part.shape else part.shaped(1) for part in a.values]
-    common = _common_shape([part.shape if a.interleave else part.along(a.axis, UNKNOWN).shape for part in parts])
+    common = _common_shape([part.along(a.axis, UNKNOWN).shape for part in parts])
+    if a.interleave:
+        _common_shape([part.shape for part in parts])
     return parts[0].shaped(*common).along(a.axis, sum(part.shape[a.axis] for part in parts))
 
 
