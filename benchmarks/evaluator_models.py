@@ -22,7 +22,8 @@ from e5tools.mil.graph import Graph
 from e5tools.models.store import Store
 
 DECIBELS = {
-    "resnet50_fp32": 80, "minilm_fp32": 80, "resnet50": 40, "resnet50_enumerated": 40, "resnet50_range": 40, "minilm": 40,
+    "resnet50_fp32": 80, "minilm_fp32": 80,
+    "resnet50": 40, "resnet50_enumerated": 40, "resnet50_range": 40, "minilm": 40,
 }  # fmt: skip
 """The other models are compressed or faulty, so their distance from PyTorch is not the evaluator's."""
 
@@ -47,7 +48,7 @@ def measure(folder: Path) -> bool:
         20 * np.log10(np.linalg.norm(expected) / np.linalg.norm(x - expected)) for x in (found, unrounded)
     )
     print(
-        f"{folder.name}: {rounded:.1f} dB (target {DECIBELS.get(folder.name, 'none')}), {exact:.1f} dB without rounding;"
+        f"{folder.name}: {rounded:.1f} dB (target {DECIBELS.get(folder.name, 'none')}), {exact:.1f} dB unrounded;"
         f" {used / 1e6:.1f} MB (target {allowed / 1e6:.1f} MB)",
         flush=True,
     )

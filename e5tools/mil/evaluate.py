@@ -37,7 +37,7 @@ from e5tools.mil.program import Value
 MAX_ITERATIONS = 100_000
 """How often the bodies of all loops together may run."""
 _COPIES = 3
-"""An operation is taken to need room for its results this many times: for a temporary, before rounding, and after it."""
+"""How often an operation needs room for its results: for a temporary, before rounding, and after it."""
 
 Override = Callable[..., Any]
 """Computes an operation instead of its definition. It is called as `override(standard, **arguments)`, where
@@ -263,9 +263,11 @@ class Evaluation:
         return self._values[operand] if operand.constant is None else self.constant(operand)
 
     def _needed_rows(self, node: Node) -> dict[Operand, Any] | None:
-        """For a `gather` of a few rows from a stored table: its operands, with only those rows and indices into them."""
+        """The operands for a `gather` of a few rows from a stored table: only those rows, and indices into them."""
         table, indices = node.argument("x"), node.argument("indices")
-        if node.kind != "gather" or not table or not indices or not table.constant or is_written(table.constant):
+        if node.kind != "gather" or not table or not indices or table is indices:
+            return None
+        if not table.constant or is_written(table.constant):
             return None
         validate(table.constant)
         shape, given = extents(table.constant), self._value(indices)
@@ -279,7 +281,7 @@ class Evaluation:
         return values | {table: part, indices: places.reshape(given.shape)}
 
     def _plan(self, node: Node, values: Mapping[Operand, Any]) -> _Plan:
-        """Check an operation's operands. A loop reuses the answer while their shapes and the parameters stay the same."""
+        """Check an operation's operands. A loop reuses the answer while the shapes and parameters stay the same."""
         given = {operand: _type_of(operand, value) for operand, value in values.items()}
         shapes = [item.shape if known(item.shape) else None for item in given.values()]
         if (plan := self._plans.get(node)) and plan.shapes == shapes:

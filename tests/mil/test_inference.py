@@ -29,7 +29,8 @@ FLEXIBLE = """tensor<int32, [2]> size = shape(x = x);
     int32 twice = mul(x = rows, y = int32(2));
     tensor<int32, [2]> target = concat(values = (twice, int32(4)), axis = int32(0));
     tensor<fp16, [?, ?]> split = reshape(x = x, shape = target);
-    tensor<fp16, [?, 3]> y = linear(x = split, weight = tensor<fp16, [3, 4]>(BLOBFILE(path = string("w"), offset = uint64(64))));"""
+    tensor<fp16, [?, 3]> y = linear(x = split,
+        weight = tensor<fp16, [3, 4]>(BLOBFILE(path = string("w"), offset = uint64(64))));"""
 
 
 def test_shapes_follow_from_those_of_the_inputs():

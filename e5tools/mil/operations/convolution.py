@@ -87,6 +87,11 @@ def _positions(axes: list[_Axis], ceil_mode: bool = False) -> Ints:
     return counts
 
 
+def _unpadded(axes: list[_Axis]) -> tuple[Any, ...]:
+    """The index of the tensor within its padding."""
+    return (..., *(slice(axis.before, axis.before + axis.extent) for axis in axes))
+
+
 def _padded(context: Context, x: Array, axes: list[_Axis], counts: Ints, filler: float) -> Array:
     """`x` with as much padding as that many windows reach into."""
     ends = [
@@ -96,7 +101,7 @@ def _padded(context: Context, x: Array, axes: list[_Axis], counts: Ints, filler:
         return x
     context.reserve(*x.shape[:2], *ends)
     result = np.full((*x.shape[:2], *ends), filler, x.dtype)
-    result[(..., *(slice(axis.before, axis.before + axis.extent) for axis in axes))] = x
+    result[_unpadded(axes)] = x
     return result
 
 
@@ -132,9 +137,9 @@ def conv(
     axes, counts = _axes(x.shape[2:], weight.shape[2:], strides, dilations, pad_type, pad), extents[2:]
     rank, depth = len(axes), math.prod(weight.shape[1:])
     spatial = tuple(range(2, 2 + rank))
-    windows = sliding_window_view(_padded(context, x, axes, counts, 0), [axis.span for axis in axes], spatial)  # type: ignore[call-overload]
-    steps = [slice(None, None, axis.stride) for axis in axes] + [slice(None, None, axis.dilation) for axis in axes]
-    windows = np.moveaxis(windows[(..., *steps)], spatial, range(-rank, 0))
+    windows = sliding_window_view(_padded(context, x, axes, counts, 0), [axis.span for axis in axes], spatial)
+    steps: Any = (..., *(slice(None, None, n.stride) for n in axes), *(slice(None, None, n.dilation) for n in axes))
+    windows = np.moveaxis(windows[steps], spatial, range(-rank, 0))
     matrix, row = weight.reshape(groups, extents[1] // groups, depth), math.prod(counts[1:])
     step = max(-(-512 // row), _COLUMNS_AT_ONCE // max(1, groups * depth * row))
     step = counts[0] if windows.flags.c_contiguous else min(step, counts[0])
@@ -192,18 +197,18 @@ def conv_transpose(
     result = np.zeros((*extents[:2], *ends), np.result_type(x, weight, np.float32))
     columns = x.reshape(len(x), groups, x.shape[1] // groups, math.prod(x.shape[2:]))
     for tap, place in _taps(axes, x.shape[2:]):
-        matrix = weight[(..., *tap)].reshape(groups, len(weight) // groups, weight.shape[1]).swapaxes(1, 2)
+        matrix = weight[tap].reshape(groups, len(weight) // groups, weight.shape[1]).swapaxes(1, 2)
         result[place] += context.multiply(np.ascontiguousarray(matrix), columns).reshape(*extents[:2], *x.shape[2:])
-    result = result[(..., *(slice(axis.before, axis.before + axis.extent) for axis in axes))]
+    result = result[_unpadded(axes)]
     return result if bias is None else result + along(bias, 1, x.ndim)
 
 
-def _taps(axes: list[_Axis], counts: Ints) -> Iterator[tuple[Ints, tuple[Any, ...]]]:
-    """Each element of the kernel, with the index of what it meets in the padded tensor."""
+def _taps(axes: list[_Axis], counts: Ints) -> Iterator[tuple[Any, Any]]:
+    """For each place in the kernel: its index in the weights, and the index of what it meets in the padded tensor."""
     for tap in np.ndindex(*(axis.kernel for axis in axes)):
         parts = zip(tap, axes, counts, strict=True)
         yield (
-            tap,
+            (..., *tap),
             (..., *(slice(at * n.dilation, at * n.dilation + count * n.stride, n.stride) for at, n, count in parts)),
         )
 

@@ -212,7 +212,7 @@ def _scatter_along_axis(a: Any) -> Tensor:
 def scatter_along_axis(
     data: Array, indices: Array, updates: Array, axis: int = 0, mode: str = "add", validate_indices: bool = False
 ) -> Array:
-    index = [*np.indices(indices.shape, sparse=True)]
+    index: list[Array] = [*np.indices(indices.shape, sparse=True)]
     index[axis] = _within(indices, data.shape[axis], validate_indices)
     return _scattered(data, tuple(map(_within, index, data.shape)), updates, mode)
 

@@ -19,7 +19,10 @@ def logistic(x):
 
 
 UNARY = [
-    *((kind, getattr(math, kind), X, {}) for kind in "asinh atan cos cosh erf exp exp2 sin sinh tan tanh".split()),
+    *(
+        (kind, getattr(math, kind), X, {})
+        for kind in ["asinh", "atan", "cos", "cosh", "erf", "exp", "exp2", "sin", "sinh", "tan", "tanh"]
+    ),
     *((kind, getattr(math, kind), INSIDE, {}) for kind in ("acos", "asin", "atanh")),
     *((kind, getattr(math, kind), POSITIVE, {}) for kind in ("acosh", "sqrt", "log")),
     ("abs", abs, X, {}),
@@ -137,7 +140,8 @@ EXAMPLES = [
     ("reshape", count(3, 1, 4), {"x": count(2, 6), "shape": [3, -1, 4]}),
     ("reshape", count(1, 2, 6), {"x": count(2, 6), "shape": i32([0, -1, 0])}),
     ("reshape_like", count(3, 2),
-     {"x": count(6), "ref_tensors": ([[1, 2, 3]], [1, 2]), "begins": (1, 0), "ends": (0, 1), "end_masks": (True, False)}),
+     {"x": count(6), "ref_tensors": ([[1, 2, 3]], [1, 2]),
+      "begins": (1, 0), "ends": (0, 1), "end_masks": (True, False)}),
     ("expand_dims", count(1, 2, 3, 1), {"x": count(2, 3), "axes": [-1, 0]}),
     ("squeeze", count(2, 1), {"x": count(1, 2, 1), "axes": [0, 1]}),
     ("squeeze", 0, {"x": count(1, 1)}),
@@ -160,7 +164,8 @@ EXAMPLES = [
     ("space_to_depth", DEEP, {"x": i32(FLAT), "block_size": 2}),
     ("pixel_shuffle", count(1, 2, 2, 2), {"x": DEEP, "upscale_factor": 2}),
     ("pixel_unshuffle", DEEP, {"x": count(1, 2, 2, 2), "downscale_factor": 2}),
-    ("space_to_batch", [[[[0], [2]]], [[[1], [3]]]], {"x": count(1, 1, 3, 1) + 1, "paddings": [[1, 0], [0, 0]], **BLOCKS}),
+    ("space_to_batch", [[[[0], [2]]], [[[1], [3]]]],
+     {"x": count(1, 1, 3, 1) + 1, "paddings": [[1, 0], [0, 0]], **BLOCKS}),
     ("batch_to_space", [[[[2], [1], [3]]]], {"x": count(2, 1, 2, 1), "crops": [[1, 0], [0, 0]], **BLOCKS}),
     ("tensor_buffer_to_tensor", M, {"input": M}),
     ("tensor_to_tensor_buffer", M, {"input": M, "strides": [32, 1], "interleave_factors": [1, 1]}),

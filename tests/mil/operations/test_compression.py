@@ -45,7 +45,8 @@ def test_a_gather_reads_only_its_rows_and_gives_those_of_the_whole_table(encodin
 def test_an_fp32_offset_is_subtracted_without_rounding():
     """Rounded to fp16, the difference 100.03 would be 100, and the product 500.75."""
     body = """tensor<fp16, [1]> y = constexpr_blockwise_shift_scale(
-        data = tensor<int8, [1]>([100]), offset = tensor<fp32, [1]>([-0.03]), scale = tensor<fp16, [1]>([5.0078125]));"""
+        data = tensor<int8, [1]>([100]),
+        offset = tensor<fp32, [1]>([-0.03]), scale = tensor<fp16, [1]>([5.0078125]));"""
     assert Evaluation(graph_of("", body), {}).finish()["y"] == 501
 
 
