@@ -168,6 +168,8 @@ def _open_corpus(store: Store, path: StrPath) -> Corpus:
             names += [folder.name_of(file.path) for file in compiled]
         else:
             names.append(top)
+    # A link that leads nowhere is a missing case.
+    names += [link.name for link, _ in folder.passed_over if link.parent == folder.path and not link.exists()]
     if not names:
         raise E5Error(f"expected a {FILE_NAME} or compiled programs in this folder", path=str(folder.path))
     return Corpus(folder.path, tuple(Case(name, {}, name) for name in names))
@@ -215,11 +217,14 @@ class LoadedCorpus:
         if case.status != "ok":
             raise E5Error(f"it failed{': ' if case.message else ''}{case.message}")
         path = Path(self._store.locate(self._corpus.folder / case.path))
-        sample, file = Sample({}, frozenset(), {}, False, "no program"), None
+        programs = self._store.folder(path).programs if is_folder(path) else None
+        compiled = [file for file in programs or () if file.source_names]
         # The in-memory backend leaves measurements and no compiled program.
-        if not case.measurements or not is_folder(path) or self._store.folder(path).compiled:
-            file = self._store.main(path)
-            sample = self.sampler.sample(file)
+        if case.measurements and programs is not None and not compiled:
+            return LoadedCase(case, Sample(dict(case.measurements), frozenset(), {}, False, "no program"), None, path)
+        # A case is usually one compiled program and its source. Sorting that into models would double the time.
+        file = compiled[0] if len(compiled) == 1 and len(programs or ()) <= 2 else self._store.main(path)
+        sample = self.sampler.sample(file)
         return LoadedCase(case, sample._replace(numbers=sample.numbers | dict(case.measurements)), file, path)
 
     def _column(self, field: str) -> tuple[Value, ...]:

@@ -184,6 +184,14 @@ def test_each_case_may_be_an_archive(tmp_path):
     assert {law.field: law.formula for law in result.laws}["x.strides[0]"] == "align(2*x_1, 64)"
 
 
+def test_a_case_that_is_a_dead_link_is_left_out(tmp_path):
+    for width in WIDTHS:
+        builders.case(tmp_path / f"w{width}", builders.matmul(1, width))
+    (tmp_path / "moved").symlink_to("elsewhere")
+    found = run_json("explain", tmp_path, code=1)
+    assert [case["name"] for case in found["skipped"]] == ["moved"] and len(found["cases"]) == len(WIDTHS)
+
+
 def test_a_parameter_named_like_a_function_is_renamed(tmp_path):
     result = e5tools.explain(measured(tmp_path, [(f"{k}", {"min": k}, {"size": 2 * k}) for k in WIDTHS]))
     assert [value(result.laws[0].formula, {"min_": k}) for k in WIDTHS] == list(result.laws[0].values)
