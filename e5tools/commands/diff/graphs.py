@@ -197,12 +197,15 @@ class _Matcher:
         return (index for index, flag in enumerate(side.is_constant) if flag == constants and index not in used)
 
     def _spread(self, up_to: int = _SAME_PLACE) -> None:
-        certain, others = self._candidates[_EQUAL], self._candidates[: up_to + 1]
+        certain, ranked = self._candidates[_EQUAL], self._candidates[: up_to + 1]
         while True:
             if not certain and self._paired_values:
                 self._propose_users(*self._paired_values.popleft())
-            elif waiting := certain or next(filter(None, others), None):
-                self._pair(*waiting.popleft())
+                continue
+            for waiting in ranked:
+                if waiting:
+                    self._pair(*waiting.popleft())
+                    break
             else:
                 return
 
