@@ -40,6 +40,8 @@ class StoredTensor:
     """The standing of the rule by which it is decoded."""
     bits: int | None = None
     """The width of one stored index or quantised value."""
+    granularity: str | None = None
+    """What shares one scale or one table, such as `per-channel`."""
     problem: E5Error | None = None
     """The error that `read` will raise, if that is known without trying. A `FormatError` means damage."""
     shared_parts: tuple[tuple[Hashable, int], ...] = ()

@@ -56,7 +56,8 @@ def ios18_forms(ct, mb):
     for kind, grid in itertools.product(("int4", "uint4", "int8", "uint8"), ((1, 1, 1), (3, 1, 1), (3, 5, 1))):
         offset = {"int4": None, "uint8": floats(*grid)}.get(kind, integers(ct, kind, *grid))
         data = integers(ct, kind, 3, 35, 33)
-        yield "blockwise", mb.constexpr_blockwise_shift_scale(data=data, scale=floats(*grid), offset=offset)
+        name = {(1, 1, 1): "per-tensor", (3, 1, 1): "per-channel", (3, 5, 1): "blockwise"}[grid]
+        yield name, mb.constexpr_blockwise_shift_scale(data=data, scale=floats(*grid), offset=offset)
     for bits, (length, axis) in itertools.product((1, 2, 3, 4, 6, 8), ((1, None), (2, 0), (3, -2))):
         indices, lut = integers(ct, f"uint{bits}", 6, 9, 5), floats(2, 3, 1, 1 << bits, length)
         yield f"palette {bits}-bit", mb.constexpr_lut_to_dense(indices=indices, lut=lut, vector_axis=axis)
@@ -73,9 +74,9 @@ def ios18_forms(ct, mb):
         both = mb.constexpr_lut_to_sparse(indices_mask=mask, indices_nonzero_data=indices, lut=lut, vector_axis=axis)
         yield "sparse + palette 3-bit", mb.constexpr_sparse_to_dense(mask=both[0], nonzero_data=both[1])
     lut = mb.constexpr_blockwise_shift_scale(data=integers(ct, "int8", 2, 1, 16, 1), scale=floats(1, 1, 1, 1))
-    yield "palette 4-bit + blockwise", mb.constexpr_lut_to_dense(indices=integers(ct, "uint4", 6, 10), lut=lut)
+    yield "palette 4-bit + per-tensor", mb.constexpr_lut_to_dense(indices=integers(ct, "uint4", 6, 10), lut=lut)
     data = mb.constexpr_lut_to_dense(indices=integers(ct, "uint2", 6, 10), lut=floats(1, 1, 4, 1))
-    yield "blockwise + palette 2-bit", mb.constexpr_blockwise_shift_scale(data=data, scale=floats(6, 1))
+    yield "per-channel + palette 2-bit", mb.constexpr_blockwise_shift_scale(data=data, scale=floats(6, 1))
 
 
 def value_of(variable):

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import math
 import os
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -27,18 +28,20 @@ if TYPE_CHECKING:
 class Tensor:
     name: str
     dtype: str | None
-    """Of the decompressed tensor, by MIL's name."""
+    """The element type of the decompressed tensor, as MIL names it."""
     shape: tuple[int | None, ...]
     encoding: str
-    """`dense`, `affine`, `blockwise`, `sparse` or `palette 4-bit`; for a chain, several joined by ` + `; or `raw`."""
+    """How it is stored, such as `dense`, `per-channel` or `palette 4-bit`. The steps of a chain are joined by ` + `."""
+    granularity: str | None
+    """What shares one scale or table: `per-tensor`, `per-channel`, `per-grouped-channel` or `per-block`."""
     bits: int | None
-    """Of one stored index or quantised value."""
+    """The width of one stored index or quantised value."""
     stored_bytes: int
-    """With its scales, tables and masks."""
+    """Its size in the file, with its scales, tables and masks."""
     used_by: tuple[str, ...]
-    """Operations, each by its kind and its name."""
+    """The operations that take it, each given by its kind and its name."""
     standing: str
-    """Of the rule by which it is decoded."""
+    """How far the rule by which it is decoded can be trusted."""
     note: str | None
     _stored: StoredTensor = field(repr=False, compare=False, metadata=NOT_IN_JSON)
 
@@ -52,7 +55,7 @@ class EncodingTotal:
     encoding: str
     count: int
     stored_bytes: int
-    """Data that several tensors share counts for the largest of them."""
+    """Data that several tensors share is counted once, with the largest of them."""
     dense_bytes: int
 
 
@@ -61,12 +64,24 @@ class Weights:
     path: str | None
     synthetic: bool
     tensors: tuple[Tensor, ...]
-    """The largest first."""
+    """The tensors in the order of their stored sizes, with the largest first."""
     encodings: tuple[EncodingTotal, ...]
     stored_bytes: int
     errors: tuple[str, ...]
-    """The damage that keeps tensors from being read."""
+    """A message for each damaged tensor, and for each model that cannot be read."""
     warnings: tuple[str, ...]
+
+    def __getitem__(self, name: str) -> Tensor:
+        """The tensor of this name. Like a dict, the result raises `KeyError` if there is none."""
+        return self._by_name[name]
+
+    def __iter__(self) -> Iterator[str]:
+        """The names of the tensors."""
+        return iter(self._by_name)
+
+    @cached_property
+    def _by_name(self) -> dict[str, Tensor]:
+        return {tensor.name: tensor for tensor in self.tensors}
 
 
 def weights(path: StrPath, *, name: str | Iterable[str] = (), schema: SchemaSource = None) -> Weights:
@@ -83,7 +98,7 @@ def export_weights(
     progress: Progress | None = None,
     schema: SchemaSource = None,
 ) -> Weights:
-    """Write them decompressed to an `.npz` or a `.safetensors` file, whole or not at all."""
+    """Write the tensors, decompressed, to an `.npz` or a `.safetensors` file, whole or not at all."""
     import numpy as np
 
     from e5tools.core.array_files import NamedArray, write_arrays
@@ -189,5 +204,5 @@ def _result(path: str | None, synthetic: bool, stored: Sequence[StoredTensor], w
 
 def _public(tensor: StoredTensor) -> Tensor:
     note = "cannot be read" if tensor.problem and not isinstance(tensor.problem, Unavailable) else tensor.note
-    facts = tensor.encoding, tensor.bits, tensor.stored_bytes, tensor.used_by, tensor.standing
+    facts = tensor.encoding, tensor.granularity, tensor.bits, tensor.stored_bytes, tensor.used_by, tensor.standing
     return Tensor(tensor.name, tensor.dtype, tensor.shape, *facts, note, tensor)

@@ -1,4 +1,4 @@
-"""`weights` as text."""
+"""`e5dump weights`, and its text."""
 
 from __future__ import annotations
 
@@ -48,11 +48,22 @@ def _doubt(tensor: Tensor) -> str:
     return "; ".join(filter(None, (tensor.note, "" if is_certain(tensor.standing) else f"standing: {tensor.standing}")))
 
 
+def _encoding(tensor: Tensor) -> str:
+    """The encoding, with the width and the granularity where its name does not show them."""
+    details = (f"{tensor.bits}-bit" if tensor.bits and "-bit" not in tensor.encoding else None, tensor.granularity)
+    return " ".join([tensor.encoding, *(word for word in details if word and word not in tensor.encoding)])
+
+
 def _row(tensor: Tensor) -> list[Cell]:
     more = len(tensor.used_by) - _SHOWN_USERS
     users = ", ".join(tensor.used_by[:_SHOWN_USERS]) + (f" and {more:,} more" if more > 0 else "")
-    encoding = tensor.encoding + (f" {tensor.bits}-bit" if tensor.bits and "-bit" not in tensor.encoding else "")
-    cells = tensor.dtype or "?", shape_text(tensor.shape), encoding, size_text(tensor.stored_bytes), users or "-"
+    cells = (
+        tensor.dtype or "?",
+        shape_text(tensor.shape),
+        _encoding(tensor),
+        size_text(tensor.stored_bytes),
+        users or "-",
+    )
     return [Span(tensor.name, "cyan"), *cells, Span(_doubt(tensor), "yellow")]
 
 

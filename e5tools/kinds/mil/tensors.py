@@ -1,4 +1,4 @@
-"""The stored tensors of a MIL program: its constants, less those that only feed a `constexpr_*` operation."""
+"""The stored tensors of a MIL program: its constants, except those that only feed a `constexpr_*` operation."""
 
 from __future__ import annotations
 
@@ -16,8 +16,9 @@ from e5tools.kinds.mil.blobs import layout_warnings, record_for, weight_file
 from e5tools.kinds.mil.faults import element_count
 from e5tools.kinds.stored import StoredTensor, StoredTensors, Unavailable
 from e5tools.kinds.weights import type_standing
-from e5tools.mil.constants import PREFIX, Constant, Step, encoding, validate, walk
+from e5tools.mil.constants import PREFIX, Constant, Step, validate, walk
 from e5tools.mil.dtypes import BITS, FLOATS, packed_size
+from e5tools.mil.encoding import encoding_of, granularity
 from e5tools.mil.program import Argument, Blob, Function, MilProgram, Operation, Type, Value
 from e5tools.mil.weight_file import ALIGNMENT, WeightRecord
 
@@ -25,23 +26,25 @@ if TYPE_CHECKING:
     from e5tools.mil.arrays import Array
 
 _LEAST_LISTED = 10
-"""Elements of a float constant that is written in the program. coremltools stores one of this size in a weight file."""
+"""A float constant written in the program is listed from this many elements on, as coremltools stores it apart then."""
 _MAX_PARTS = 200
-"""Steps can share operands, so a short chain can stand for any amount of work."""
+"""The most parts that one constant may have. Steps can share operands, so a short chain could ask for endless work."""
 _NOT_DATA = ("shape", "axis", "vector_axis")
 _SUFFIXES = re.compile(r"(?:_(?:quantized|palettized|sparsified|(?:to|cast)_fp(?:16|32)))+$")
 
 
 @dataclass
 class _Named:
+    """A constant with its name, and the operations that take it."""
+
     name: str
     constant: Constant
     line: int
     functions: list[str]
     users: list[tuple[str, str, str]] = field(default_factory=list)
-    """Each one's kind and name, and the argument that takes the constant."""
+    """For each operation that takes the constant: its kind, its name and the name of the argument."""
     fed_steps: list[Operation] = field(default_factory=list)
-    """The `constexpr_*` operations that take it. The outputs of one operation share this: a mask may go unused."""
+    """The `constexpr_*` operations that take it. The outputs of one step share this list, as a mask may go unused."""
 
 
 def mil_tensors(file: File[MilProgram]) -> StoredTensors:
@@ -120,7 +123,7 @@ def _steps(operation: Operation, arguments: dict[str, Argument], scope: dict[str
             scope[argument].fed_steps.append(operation)
             operand = scope[argument].constant
         else:
-            # A name that is no constant stays, as text, so that it is refused and not taken for an absent operand.
+            # An operand that is no constant is kept as text. It is then refused, and not mistaken for an absent one.
             operand = argument if isinstance(argument, Value) else Value(Type("string"), str(argument))
         if key in operation.arguments or (key != "milId" and operand.type.dtype in BITS):
             operands[key] = operand
@@ -132,7 +135,7 @@ def _steps(operation: Operation, arguments: dict[str, Argument], scope: dict[str
 
 
 def _sizes(constant: Constant) -> dict[Hashable, int]:
-    """The bytes of each stored part, once, though both outputs of a sparse step lead to it. Axes are no data."""
+    """The size in bytes of each stored part of a constant. A part counts once, and shapes and axes do not count."""
     steps = (part for part in walk(constant) if isinstance(part, Step))
     parts = [constant, *(part for step in steps for key, part in step.operands.items() if key not in _NOT_DATA)]
     sizes: dict[Hashable, int] = {}
@@ -181,12 +184,13 @@ class _Reader:
                 else:
                     yield part.literal
 
-        words, bits = encoding(constant)
+        words, bits = encoding_of(constant)
         return StoredTensor(
             name, constant.type.dtype, constant.type.shape or (), words, sum(sizes.values()), read,
             used_by=tuple(dict.fromkeys(f"{kind} {label}" for kind, label, _ in item.users)),
             standing=weakest(type_standing(None), *(type_standing(part.type.dtype) for part in values)),
             bits=bits,
+            granularity=granularity(constant),
             problem=problem,
             shared_parts=tuple((place, size) for place, size in sizes.items() if isinstance(place, Blob)),
             paths=tuple(dict.fromkeys(value_path(function, item.name, set()) for function in item.functions)),

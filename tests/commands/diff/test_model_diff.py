@@ -55,7 +55,7 @@ def test_a_compressed_tensor_is_compared_with_the_one_whose_place_it_takes(tmp_p
     parts = f"data = {model.blob('int8', [2], bytes([1, 3]))}, scale = {model.blob('fp16', [1], halves(2))}"
     model.add(f"{of('fp16', 2)} q = constexpr_blockwise_shift_scale({parts});", "fp16 y = mul(x = x, y = q);")
     text = run("diff", old, model.save(tmp_path / "b"), code=1).stdout
-    assert "w dense -> blockwise, largest difference 2, relative 0.447, now named q" in text
+    assert "w dense -> per-tensor, largest difference 2, relative 0.447, now named q" in text
     assert "operations\n  const 1 -> 0\n  constexpr_blockwise_shift_scale 0 -> 1\n" in text
 
 

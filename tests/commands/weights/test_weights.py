@@ -246,3 +246,29 @@ def test_another_version_is_an_error_and_what_is_no_weight_file_is_unreadable(tm
     for content in (b"", b"short", b"<html>" * 99):
         write(file, content)
         assert str(file) in run("check", tmp_path, code=2).stderr
+
+
+@pytest.mark.parametrize(
+    ("grid", "encoding", "granularity"),
+    [
+        ([1, 1], "per-tensor", "per-tensor"),
+        ([2, 1], "per-channel", "per-channel"),
+        ([1, 4], "per-channel", "per-channel"),
+        ([2, 2], "blockwise", "per-block"),
+        ([1, 2], "blockwise", "per-block"),
+    ],
+)
+def test_scales_are_named_by_their_granularity(tmp_path, grid, encoding, granularity):
+    model = Model()
+    data, scale = model.blob("int8", [2, 4], bytes(8)), model.blob("fp16", grid, bytes(2 * grid[0] * grid[1]))
+    model.add(f"{of('fp16', 2, 4)} w = constexpr_blockwise_shift_scale(data = {data}, scale = {scale});")
+    tensor = weights(model.save(tmp_path))["w"]
+    assert (tensor.encoding, tensor.granularity) == (encoding, granularity)
+    assert granularity in run("weights", tmp_path).stdout
+
+
+def test_the_result_gives_a_tensor_by_its_name(tmp_path):
+    result = weights(constants(tmp_path, a=[1, 2], b=[3]))
+    assert (result["b"].array().tolist(), list(result), "a" in result, "c" in result) == ([3], ["a", "b"], True, False)
+    with pytest.raises(KeyError, match="c"):
+        result["c"]
