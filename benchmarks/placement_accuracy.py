@@ -16,9 +16,10 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 sys.path.insert(0, str(ROOT))
 
+from e5tools.commands.placement.bundles import reported_operations  # noqa: E402
 from e5tools.commands.placement.predict import predict  # noqa: E402
+from e5tools.commands.placement.result import CONVERSION, PlacedOperation  # noqa: E402
 from e5tools.commands.placement.rules import chip_named  # noqa: E402
-from e5tools.mil.analytics import CONVERSION, PlacedOperation, read_answer  # noqa: E402
 from e5tools.mil.parser import parse_mil  # noqa: E402
 from e5tools.mil.program import Operation  # noqa: E402
 
@@ -40,7 +41,7 @@ def pairs(path: Path, chip: str) -> Iterator[tuple[PlacedOperation, PlacedOperat
     """The compiler's answer and our prediction, for each operation that computes."""
     for function in filter(lambda function: function.has_answer, parse_mil(path.read_bytes(), str(path)).functions):
         predicted = predict(replace(function, operations=stripped(function.operations), attributes={}), chip)
-        for theirs, ours in zip(read_answer(function, None).operations, predicted.operations, strict=True):
+        for theirs, ours in zip(reported_operations(function), predicted.operations, strict=True):
             if theirs.status != CONVERSION and theirs.ane is not None:
                 yield theirs, ours
 

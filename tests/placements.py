@@ -27,6 +27,39 @@ def single(kind, shape, arguments="", result=None, dtype="fp16", inputs="", befo
     return program(f"func main<ios18>({given}) {{\n{before}{result or tensor(shape, dtype)} y = {call};\n}} -> (y);\n")
 
 
+def graph(inputs, *lines, outputs="y", flexible=""):
+    """A program of `lines`, each without its semicolon. `flexible` is an attribute that `ranged` or `listed` gives."""
+    body = "".join(f"{line};\n" for line in lines)
+    return program(f"func main<ios18>({inputs}) {flexible} {{\n{body}}} -> ({outputs});\n")
+
+
+def dense(name, x, rows, inner, columns, dtype="fp16"):
+    """A `linear` of `x`, which has the shape [rows, inner]."""
+    matrix = weight(columns, inner).replace("fp16", dtype)
+    return f"{tensor([rows, columns], dtype)} {name} = linear(x = {x}, weight = {matrix})"
+
+
+def cast(name, x, shape, dtype):
+    return f'{tensor(shape, dtype)} {name} = cast(x = {x}, dtype = string("{dtype}"))'
+
+
+def _flexible(default, word, of, entries):
+    shapes = "dict<string, tensor<int32, [?]>>"
+    parts = f'(("DefaultShapes", {{{{"x", {default}}}}}), ("{word}", {{{entries}}}))'
+    return f"[FlexibleShapeInformation = tuple<tuple<string, {shapes}>, tuple<string, dict<string, {of}>>>({parts})]"
+
+
+def ranged(default, *axes):
+    """The attribute that gives the input `x` a range of shapes."""
+    return _flexible(default, "RangeDims", "list<tensor<int32, [2]>, ?>", f'{{"x", {list(axes)}}}')
+
+
+def listed(*shapes):
+    """The attribute that gives the input `x` enumerated shapes. The first is the default."""
+    entries = ", ".join(f'{{"{number:08x}", {{{{"x", {shape}}}}}}}' for number, shape in enumerate(shapes))
+    return _flexible(shapes[0], "EnumeratedShapes", "dict<string, tensor<int32, [?]>>", entries)
+
+
 def answer(selected, message=None, number=0, ms=1.0):
     """With a message, the Neural Engine refuses it."""
     slots = ["unsupported", "unsupported", "bnns", "classic_cpu", "unsupported" if message else "ane"]

@@ -12,7 +12,12 @@ from tests.support import shared, shared_names
 
 
 @pytest.mark.parametrize(
-    "name", [name for group in ("*", "models/*", "defaults/*") for name in shared_names(f"cases/{group}/expect.json")]
+    "name",
+    [
+        name
+        for group in ("*", "models/*", "defaults/*", "placement/*")
+        for name in shared_names(f"cases/{group}/expect.json")
+    ],
 )
 def test_a_case_runs_as_expected(monkeypatch, tmp_path, name):
     monkeypatch.chdir(shutil.copytree(shared(name).parent, tmp_path / "case"))

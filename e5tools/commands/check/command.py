@@ -35,7 +35,7 @@ def check_lines(result: CheckResult) -> Iterator[Line]:
 
 @click.command("check", epilog=examples("e5dump check Model.mlmodelc", "e5dump check --require-ane H16G.bundle"))
 @click.argument("paths", metavar="PATH...", nargs=-1, required=True, type=PATH)
-@click.option("--require-ane", is_flag=True, help="Fail if any compute runs off the Neural Engine. Casts may.")
+@click.option("--require-ane", is_flag=True, help="Fail if compute runs off the Neural Engine, except at the edges.")
 @click.option("--values", is_flag=True, help="Also read the weights, and fail on NaN or infinity.")
 @schema_option
 @with_output

@@ -107,7 +107,7 @@ def _typed(file: File[Any], as_json: bool) -> _Shown:
     report = file.analytics or file
     try:
         if isinstance(report, MilFile) and report.has_answer:
-            from e5tools.commands.placement.answers import compiler_answers
+            from e5tools.commands.placement.bundles import compiler_answers
 
             answers = compiler_answers(report)
     except E5Error as error:

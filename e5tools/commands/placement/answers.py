@@ -1,124 +1,161 @@
-"""What the compiler did with a model, and whether that still holds for the source beside it."""
+"""Joins Apple's answer, from an `analytics.mil` or a compute plan, with the program that it is about."""
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Iterator
-from contextlib import suppress
-from pathlib import Path
+from collections import deque
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import groupby
 from typing import Any
 
-from e5tools.core.errors import E5Error
-from e5tools.core.files import is_file, same_file
-from e5tools.core.standing import OBSERVED, UNKNOWN
-from e5tools.e5.names import BACKENDS
-from e5tools.e5.program import Operation
-from e5tools.e5.schema import layout_of
-from e5tools.kinds.e5 import E5File
-from e5tools.kinds.file import File
-from e5tools.kinds.mil import MilFile
-from e5tools.mil.analytics import (
+from e5tools.commands.placement.assess import Located
+from e5tools.commands.placement.bundles import reported_operations
+from e5tools.commands.placement.edges import HEAD, INTEGERS, MOVE, Link, Work, role_of_kind
+from e5tools.commands.placement.plans import Plan
+from e5tools.commands.placement.predict import predict_operations
+from e5tools.commands.placement.result import (
     COMPILER,
-    CONVERSION,
-    CONVERSIONS,
     ELSEWHERE,
-    ON_ANE,
+    PLAN,
+    REFUSED,
     UNDECIDED,
+    Disagreement,
     FunctionPlacement,
     PlacedOperation,
     is_constant,
-    read_answer,
-    segments,
 )
-from e5tools.models.model import Model
-from e5tools.models.sources import Found
+from e5tools.commands.placement.rules import limits, rule_against
+from e5tools.commands.placement.shapes import default_case
+from e5tools.commands.placement.workload import Workload, name_of
+from e5tools.core.errors import E5Error
+from e5tools.core.standing import UNKNOWN
+from e5tools.kinds.mil import MilFile
+from e5tools.mil.analytics import overheads
+from e5tools.mil.graph import Node
 
-_COPYING_SECONDS = 10
-"""Files that were copied or checked out together get times that differ by up to about this much."""
-_NO_COMPUTE = (*CONVERSIONS, "cast", "identity")
+_MASK_ARITHMETIC = frozenset(("add", "clip", "floor_div", "maximum", "minimum", "mul", "select", "sub"))
+_MASK_PERCENT = 5
+"""A plan gives no types. One of the kinds above is taken for work on indices or masks up to this part of the cost."""
+_MASK_OR_SPLIT = "it may prepare a mask, or split the model; put the plan beside its model to find out"
 
 
-def compiler_answers(report: MilFile) -> list[FunctionPlacement]:
+class OtherProgram(E5Error):
+    """A plan does not fit the program beside it."""
+
+
+def report_answers(report: MilFile, chip: str) -> list[Located]:
     """The functions of an `analytics.mil` for which the compiler chose backends."""
-    return [read_answer(function, report.path) for function in report.program.functions if function.has_answer]
+    answers = []
+    for function in (function for function in report.program.functions if function.has_answer):
+        workload, operations = Workload(function, report.path), [*reported_operations(function)]
+        launch_ms, switch_ms = overheads(function)
+        answers.append(_joined(workload, operations, COMPILER, chip, launch_ms=launch_ms, switch_ms=switch_ms))
+    return answers
 
 
-def bundle_answers(file: E5File) -> Iterator[FunctionPlacement]:
-    """What an E5 itself says. Each of its operations is a whole run of MIL operations on one backend."""
-    operations = {operation.id: operation for operation in file.program.operations}
-    for function in file.program.functions:
-        own = tuple(_placed(operations[id]) for id in function.operations if id in operations)
-        compute = [operation for operation in own if operation.status != CONVERSION]
-        by_backend = sorted(compute, key=lambda operation: (operation.backend != "ane", operation.selected))
-        yield FunctionPlacement(function.name, file.path, COMPILER, own, segments(by_backend), segments(compute))
+def plan_answer(plan: Plan, source: MilFile, chip: str) -> Located:
+    """A plan for the function `main` of its model. This raises `OtherProgram` if their operations differ."""
+    function = next((function for function in source.program.functions if function.name == "main"), None)
+    if function is None:
+        raise OtherProgram("the model has no function main")
+    workload = Workload(function, source.path, source.program.form == "text")
+    entries = _by_index(plan, workload) if plan.indexes else _by_name(plan, workload)
+    missing = "the plan has no entry for it"
+    operations = [
+        replace(entries[node], name=name_of(node), kind=node.kind)
+        if node in entries
+        else PlacedOperation(name_of(node), node.kind, UNDECIDED, reason=missing, standing=UNKNOWN)
+        for node in workload.nodes
+    ]
+    return _joined(workload, operations, PLAN, chip, path=plan.path, model_path=source.path)
 
 
-def backend_of(operation: Operation) -> str:
-    """An operation counts as the Neural Engine's only if neither its name nor its opcode says otherwise."""
-    by_opcode = BACKENDS.get(layout_of(None).opcodes.get(operation.opcode, ""))
-    return by_opcode if by_opcode in ("cpu", "gpu") else operation.backend
+def plan_alone(plan: Plan, chip: str) -> Located:
+    """A plan without its model. It gives no types and no flow of data, so its operations are taken as one chain."""
+    kinds, operations = limits().kinds, plan.operations
+    products = [index for index, operation in enumerate(operations) if operation.kind in kinds.products]
+    start = products[0] if products else 0
+    last_lookup = max((index for index in range(start) if operations[index].kind in kinds.lookups), default=0)
+    roles = [
+        _role_in_plan(item) or (INTEGERS if index < last_lookup else None) for index, item in enumerate(operations)
+    ]
+    work: list[Work] = []
+    for _, group in groupby(range(len(operations)), lambda index: operations[index].is_off):
+        run = list(group)
+        signs = any(role_of_kind(operations[index].kind) not in (None, HEAD, MOVE) for index in run)
+        doubt = _MASK_OR_SPLIT if products and signs and all(roles[index] for index in run) else None
+        for index in run:
+            links = (Link(index - 1, "", None),) if index else ()
+            work.append(Work(links, roles[index], operations[index].kind in kinds.products, doubt))
+    explained = tuple(_explained_by_kind(operation, chip) for operation in operations)
+    return Located(FunctionPlacement("main", plan.path, PLAN, explained), tuple(work))
 
 
-def _placed(operation: Operation) -> PlacedOperation:
-    backend = backend_of(operation)
-    status = {"ane": ON_ANE, "glue": CONVERSION, "unknown": UNDECIDED}.get(backend, ELSEWHERE)
-    ane, standing = True if status == ON_ANE else None, UNKNOWN if status == UNDECIDED else OBSERVED
-    backend = "unknown" if backend == "glue" else backend
-    return PlacedOperation(
-        operation.name, operation.kind, ane, None, operation.kind, backend, status, None, standing=standing
+def _role_in_plan(operation: PlacedOperation) -> str | None:
+    is_light = operation.is_off and (operation.cost_percent or 0) <= _MASK_PERCENT
+    return role_of_kind(operation.kind) or (INTEGERS if is_light and operation.kind in _MASK_ARITHMETIC else None)
+
+
+def _explained_by_kind(operation: PlacedOperation, chip: str) -> PlacedOperation:
+    rule = rule_against(operation.kind, chip)
+    return _explained(operation, rule.name, rule.reason.format(kind=operation.kind, chip=chip)) if rule else operation
+
+
+def _explained(operation: PlacedOperation, rule: str | None, reason: str | None) -> PlacedOperation:
+    """Add our rule to an operation that Apple keeps off the Neural Engine. Apple's own reason is never replaced."""
+    if operation.status not in (REFUSED, ELSEWHERE):
+        return operation
+    return replace(operation, rule=rule, predicted_reason=reason)
+
+
+def _joined(workload: Workload, answers: Sequence[PlacedOperation], source: str, chip: str, **more: Any) -> Located:
+    case = default_case(workload.function)
+    inference = workload.infer(case)
+    pairs = list(zip(answers, predict_operations(workload, inference, case, chip), strict=True))
+    operations = [_explained(theirs, ours.rule, ours.reason) if ours.ane is False else theirs for theirs, ours in pairs]
+    disagreements = tuple(_disagreements(pairs))
+    return workload.located(operations, inference, case, source, chip=chip, disagreements=disagreements, **more)
+
+
+def _disagreements(pairs: Sequence[tuple[PlacedOperation, PlacedOperation]]) -> Iterator[Disagreement]:
+    for theirs, ours in pairs:
+        # Some plans do not say whether the Neural Engine could run an operation. A cast on the CPU proves nothing.
+        is_unexplained = theirs.status == ELSEWHERE and not role_of_kind(theirs.kind)
+        if ours.ane is not None and (False if is_unexplained else theirs.ane) is (not ours.ane):
+            yield Disagreement(theirs.name, theirs.kind, ours.ane, ours.reason or theirs.reason, ours.rule)
+
+
+def _by_index(plan: Plan, workload: Workload) -> dict[Node, PlacedOperation]:
+    """Pair whisperkittools' entries with operations. Its indexes count through `main`, with the constants."""
+    nodes = workload.graph.nodes
+    computing = [node for node in nodes if not is_constant(node.kind)]
+    pairs = list(zip(plan.indexes, plan.operations, strict=True))
+    wrong = [(index, entry) for index, entry in pairs if index >= len(nodes) or not _is_of_kind(entry, nodes[index])]
+    if not wrong:
+        return {nodes[index]: entry for index, entry in pairs}
+    # A package and its compiled form may hold their constants in different places.
+    if len(computing) == len(pairs) and all(map(_is_of_kind, plan.operations, computing)):
+        return dict(zip(computing, plan.operations, strict=True))
+    index, entry = wrong[0]
+    found = nodes[index].kind if index < len(nodes) else "missing"
+    raise OtherProgram(f"operation {index} is {entry.kind} in the plan, and {found} in the model")
+
+
+def _is_of_kind(entry: PlacedOperation, node: Node) -> bool:
+    """The kind of an entry still has its parameters' names if it is a kind that we do not know."""
+    return entry.kind == node.kind or (
+        entry.kind.startswith(f"{node.kind}_") and (entry.name or "").endswith(entry.kind)
     )
 
 
-def why_uncompiled(source: MilFile, model: Model) -> str | None:
-    """Why the compiled forms of a model do not speak for this source. None means that they do."""
-    compiled = [*model.compiled, *model.reports]
-    if not compiled:
-        return "it is not compiled"
-    reasons = [_difference(source, file) for file in compiled]
-    return None if None in reasons else reasons[0]
-
-
-def _difference(source: MilFile, compiled: File[Any]) -> str | None:
-    from e5tools.commands.correlate import correlate_with
-
-    name = Path(compiled.path or "").name
-    if compiled.source_names:
-        if not correlate_with(compiled, Found(Path(source.path or ""), "as given")).ok:
-            return f"its ports are not those of {name}"
-    elif not {function.name for function in source.program.functions} <= compiled.signatures().keys():
-        return f"it has a function of which {name} says nothing"
-    lead = Path(source.path or "").stat().st_mtime - Path(compiled.path or "").stat().st_mtime
-    is_same = _is_same_program(source, compiled) if lead > 0 else True
-    if is_same is False:
-        return f"it is newer than {name}, and is another program"
-    if is_same is None and lead > _COPYING_SECONDS:
-        return f"it is newer than {name}, and may have changed since"
-    return None
-
-
-def _is_same_program(source: MilFile, compiled: File[Any]) -> bool | None:
-    """Whether a program was compiled from this source. An E5 holds no MIL, so often that cannot be told."""
-    from e5tools.commands.placement.predict import predict
-    from e5tools.commands.placement.rules import chip_named
-
-    report = compiled.analytics or compiled
-    with suppress(E5Error):
-        if isinstance(report, MilFile):
-            return _kinds(report) == _kinds(source)
-    recorded = compiled.recorded_source or ""
-    if Path(recorded).is_absolute() and is_file(recorded) and not same_file(recorded, source.path or ""):
-        other = source.store.file(recorded)
-        if type(other) is type(source) and not other.problem:
-            return other.data[:] == source.data[:]
-    if isinstance(compiled, E5File) and all(
-        backend_of(item) in ("ane", "glue") for item in compiled.program.operations
-    ):
-        predicted = (predict(function, chip_named(None)) for function in source.program.functions)
-        if any(item.ane is False and item.kind != "cast" for function in predicted for item in function.operations):
-            return False
-    return None
-
-
-def _kinds(file: MilFile) -> Counter[str]:
-    operations = (item for function in file.program.functions for item in function.all_operations())
-    return Counter(item.kind for item in operations if not is_constant(item) and item.kind not in _NO_COMPUTE)
+def _by_name(plan: Plan, workload: Workload) -> dict[Node, PlacedOperation]:
+    """Pair coreml-cli's entries with operations. It names one that has no output by its type."""
+    waiting: dict[tuple[str, str], deque[Node]] = {}
+    for node in workload.nodes:
+        waiting.setdefault((name_of(node) or "", node.kind), deque()).append(node)
+    entries = {}
+    for entry in plan.operations:
+        if not (nodes := waiting.get((entry.name or "", entry.kind)) or waiting.get(("", entry.kind))):
+            raise OtherProgram(f"the model has no {entry.kind} {entry.name}")
+        entries[nodes.popleft()] = entry
+    return entries

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+
 import click
 
 from e5tools.commands.console import PATH, Output, examples, with_output
@@ -9,22 +11,53 @@ from e5tools.commands.placement import placement
 from e5tools.commands.placement.text import placement_lines
 
 
+def _shapes(context: click.Context, option: click.Parameter, texts: tuple[str, ...]) -> dict[str, list[int]]:
+    shapes: dict[str, list[int]] = {}
+    for text in texts:
+        if not (match := re.fullmatch(r"(.+?)=\[?([0-9]{1,18}(?:[,x][0-9]{1,18})*)\]?", text.replace(" ", ""))):
+            raise click.BadParameter(f"expected a name and extents, as in image=1,3,320,320; found {text!r}")
+        if match[1] in shapes:
+            raise click.BadParameter(f"{match[1]!r} is given twice")
+        shapes[match[1]] = [*map(int, re.split("[,x]", match[2]))]
+    return shapes
+
+
 @click.command(
     "placement",
     short_help="Say where each operation runs, and why.",
-    epilog=examples("e5dump placement H16G.bundle", "e5dump placement --chip M1 Model.mlpackage"),
+    epilog=examples(
+        "e5dump placement --chip A16 Model.mlpackage",
+        "e5dump placement Model.mlpackage --baseline accepted.json",
+        "e5dump placement AudioEncoder.mlcomputeplan.json",
+    ),
 )
 @click.argument("path", type=PATH)
-@click.option("--chip", metavar="NAME", help="What to predict for: M1 to M5, or h13 to h17.  [default: M4]")
-@click.option("--predict", is_flag=True, help="Predict even where the compiler's own answer is at hand.")
+@click.option("--chip", metavar="NAME", help="What to predict for: M1 to M5, A14 to A19, or h13 to h18.  [default: M4]")
+@click.option("--predict", is_flag=True, help="Predict even where Apple's own answer is at hand.")
+@click.option(
+    "--shape", "shapes", multiple=True, metavar="NAME=1,3,320,320", callback=_shapes,
+    help="Predict for this shape of an input. May be repeated for other inputs.",
+)  # fmt: skip
+@click.option("--allow", multiple=True, metavar="GLOB", help="Accept operations of this name or kind. May be repeated.")
+@click.option("--baseline", type=PATH, metavar="OLD", help="Accept what is off it in this model or saved --json too.")
 @with_output
-def command(output: Output, path: str, chip: str | None, predict: bool) -> str:
-    """Say which operations leave the Neural Engine, and why.
+def command(
+    output: Output,
+    path: str,
+    chip: str | None,
+    predict: bool,
+    shapes: dict[str, list[int]],
+    allow: tuple[str, ...],
+    baseline: str | None,
+) -> str:
+    """Say which operations leave the Neural Engine, why, and what to do about it.
 
-    An analytics.mil, alone or in a bundle or a cache entry, has the compiler's own answer. For other MIL and for
-    packages the answer is predicted. The exit code is 1 if compute is off the Neural Engine, or is predicted to be
-    refused.
+    A bundle, an analytics.mil or a compute plan has Apple's own answer. For packages and other MIL it is predicted.
+
+    The exit code is 1 if arithmetic is off the Neural Engine, or if the model is split in the middle. Casts, masks,
+    embedding lookups and a classifier's head may leave it at the model's edge. The exit code is 2 if we cannot tell
+    for over a tenth of the arithmetic.
     """
-    result = placement(path, chip=chip, predict=predict)
+    result = placement(path, chip=chip, predict=predict, shapes=shapes, allow=allow, baseline=baseline)
     output.result(lambda: result, lambda: placement_lines(result))
     return result.verdict

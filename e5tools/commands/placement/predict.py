@@ -3,112 +3,104 @@
 from __future__ import annotations
 
 import math
-from collections import ChainMap
-from collections.abc import Iterator, Sequence
 
-from e5tools.commands.placement.measures import Measures, Operand
-from e5tools.commands.placement.rules import Rule, limits, rules_for
-from e5tools.core.standing import INFERRED, OBSERVED, READ, UNKNOWN, weakest
-from e5tools.core.text import size_text
-from e5tools.mil.analytics import (
+from e5tools.commands.placement.assess import Located
+from e5tools.commands.placement.measures import Measures, Setting
+from e5tools.commands.placement.result import (
     CONVERSION,
-    CONVERSIONS,
     PREDICTED,
     REFUSED,
     SUPPORTED,
     UNDECIDED,
     FunctionPlacement,
     PlacedOperation,
-    first_output,
-    is_constant,
 )
-from e5tools.mil.dtypes import BITS
-from e5tools.mil.program import Function, MilProgram, Operation, Value, Variable
+from e5tools.commands.placement.rules import Rule, limits, rules_for
+from e5tools.commands.placement.shapes import Case
+from e5tools.commands.placement.workload import Workload, name_of
+from e5tools.core.standing import INFERRED, OBSERVED, READ, UNKNOWN, weakest
+from e5tools.mil.analytics import CONVERSIONS
+from e5tools.mil.dtypes import packed_size
+from e5tools.mil.graph import Node, Operand
+from e5tools.mil.inference import Inference
+from e5tools.mil.program import Function, MilProgram
 
-_OUTCOMES = {True: ("ane", SUPPORTED), False: ("cpu", REFUSED), None: ("unknown", UNDECIDED)}
+_PLACES = {SUPPORTED: (True, "ane"), REFUSED: (False, "cpu"), UNDECIDED: (None, "unknown")}
 _MAX_RANK = 8
-_LISTED = "it follows from shapes alone, so the compiler may settle it for each of the enumerated ones"
+_SETTLED = "it follows from the shapes alone, so the compiler may work it out before the model runs"
+_UNTRIED = "no source at hand has tried this kind of operation"
 
 
-def predict(function: Function, chip: str, path: str | None = None) -> FunctionPlacement:
-    """`chip` is one that `chip_named` gives."""
-    enumerated = bool(function.flexibility.enumerated) and not function.flexibility.ranges
-    operations = _block(function.inputs, function.operations, ChainMap(), chip, enumerated)
-    return FunctionPlacement(function.name, path, PREDICTED, tuple(operations))
+def predict(function: Function, chip: str) -> FunctionPlacement:
+    """The place of each operation at the function's declared shapes, without a verdict."""
+    return predict_case(Workload(function), Case(), chip).function
 
 
-def weight_warnings(program: MilProgram, chip: str) -> Iterator[str]:
-    """The one limit that holds for a whole model."""
+def predict_case(workload: Workload, case: Case, chip: str, weight_bytes: int = 0) -> Located:
+    inference = workload.infer(case)
+    operations = predict_operations(workload, inference, case, chip, weight_bytes)
+    return workload.located(operations, inference, case, PREDICTED, chip=chip)
+
+
+def predict_operations(
+    workload: Workload, inference: Inference, case: Case, chip: str, weight_bytes: int = 0
+) -> list[PlacedOperation]:
+    """A prediction for each of the workload's operations. `chip` is a name that `chip_named` gives."""
+    folded: set[Operand] = set()
+    settled: set[Operand] = set()  # The folded results that follow from shapes.
+    enumerated = settled if workload.function.flexibility.enumerated else ()
+    setting, operations = Setting(inference, folded, enumerated, case.is_off_default, weight_bytes), []
+    for node in workload.nodes:
+        inputs = node.inputs
+        folds = all(item.constant is not None or item in folded for item in inputs)
+        folds = folds and not node.blocks and not node.kind.startswith("random_")
+        if node.kind == "shape":
+            folds = is_settled = all(inference.size(item) is not None for item in inputs)
+        else:
+            is_settled = folds and not settled.isdisjoint(inputs)
+        if is_settled:
+            operations.append(_placed(node, UNDECIDED, _SETTLED, UNKNOWN))
+            settled.update(node.outputs)
+        else:
+            operations.append(_judge(node, Measures(node, setting), chip))
+        folded.update(node.outputs if folds else ())
+    return operations
+
+
+def weight_size(program: MilProgram) -> int:
+    """The bytes that a program keeps in its weight files, by what it declares."""
     types = {blob: of for _, of, blob in program.blobs()}.values()
-    bits = (math.prod(n or 0 for n in (of.shape or ())[:_MAX_RANK]) * BITS.get(of.dtype or "", 0) for of in types)
-    if (limit := limits().weight_bytes.get(chip)) and sum(bits) > 8 * limit:
-        yield f"its weights are over {size_text(limit)}: on an {chip}, Core ML is reported to run that on the CPU"
+    return sum(packed_size(of.dtype, math.prod(n or 0 for n in (of.shape or ())[:_MAX_RANK])) for of in types)
 
 
-def _block(
-    inputs: Sequence[Variable],
-    operations: Sequence[Operation],
-    outer: ChainMap[str, Operand],
-    chip: str,
-    enumerated: bool,
-) -> Iterator[PlacedOperation]:
-    scope = outer.new_child({variable.name: Operand(variable.type) for variable in inputs})
-    for operation in operations:
-        constant = is_constant(operation)
-        listed = enumerated and not constant and _follows_from_shapes(operation, scope)
-        if listed:
-            name, kind, line = first_output(operation), operation.kind, operation.line
-            yield PlacedOperation(name, kind, None, _LISTED, None, *_OUTCOMES[None], line, standing=UNKNOWN)
-        elif not constant:
-            yield _judge(operation, Measures(operation, scope), chip)
-        for block in operation.blocks:
-            yield from _block(block.inputs, block.operations, scope, chip, enumerated)
-        value = (operation.attributes.get("val") or operation.arguments.get("val")) if constant else None
-        literal = value.literal if isinstance(value, Value) else None
-        constant = constant or listed or _folds(operation, scope)
-        scope.update({output.name: Operand(output.type, constant, literal, listed) for output in operation.outputs})
+def _judge(node: Node, measures: Measures, chip: str) -> PlacedOperation:
+    if node.kind in CONVERSIONS:
+        return PlacedOperation(name_of(node), node.kind, CONVERSION, standing=UNKNOWN)
+    # Apple's answers are known for one chip. For another Mac they are a report, and for a phone an inference.
+    best = OBSERVED if chip == limits().observed_chip else READ if limits().chips[chip].like == chip else INFERRED
+    if rule := next((rule for rule in rules_for(node.kind, chip) if _applies(rule, measures)), None):
+        standing = rule.standing if rule.phones else weakest(rule.standing, best)
+        return _placed(node, rule.outcome, _reason(rule, measures, node.kind, chip), standing, rule.name)
+    if node.kind in limits().accepted:
+        return _placed(node, SUPPORTED, None, OBSERVED if best == OBSERVED else INFERRED)
+    return _placed(node, UNDECIDED, _UNTRIED, UNKNOWN)
 
 
-def _follows_from_shapes(operation: Operation, scope: ChainMap[str, Operand]) -> bool:
-    names = (name for name in operation.operands() if isinstance(name, str))
-    return operation.kind == "shape" or (_folds(operation, scope) and any(scope[name].is_listed for name in names))
-
-
-def _folds(operation: Operation, scope: ChainMap[str, Operand]) -> bool:
-    """Whether its result is known before the model runs, as with the cast of a weight."""
-    names = (name for name in operation.operands() if isinstance(name, str))
-    is_fixed = all(name in scope and scope[name].is_constant for name in names)
-    return is_fixed and not operation.blocks and not operation.kind.startswith("random_")
-
-
-def _judge(operation: Operation, measures: Measures, chip: str) -> PlacedOperation:
-    kind, name, line = operation.kind, first_output(operation), operation.line
-    if kind in CONVERSIONS:
-        return PlacedOperation(name, kind, None, None, None, "unknown", CONVERSION, line, standing=UNKNOWN)
-    is_observed = chip == limits().observed_chip
-    rule = next((rule for rule in rules_for(kind, chip) if _applies(rule, measures)), None)
-    ane: bool | None
-    if rule:
-        ane, reason = None if rule.doubt else False, _reason(rule, measures, kind, chip)
-        standing = rule.standing if is_observed else weakest(rule.standing, READ)
-    elif kind in limits().accepted:
-        ane, reason, standing = True, None, OBSERVED if is_observed else INFERRED
-    else:
-        ane, reason, standing = None, "no source at hand has tried this kind of operation in this form", UNKNOWN
-    return PlacedOperation(
-        name, kind, ane, reason, None, *_OUTCOMES[ane], line, rule=rule.name if rule else None, standing=standing
-    )
+def _placed(node: Node, status: str, reason: str | None, standing: str, rule: str | None = None) -> PlacedOperation:
+    ane, backend = _PLACES[status]
+    return PlacedOperation(name_of(node), node.kind, status, ane, reason, backend=backend, rule=rule, standing=standing)
 
 
 def _applies(rule: Rule, measures: Measures) -> bool:
-    return (
-        not (rule.dtypes and measures.dtypes.isdisjoint(rule.dtypes))
-        and all(getattr(measures, measure) > limit for measure, limit in rule.over.items())
-        and all(getattr(measures, measure) <= limit for measure, limit in rule.up_to.items())
-    )
+    if rule.dtypes and measures.dtypes.isdisjoint(rule.dtypes):
+        return False
+    for measure, limit in rule.over.items():  # This loop is the costliest part of a prediction, so it is spelled out.
+        if getattr(measures, measure) <= limit:
+            return False
+    return all(getattr(measures, measure) <= limit for measure, limit in rule.up_to.items())
 
 
-def _reason(rule: Rule, measures: Measures, kind: str, chip: str) -> str:
+def _reason(rule: Rule, measures: Measures, kind: str, chip: str) -> str | None:
     value = next((getattr(measures, measure) for measure in rule.over), None)
     dtype = next((dtype for dtype in rule.dtypes if dtype in measures.dtypes), None)
-    return rule.reason.format(kind=kind, chip=chip, dtype=dtype, value=value, limit=rule.limit)
+    return rule.reason.format(kind=kind, chip=chip, dtype=dtype, value=value, limit=rule.limit) or None

@@ -1,13 +1,38 @@
-"""Gathers operations that have a like reason, so that thousands of them take a few lines."""
+"""`placement` as text. Like shapes and like reasons are shown together, so that a whole model takes one screen."""
 
 from __future__ import annotations
 
-import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from itertools import groupby
 from typing import Any
 
+from e5tools.commands.placement.assess import percent_text, reason_form, work_name
+from e5tools.commands.placement.result import (
+    ACCEPTED,
+    BY_COUNT,
+    CHEAPER,
+    COMPILER,
+    CONVERSION,
+    DEFAULT,
+    EDGE,
+    FAILS,
+    FIXED,
+    OFF_DEFAULT,
+    ON_ANE,
+    PLAN,
+    PREDICTED,
+    REFUSED,
+    UNDECIDED,
+    Disagreement,
+    FunctionPlacement,
+    Group,
+    PlacedOperation,
+    Placement,
+    Segment,
+    Shapes,
+    Split,
+)
 from e5tools.core.terminal import (
     BACKEND_NAMES,
     BACKEND_STYLES,
@@ -20,42 +45,26 @@ from e5tools.core.terminal import (
     synthetic_lines,
     warning_lines,
 )
-from e5tools.core.text import count
-from e5tools.mil.analytics import (
-    CHEAPER,
-    COMPILER,
-    CONVERSION,
-    REFUSED,
-    SUPPORTED,
-    UNDECIDED,
-    FunctionPlacement,
-    PlacedOperation,
-    Placement,
-    Segment,
-)
+from e5tools.core.text import count, shape_text, size_text
+from e5tools.core.verdict import FAILED, NOT_JUDGED, PASSED
 
-# What varies between like messages is a name in quotes, or a figure. The digits of `int32` are part of its word.
-_VARYING = re.compile(r'"[^"]*"|(?<![a-z0-9])[0-9][0-9,]*')
-
-
-def by_reason(operations: Iterable[PlacedOperation], status: str) -> list[list[PlacedOperation]]:
-    """The operations of this status. The largest group comes first."""
-    groups: dict[str, list[PlacedOperation]] = {}
-    for operation in operations:
-        if operation.status == status:
-            groups.setdefault(_form(operation), []).append(operation)
-    return sorted(groups.values(), key=len, reverse=True)
-
-
-def _form(operation: PlacedOperation) -> str:
-    """Its own kind stays in, so that `Unsupported MIL operation "lstm"` is not hidden behind another's message."""
-    kind = f'"{operation.kind}"'
-    return _VARYING.sub(lambda match: kind if match[0] == kind else "*", operation.reason or "")
-
-
-_RUNS, _GROUPS, _SUMMED_GROUPS, _KINDS, _NAMES = 8, 20, 5, 8, 3
-_OUTLOOKS = {SUPPORTED: ("can run on the Neural Engine", "green"), REFUSED: ("refused", "red")}
-_OUTLOOKS |= {UNDECIDED: ("cannot tell", "yellow")}
+ADVICE_STANDINGS = {
+    "apple": "Apple's advice", "several": "several reports", "one": "one report", "untested": "advice, not measured",
+}  # fmt: skip
+_ROWS, _GROUPS, _SUMMED_GROUPS, _KINDS, _NAMES = 8, 20, 5, 8, 3
+_OUTCOMES = {
+    ON_ANE: Span("on the Neural Engine", "green"),
+    EDGE: Span("off it at the edge", ""),
+    ACCEPTED: Span("accepted", ""),
+    FAILS: Span("off it", "red"),
+    UNDECIDED: Span("cannot tell", "yellow"),
+}
+_PREDICTED_OUTCOMES = _OUTCOMES | {ON_ANE: Span("can run on the Neural Engine", "green"), FAILS: Span("refused", "red")}
+_VERDICTS = {PASSED: "green", FAILED: "red", NOT_JUDGED: "yellow"}
+_SHAPE_SOURCES = {
+    DEFAULT: "at its default shape,",
+    OFF_DEFAULT: "at the other shapes of its range, such as",
+}
 _CAVEAT = (
     "A prediction promises no compile, and Core ML may keep what can run on the Neural Engine on the CPU.",
     "The rules come from public reports, and were checked against Apple's own answers only for an M4.",
@@ -63,115 +72,229 @@ _CAVEAT = (
 
 
 def placement_lines(result: Placement) -> Iterator[Line]:
-    files = groupby(result.functions, lambda function: (function.path, function.source))
-    for index, ((path, source), functions) in enumerate(files):
-        yield from [""] * bool(index)
-        origin = "the compiler's own answer" if source == COMPILER else f"predicted for an {result.chip}"
-        yield [Span(path or "(bytes)", "bold"), f": {origin}"]
-        yield from synthetic_lines(result.synthetic and not index)
-        for function in functions:
+    files = groupby(result.functions, lambda function: (function.path, function.source, function.model_path))
+    for index, (_, in_file) in enumerate(files):
+        alike: dict[Hashable, list[FunctionPlacement]] = {}
+        for function in in_file:
+            alike.setdefault(_answer_of(function), []).append(function)
+        if index:
             yield ""
-            yield [Span(f"function {function.name}", "bold")]
-            yield from _answer(function) if source == COMPILER else _prediction(function)
-    if not result.functions:
-        yield "the program has no function"
-    if result.chip:
-        yield ""
-        for line in _CAVEAT:
-            yield [Span(line, "dim")]
+        yield [Span(function.path or "(bytes)", "bold"), f": {_origin(function)}"]
+        yield from synthetic_lines(result.synthetic and not index)
+        for functions in alike.values():
+            yield from _function_lines(functions)
+    yield ""
+    for line in _CAVEAT if result.chip else ():
+        yield [Span(line, "dim")]
     yield from warning_lines(result.warnings)
-    yield from (f"not judged: {reason}" for reason in result.not_judged)
+    yield from ([Span("not judged: ", "yellow"), reason] for reason in result.not_judged)
+    yield ["verdict: ", Span(result.verdict, _VERDICTS[result.verdict])]
 
 
 def summary_lines(function: FunctionPlacement) -> Iterator[Line]:
+    """The few lines that `inspect` shows of the compiler's answer."""
     yield ""
     yield [Span(f"placement of {function.name}", "bold"), ", by the compiler (`e5dump placement` says more)"]
-    yield from _shares(function)
-    groups = by_reason(function.operations, REFUSED)
-    for group in groups[:_SUMMED_GROUPS]:
-        yield ["  ", Span("refused: ", "red"), f"{_kinds(group)}: {_reason(group)}"]
-    if rest := [operation for group in groups[_SUMMED_GROUPS:] for operation in group]:
+    yield from _backends(function)
+    refusals = _refusals(function)
+    for group in refusals[:_SUMMED_GROUPS]:
+        yield ["  ", Span("refused: ", "red"), f"{_kinds(group)}: {clip(group[0].reason or 'no reason is given', 400)}"]
+    if rest := [operation for group in refusals[_SUMMED_GROUPS:] for operation in group]:
         yield ["  ", Span("refused for other reasons: ", "red"), _kinds(rest)]
-    if cheaper := _of_status(function, CHEAPER):
-        yield ["  ", Span(f"cheaper {_elsewhere(cheaper)}: ", "yellow"), _kinds(cheaper)]
+    if cheaper := [operation for operation in function.operations if operation.status == CHEAPER]:
+        yield ["  ", Span("cheaper elsewhere: ", "yellow"), _kinds(cheaper)]
 
 
 def summary_document(function: FunctionPlacement) -> dict[str, Any]:
     refusals = [
         {"reason": group[0].reason, "kinds": Counter(operation.kind for operation in group)}
-        for group in by_reason(function.operations, REFUSED)
+        for group in _refusals(function)
     ]
     return {"function": function.name, "shares": function.shares, "refusals": refusals}
 
 
-def _answer(function: FunctionPlacement) -> Iterator[Line]:
-    yield from _shares(function)
-    if conversions := _of_status(function, CONVERSION):
-        yield [Span(f"  not counted: {count(len(conversions), 'buffer conversion')} at the ports", "dim")]
-    if len(function.runs) > 1:
-        yield from _heading(
-            f"{count(len(function.runs), 'run')}, {count(len(function.runs) - 1, 'switch', 'switches')}"
+def _refusals(function: FunctionPlacement) -> list[list[PlacedOperation]]:
+    """The refused operations by their reasons, wherever they lie. The largest group comes first."""
+    groups: dict[str, list[PlacedOperation]] = {}
+    for operation in function.operations:
+        if operation.status == REFUSED:
+            groups.setdefault(reason_form(operation.kind, operation.reason), []).append(operation)
+    return sorted(groups.values(), key=len, reverse=True)
+
+
+def _origin(function: FunctionPlacement) -> str:
+    if function.source == PLAN:
+        return "Apple's compute plan" + (
+            f" for {function.model_path}" if function.model_path else ", without its model"
         )
-        rows = [[*_segment(run), _ms(run.estimated_ms), _span(run)] for run in function.runs]
-        yield from first_rows(rows, _RUNS, ("runs on", "operations", "estimate", "outputs"), right=(1, 2))
-    yield from _groups("cannot run on the Neural Engine", function, REFUSED)
-    yield from _cheaper(function)
-    yield from _groups("the compiler does not say why, or where", function, UNDECIDED)
+    return "the compiler's own answer" if function.source == COMPILER else f"predicted for an {function.chip}"
 
 
-def _prediction(function: FunctionPlacement) -> Iterator[Line]:
-    totals = Counter(operation.status for operation in function.operations if operation.status != CONVERSION)
-    yield from columns(
-        ([Span(*look), f"{totals[key]:,}", _percent(totals[key], totals.total())] for key, look in _OUTLOOKS.items()),
-        right=(1, 2),
-    )
-    yield from _groups("predicted to be refused", function, REFUSED)
-    yield from _groups("cannot tell", function, UNDECIDED)
+def _answer_of(function: FunctionPlacement) -> Hashable:
+    """What the entries of one function must share, if their shapes are to be shown together."""
+    places = tuple((operation.name, operation.outcome, operation.rule) for operation in function.operations)
+    return function.name, function.shape_source, function.verdict, places
 
 
-def _shares(function: FunctionPlacement) -> Iterator[Line]:
-    operations = sum(share.operation_count for share in function.shares)
-    ms = sum(share.estimated_ms or 0 for share in function.shares)
-    rows = [
-        [
-            *_segment(share),
-            _percent(share.operation_count, operations),
-            _ms(share.estimated_ms),
-            _percent(share.estimated_ms, ms),
+def _function_lines(alike: Sequence[FunctionPlacement]) -> Iterator[Line]:
+    function = alike[0]
+    yield ""
+    yield [Span(f"function {function.name}", "bold"), _shapes_title(alike)]
+    yield from _figures(alike)
+    if function.source != PREDICTED:
+        yield from _backends(function)
+        if conversions := sum(operation.status == CONVERSION for operation in function.operations):
+            yield [Span(f"  not counted: {count(conversions, 'buffer conversion')} at the ports", "dim")]
+        yield ""
+    yield from _arithmetic(function)
+    yield from _runs(function)
+    refused = "predicted to be refused" if function.source == PREDICTED else "off the Neural Engine"
+    yield from _groups(function, FAILS, refused)
+    yield from _splits(function)
+    yield from _groups(function, UNDECIDED, "cannot tell")
+    yield from _groups(function, ACCEPTED, "accepted by --allow or --baseline")
+    yield from _edges(function)
+    yield from _disagreements(function)
+    if function.verdict == FAILED:
+        yield ""
+        yield [Span(f"{function.name} fails: ", "red"), function.why or ""]
+
+
+def _shapes_title(alike: Sequence[FunctionPlacement]) -> str:
+    function = alike[0]
+    if alike[1:]:
+        return f", with the same answer at {len(alike):,} shapes; shares and sizes are those of the first"
+    if function.shape_source == FIXED:
+        return ""
+    return f", {_SHAPE_SOURCES.get(function.shape_source, 'at')} {shapes_text(function.shapes)}"
+
+
+def shapes_text(shapes: Shapes) -> str:
+    return clip(", ".join(f"{name} {shape_text(shape)}" for name, shape in shapes.items()), 160)
+
+
+def _figures(alike: Sequence[FunctionPlacement]) -> Iterator[Line]:
+    function = alike[0]
+    facts = [count(sum(share.operation_count for share in function.arithmetic), "operation")]
+    if function.parameters:
+        facts.append(count(function.parameters, "parameter"))
+    if function.flops and not alike[1:]:
+        facts.append(f"{_large(function.flops)}FLOP")
+    if function.peak_bytes is not None and not alike[1:]:
+        facts.append(f"{size_text(function.peak_bytes)} of activations at the peak")
+    yield "  " + ", ".join(facts)
+    if alike[1:]:
+        varying = [name for name, shape in function.shapes.items() if any(o.shapes[name] != shape for o in alike)]
+        rows = [
+            [
+                shapes_text({name: item.shapes[name] for name in varying}),
+                "?" if item.flops is None else f"{_large(item.flops)}FLOP",
+                _size(item.peak_bytes),
+            ]
+            for item in alike
         ]
-        for share in function.shares
-    ]
-    yield from first_rows(rows, _RUNS, ("runs on", "operations", "share", "estimate", "share"), right=(1, 2, 3, 4))
+        yield from first_rows(rows, 2 * _ROWS, ("shapes", "arithmetic", "peak of activations"), right=(1, 2))
+    yield ""
 
 
-def _groups(title: str, function: FunctionPlacement, status: str) -> Iterator[Line]:
-    groups = by_reason(function.operations, status)
+def _arithmetic(function: FunctionPlacement) -> Iterator[Line]:
+    labels = _PREDICTED_OUTCOMES if function.source == PREDICTED else _OUTCOMES
+    rows = (
+        [labels[share.outcome], f"{share.operation_count:,}", percent_text(share.fraction)]
+        for share in function.arithmetic
+        if share.operation_count or share.outcome in (ON_ANE, FAILS)
+    )
+    measure = "share" if function.weighed_by == BY_COUNT else work_name(function)
+    yield from columns(rows, head=("", "operations", measure), right=(1, 2))
+
+
+def _backends(function: FunctionPlacement) -> Iterator[Line]:
+    rows = [[*_segment(share), _estimate(share)] for share in function.shares]
+    yield from first_rows(rows, _ROWS, ("runs on", "operations", "estimate"), right=(1, 2))
+
+
+def _runs(function: FunctionPlacement) -> Iterator[Line]:
+    if switches := max(len(function.runs) - 1, 0):
+        yield from _heading(f"{count(len(function.runs), 'run')}, {count(switches, 'switch', 'switches')}")
+        rows = [[*_segment(run), _estimate(run), _span(run.first, run.last)] for run in function.runs]
+        yield from first_rows(rows, _ROWS, ("runs on", "operations", "estimate", "outputs"), right=(1, 2))
+
+
+def _splits(function: FunctionPlacement) -> Iterator[Line]:
+    if function.splits:
+        yield from _heading(f"{count(len(function.splits), 'split')} in the middle")
+        rows = [_split_row(function, split) for split in sorted(function.splits, key=lambda split: split.accepted)]
+        yield from first_rows(rows, _ROWS, ("at", "after", "before", "bytes out", "bytes back"), right=(3, 4))
+
+
+def _split_row(function: FunctionPlacement, split: Split) -> list[Cell]:
+    first, more = function.operations[split.operations[0]], len(split.operations) - 1
+    place = f"{first.kind} {_name(first)}" + (f" and {more:,} more" if more else "")
+    sizes = ("?" if size is None else f"{size:,}" for size in (split.bytes_out, split.bytes_back))
+    ends = (clip(name or "-", 40) for name in (split.after, split.before))
+    return [place, *ends, *sizes, Span("accepted" if split.accepted else "", "dim")]
+
+
+def _groups(function: FunctionPlacement, outcome: str, title: str) -> Iterator[Line]:
+    groups = [group for group in function.groups if group.outcome == outcome]
     if groups:
-        yield from _heading(f"{title}: {count(sum(map(len, groups)), 'operation')}")
+        yield from _heading(f"{title}: {count(sum(len(group.operations) for group in groups), 'operation')}")
     for group in groups[:_GROUPS]:
-        basis = f"  (rule {group[0].rule}, {group[0].standing})" if group[0].rule else ""
-        yield ["  ", Span(_reason(group), "red" if status == REFUSED else "yellow"), Span(basis, "dim")]
-        yield f"    {_kinds(group)}: {_names(group)}"
-    if rest := [operation for group in groups[_GROUPS:] for operation in group]:
+        operations = _members(function, group)
+        reason = clip(group.reason, 400) + (f" (and {group.other_reasons:,} like it)" if group.other_reasons else "")
+        style = _OUTCOMES[outcome].style
+        yield ["  ", Span(reason, style), Span(f"  ({group.evidence})" if group.evidence else "", "dim")]
+        yield f"    {_kinds(operations)}{_share(function, group)}: {_names(operations)}"
+        if group.status == CHEAPER:
+            yield from _savings(function, operations)
+        if group.advice and outcome != ACCEPTED:
+            standing = f"  ({ADVICE_STANDINGS[group.advice_standing]})" if group.advice_standing else ""
+            yield [f"    {'Try: ' if standing else ''}{group.advice}", Span(standing, "dim")]
+    if rest := [operation for group in groups[_GROUPS:] for operation in _members(function, group)]:
         yield [Span(f"  and {count(len(groups) - _GROUPS, 'more reason')}, for {_kinds(rest)}: see --json", "dim")]
 
 
-def _cheaper(function: FunctionPlacement) -> Iterator[Line]:
-    if not (cheaper := _of_status(function, CHEAPER)):
-        return
-    yield from _heading(f"could run there, but cheaper {_elsewhere(cheaper)}: {count(len(cheaper), 'operation')}")
-    yield f"  {_kinds(cheaper)}: {_names(cheaper)}"
+def _savings(function: FunctionPlacement, cheaper: Sequence[PlacedOperation]) -> Iterator[Line]:
     if all({"ane", operation.selected} <= operation.estimates.keys() for operation in cheaper):
         here = sum(operation.estimates[operation.selected or ""] for operation in cheaper)
         there = sum(operation.estimates["ane"] for operation in cheaper)
-        yield f"  estimated at {_ms(here)}, against {_ms(there)} on the Neural Engine"
+        yield f"    estimated at {_ms(here)}, against {_ms(there)} on the Neural Engine"
     if function.launch_ms is not None and function.switch_ms is not None:
         launch, switch = _ms(function.launch_ms), _ms(function.switch_ms)
-        yield f"  the compiler adds {launch} for each launch of the Neural Engine, and {switch} for each switch"
+        yield f"    the compiler adds {launch} for each launch of the Neural Engine, and {switch} for each switch"
 
 
-def _of_status(function: FunctionPlacement, status: str) -> list[PlacedOperation]:
-    return [operation for operation in function.operations if operation.status == status]
+def _edges(function: FunctionPlacement) -> Iterator[Line]:
+    groups = [group for group in function.groups if group.outcome == EDGE]
+    if groups:
+        total = count(sum(len(group.operations) for group in groups), "operation")
+        yield from _heading(f"off the Neural Engine at the edge, which does no harm: {total}")
+    for group in groups:
+        operations = _members(function, group)
+        yield f"  {group.reason}: {_kinds(operations)}: {_names(operations)}"
+
+
+def _disagreements(function: FunctionPlacement) -> Iterator[Line]:
+    groups: dict[tuple[bool, str, str | None], list[Disagreement]] = {}
+    for item in function.disagreements:
+        groups.setdefault((item.predicted, item.kind, item.rule), []).append(item)
+    if groups:
+        total = count(len(function.disagreements), "operation")
+        yield from _heading(f"our prediction for an {function.chip} disagrees on {total}; please report this")
+    for (predicted, kind, _), items in list(groups.items())[:_GROUPS]:
+        said = "we say it can run there, but it does not" if predicted else "it can run there, but we refuse it"
+        yield f"  {len(items):,} {kind}: {said}" + (f": {clip(items[0].reason, 400)}" if items[0].reason else "")
+        yield "    " + _some([clip(item.name or kind, 60) for item in items[:_NAMES]], len(items))
+    if len(groups) > _GROUPS:
+        yield [Span(f"  and {len(groups) - _GROUPS:,} more: see --json", "dim")]
+
+
+def _members(function: FunctionPlacement, group: Group) -> list[PlacedOperation]:
+    return [function.operations[index] for index in group.operations]
+
+
+def _share(function: FunctionPlacement, group: Group) -> str:
+    return "" if function.weighed_by == BY_COUNT else f" ({percent_text(group.fraction)} of the {work_name(function)})"
 
 
 def _heading(text: str) -> Iterator[Line]:
@@ -179,22 +302,21 @@ def _heading(text: str) -> Iterator[Line]:
     yield [Span(text, "bold")]
 
 
-def _elsewhere(operations: Sequence[PlacedOperation]) -> str:
-    return "on the CPU" if all(operation.backend == "cpu" for operation in operations) else "elsewhere"
-
-
 def _segment(segment: Segment) -> list[Cell]:
-    name = BACKEND_NAMES[segment.backend] + ("" if segment.backend == "ane" else f" ({segment.selected})")
-    return [Span(name, BACKEND_STYLES[segment.backend]), f"{segment.operation_count:,}"]
+    name = BACKEND_NAMES[segment.backend]
+    is_plain = segment.backend in ("ane", segment.selected)
+    label = name if is_plain else f"{name} ({segment.selected})"
+    return [Span(label, BACKEND_STYLES[segment.backend]), f"{segment.operation_count:,}"]
 
 
-def _span(run: Segment) -> str:
-    return " to ".join(clip(name, 48) for name in dict.fromkeys((run.first, run.last)) if name)
+def _estimate(segment: Segment) -> str:
+    if segment.cost_percent is not None:
+        return percent_text(segment.cost_percent / 100)
+    return "none" if segment.estimated_ms is None else _ms(segment.estimated_ms)
 
 
-def _reason(group: Sequence[PlacedOperation]) -> str:
-    others = len({operation.reason for operation in group}) - 1
-    return clip(group[0].reason or "no reason is given", 400) + (f" (and {others:,} like it)" if others else "")
+def _span(first: str | None, last: str | None) -> str:
+    return " to ".join(clip(name, 48) for name in dict.fromkeys((first, last)) if name)
 
 
 def _kinds(operations: Sequence[PlacedOperation]) -> str:
@@ -203,23 +325,27 @@ def _kinds(operations: Sequence[PlacedOperation]) -> str:
     return ", ".join(f"{uses:,} {kind}" for kind, uses in kinds[:_KINDS]) + more
 
 
+def _name(operation: PlacedOperation) -> str:
+    return clip(operation.name or operation.kind, 60) + (f" (line {operation.line})" if operation.line else "")
+
+
 def _names(operations: Sequence[PlacedOperation]) -> str:
-    names = [
-        clip(operation.name or operation.kind, 60) + (f" (line {operation.line})" if operation.line else "")
-        for operation in operations[:_NAMES]
-    ]
-    return ", ".join(names) + (f" and {len(operations) - _NAMES:,} more" if operations[_NAMES:] else "")
+    return _some([*map(_name, operations[:_NAMES])], len(operations))
 
 
-def _ms(ms: float | None) -> str:
-    if ms is None:
-        return "none"
+def _some(names: Sequence[str], total: int) -> str:
+    return ", ".join(names) + (f" and {total - len(names):,} more" if total > len(names) else "")
+
+
+def _ms(ms: float) -> str:
     return f"{ms:,.1f} ms" if ms >= 10 else "<0.0001 ms" if 0 < ms < 1e-4 else f"{ms:.3g} ms"
 
 
-def _percent(part: float | None, whole: float) -> str:
-    """One refusal among thousands is not rounded away."""
-    if part is None or not whole:
-        return ""
-    share = part / whole
-    return "<1%" if 0 < share < 0.01 else ">99%" if 0.99 < share < 1 else f"{share:.0%}"
+def _size(size: int | None) -> str:
+    return "?" if size is None else size_text(size)
+
+
+def _large(number: int) -> str:
+    """A number in four digits and a metric prefix, such as `8.178 G`."""
+    power = min((len(str(number)) - 1) // 3, 5)
+    return f"{number / 1000**power:.4g} {['', 'k', 'M', 'G', 'T', 'P'][power]}"

@@ -29,7 +29,7 @@ from e5tools.kinds.facts import (
     file_entity,
     value_path,
 )
-from e5tools.mil.analytics import CONVERSION, ESTIMATES, MESSAGES, SUPPORT, placed, read_answer
+from e5tools.mil.analytics import CONVERSION, ESTIMATES, MESSAGES, SUPPORT, estimated_times, placed
 from e5tools.mil.listing import argument_text, literal_text
 from e5tools.mil.parser import flexibility_in
 from e5tools.mil.program import (
@@ -286,8 +286,7 @@ def _add_placement(entity: Entity, operation: Operation) -> None:
 
 
 def _add_estimate(entity: Entity, function: Function) -> None:
-    times = [share.estimated_ms for share in read_answer(function, None).shares if share.estimated_ms is not None]
-    if times:
+    if times := estimated_times(function):
         for key, fact in entity.facts.items():
             if key.startswith(_COSTS):
                 entity.facts[key] = fact._replace(category=PLACEMENT)

@@ -30,6 +30,7 @@ def test_real_files_give_the_expected_answers():
         keys = {"kind": "kind", "output": "name", "selected": "selected", "supported": "supported"}
         keys["ane_message"] = "reason"
         assert [{key: item[ours] for key, ours in keys.items()} for item in function["operations"]] == wanted
+        assert not function["disagreements"]
         run("check", "--require-ane", folder / name, code=is_off)
 
 
@@ -46,9 +47,9 @@ def test_refused_cheaper_and_conversions_are_kept_apart(tmp_path):
         ("ane", 1, 1), ("bnns", 2, 6),
     ]  # fmt: skip
     text = " ".join(run("placement", path, code=1).stdout.split())
-    assert "Neural Engine 1 33% 1 ms 14% CPU (bnns) 2 67% 6 ms 86% not counted: 2 buffer conversions" in text
-    assert f"cannot run on the Neural Engine: 1 operation {MESSAGE} 1 tan: b (line 6)" in text
-    assert "cheaper on the CPU: 1 operation 1 relu: c (line 7) estimated at 3 ms, against 1 ms" in text
+    assert "Neural Engine 1 1 ms CPU (bnns) 2 6 ms not counted: 2 buffer conversions" in text
+    assert f"{MESSAGE} 1 tan: b (line 6) No rewrite is known." in text
+    assert "backend cheaper 1 relu: c (line 7) estimated at 3 ms, against 1 ms" in text
 
 
 def test_the_answer_does_not_depend_on_how_the_file_was_saved():
@@ -87,7 +88,7 @@ def test_thousands_of_operations_take_one_screen(tmp_path):
         return f"v{n}", "relu", "bnns" if n % 4 else "ane", message
 
     text = run("placement", write(tmp_path / "analytics.mil", analytics(*map(step, range(2000)))), code=1).stdout
-    assert text.count("\n") < 40 and text.count("(and 499 like it)") == 2 and "999 switches" in text
+    assert text.count("\n") < 64 and text.count("(and 499 like it)") == 2 and "999 switches" in text
 
 
 @pytest.mark.parametrize(
@@ -168,6 +169,39 @@ def test_the_gate_names_the_operation_and_the_reason(tmp_path):
     assert not run_json("check", "--require-ane", bundle(tmp_path / "good", ON_ANE))["findings"]
     plain = write(tmp_path / "model.mil", single("relu", [4]))
     assert "e5dump placement" in run("check", "--require-ane", plain, code=2).stderr
+
+
+def test_the_gate_and_placement_pass_a_lookup_at_the_edge_of_a_bundle(tmp_path):
+    """The E5 has a run on the CPU. Only the compiler's report shows that it holds nothing but a lookup."""
+    ids, y = builders.tensor("ids", 2, dtype="int32"), builders.tensor("y", 2)
+    data = builders.e5(builders.function([ids], [y], kinds=("BnnsCpuInference", "AneInference")))
+    path = write(tmp_path / "H13G.e5", data)
+    for words in (["placement"], ["check", "--require-ane"]):
+        assert "may be an embedding lookup" in run(*words, path, code=2).stdout
+    lookup, relu, tan = (
+        ("a", "gather", "bnns", "Unsupported."),
+        ("b", "relu", "ane", None),
+        ("c", "tan", "bnns", MESSAGE),
+    )
+    for steps, code in (([lookup, relu], 0), ([lookup, relu, tan], 1), ([relu, lookup, ("d", *relu[1:])], 1)):
+        write(tmp_path / "analytics.mil", analytics(*steps))
+        for words in (["placement"], ["check", "--require-ane"]):
+            assert "gather" in run(*words, path, code=code).stdout
+
+
+def test_a_report_does_not_hide_a_run_on_the_cpu_that_only_the_e5_has(tmp_path):
+    function = builders.function([builders.tensor("x", 2)], [builders.tensor("y", 2)], kinds=("CpuInference",))
+    path = write(tmp_path / "H13G.e5", builders.e5(function))
+    write(tmp_path / "analytics.mil", ON_ANE)
+    for words in (["placement"], ["check", "--require-ane"]):
+        assert "CpuInference" in run(*words, path, code=1).stdout
+
+
+def test_the_answer_outranks_the_prediction_and_the_difference_is_named(tmp_path):
+    path = write(tmp_path / "analytics.mil", analytics(("a", "tan", "ane", None), ("b", "relu", "ane", None)))
+    (function,) = run_json("placement", path)["functions"]
+    assert [(item["name"], item["predicted"]) for item in function["disagreements"]] == [("a", False)]
+    assert "disagrees on 1 operation" in run("placement", path).stdout
 
 
 def test_the_gate_passes_a_cast_but_not_a_model_of_casts(tmp_path):

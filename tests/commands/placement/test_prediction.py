@@ -11,10 +11,13 @@ import pytest
 
 from e5tools.commands.check import check
 from e5tools.commands.placement import placement
-from e5tools.commands.placement.measures import Measures
+from e5tools.commands.placement.measures import Measures, Setting
 from e5tools.commands.placement.rules import limits
+from e5tools.commands.placement.text import ADVICE_STANDINGS
 from e5tools.core.standing import STANDINGS
 from e5tools.kinds.mil.faults import known_operations
+from e5tools.mil.graph import Graph
+from e5tools.mil.inference import infer
 from e5tools.mil.parser import parse_mil
 from tests import packages
 from tests.placements import ints, single, tensor, weight
@@ -58,9 +61,14 @@ VERDICTS = {
     "cast to fp32": (single("cast", [4], result=tensor([4], "fp32")), "??yyy"),
     "sin": (single("sin", [4]), "nnyyy"),
     "cumsum": (single("cumsum", [4]), "???n?"),
-    "concat": (single("concat", [4]), "???y?"),
-    "untried": (single("einsum", [4]), "?????"),
-    "softmax of 77": (single("softmax", [77, 4], "axis = int32(0)"), "?????"),
+    "concat": (single("concat", [4]), "yyyyy"),
+    "logical_and": (single("logical_and", [4], dtype="bool"), "???y?"),
+    "einsum": (single("einsum", [4]), "yyyyy"),
+    "identity": (single("identity", [4]), "yyyyy"),
+    "untried": (single("random_uniform", [4]), "?????"),
+    "a long reshape": (single("reshape", [480000], result=tensor([1, 480000])), "yyyyy"),
+    "a long squeeze": (single("squeeze", [1, 480000], result=tensor([480000])), "?????"),
+    "softmax of 77": (single("softmax", [77, 4], "axis = int32(0)"), "yyyyy"),
     "argmax": (single("reduce_argmax", [4096], result="int32"), "n??n?"),
     "matmul at the limit": (matmul(32768), "nnnyy"),
     "matmul over it": (matmul(40000), "nnnn?"),
@@ -70,7 +78,8 @@ VERDICTS = {
     "1x16": (conv(1, 16), "n??n?"),
     "3x16": (conv(3, 16), "n????"),
     "16x16": (conv(16, 16), "n??y?"),
-    "patches": (conv(32, 32, stride=32), "?????"),
+    "patches": (conv(32, 32, stride=32), "yyyyy"),
+    "a stride that does not split": (conv(25, 25, stride=25), "?????"),
     "groups": (conv(1, 1, groups=3), "nnnnn"),
     "a window by name": (single("max_pool", IMAGE, "kernel_sizes = k", before=NAMED_WINDOW), "???n?"),
     "a global window": (pool("max_pool", 1, 32), "?????"),
@@ -84,6 +93,9 @@ def test_verdicts(name):
     text, wanted = VERDICTS[name]
     found = [last(text, chip) for chip in ("M1", "h14", "m3 pro", "H16G", "M5")]
     assert "".join({True: "y", False: "n", None: "?"}[item.ane] for item in found) == wanted
+    phones = [last(text, chip) for chip in ("A14", "a15 bionic", "A16", "A17 Pro", "A18", "h18")]
+    assert [item.ane for item in phones] == [item.ane for item in (*found, found[-1])]
+    assert all(item.standing != "observed" for item in phones)
     assert all((item.reason is None) == (item.ane is True) for item in found)
 
 
@@ -93,7 +105,8 @@ def test_the_command_labels_a_prediction_and_gives_the_limit(tmp_path):
     assert "predicted for an M2" in text and "20,000 is over the M2's limit of 16,384" in text and "promises no" in text
     assert run_json("placement", path)["chip"] == "M4"
     assert "M1 (h13)" in run("placement", "--chip", "M9", path, code=2).stderr
-    run("placement", write(path, single("einsum", [4])))
+    assert "rule" not in text.replace("The rules come", "") and "Try: Split the long axis" in text
+    assert "A15's limit of 16,384" in run("placement", "--chip", "A15", path, code=1).stdout
 
 
 def test_a_package_is_predicted_as_its_text_is(tmp_path):
@@ -107,16 +120,48 @@ def test_large_weights_give_a_warning():
     assert "1.1 GB" in placement(text, chip="M1").warnings[0] and not placement(text).warnings
 
 
+def test_a_phone_refuses_a_model_of_over_a_gigabyte():
+    small, large = (single("linear", [1, 16384], f"weight = {weight(n, 16384)}").encode() for n in (30000, 40000))
+    result = placement(large, chip="A18")
+    assert (result.verdict, placement(small, chip="A18").verdict, placement(large, chip="M5").verdict) == (
+        "failed", "passed", "passed",
+    )  # fmt: skip
+    assert "bisect_model" in result.functions[0].operations[0].advice
+
+
+@pytest.mark.parametrize(
+    ("kind", "grid", "ane"),
+    [
+        ("linear", [1, 1], True), ("linear", [8, 1], True), ("linear", [8, 2], False), ("linear", [1, 64], False),
+        ("transposed", [8, 1], True), ("transposed", [1, 64], False), ("matmul", [1, 64], True), ("matmul", [8, 1], False),
+    ],
+)  # fmt: skip
+def test_weights_need_a_scale_for_each_output_channel_at_most(kind, grid, ane):
+    data = weight(8, 64).replace("fp16", "int4")
+    before = f"{tensor([8, 64])} w = constexpr_blockwise_shift_scale(data = {data}, scale = {weight(*grid)});\n"
+    text = {
+        "linear": single("linear", [1, 64], "weight = w", tensor([1, 8]), before=before),
+        "transposed": single("matmul", [1, 64], "y = w, transpose_y = bool(true)", tensor([1, 8]), before=before),
+        "matmul": single("matmul", [1, 8], "y = w", tensor([1, 64]), before=before),
+    }[kind]
+    assert (last(text).ane, "per_channel" in (last(text).advice or "")) == (ane, not ane)
+
+
 def test_each_rule_is_sound():
     data = tomllib.loads((ROOT / "schemas/ane_limits.toml").read_text())
-    measures = Measures(parse_mil(single("relu", [1]).encode(), None).functions[0].operations[0], {})
+    graph = Graph(parse_mil(single("relu", [1]).encode(), None).functions[0])
+    measures = Measures(graph.nodes[0], Setting(infer(graph)))
     assert limits().accepted <= known_operations().keys()
     for rule in limits().rules.values():
         assert rule.sources and set(rule.sources) <= data["sources"].keys() and rule.standing in STANDINGS
         assert set(rule.chips) <= data["chips"].keys()
         assert {*rule.operations, *rule.excepted} <= known_operations().keys()
         assert all(isinstance(getattr(measures, name), int) for name in (*rule.over, *rule.up_to))
-        assert rule.reason.format(kind="", chip="", dtype="", value=1, limit=1)
+        assert bool(rule.reason.format(kind="", chip="", dtype="", value=1, limit=1)) == (rule.outcome != "supported")
+        assert rule.advice in ("", *limits().advice)
+    assert set().union(*limits().kinds) <= known_operations().keys()
+    for advice in limits().advice.values():
+        assert advice.sources and set(advice.sources) <= data["sources"].keys() and advice.standing in ADVICE_STANDINGS
 
 
 def test_the_studys_table_of_what_an_m4_takes():
@@ -172,20 +217,3 @@ def test_no_real_file_has_such_a_slip():
     result = check([*shared("real").rglob("*.mil"), *shared("real/models").glob("*.mlpackage")])
     assert len(result.checked) > 60
     assert not [item for item in result.findings if re.search("no operation|is declared|broadcast", item.message)]
-
-
-@pytest.mark.parametrize(
-    ("flexibility", "ane"),
-    [
-        ({"enumeratedShapes": {"shapes": [{"shape": [2]}, {"shape": [4]}]}}, None),
-        ({"shapeRange": {"sizeRanges": [{"lowerBound": 2, "upperBound": 4}]}}, False),
-    ],
-)
-def test_arithmetic_on_enumerated_shapes_is_not_refused(flexibility, ane):
-    text = """program(1.3) { func main<ios18>(tensor<fp16, [?]> x) {
-        tensor<int32, [1]> s = shape(x = x);
-        tensor<int32, [2]> t = concat(values = (tensor<int32, [1]>([1]), s), axis = int32(0));
-        tensor<fp16, [1, ?]> y = reshape(x = x, shape = t);
-    } -> (y); }"""
-    model = packages.model(text, input=[{"name": "x", "type": {"multiArrayType": flexibility}}])
-    assert [item.ane for item in placement(packages.serialized(model)).functions[0].operations] == [ane] * 3

@@ -1,0 +1,188 @@
+"""Chooses what speaks for each model: the compiler's report, its bundle, a compute plan, or else a prediction."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from typing import Any
+
+from e5tools.commands.placement.answers import OtherProgram, plan_alone, plan_answer, report_answers
+from e5tools.commands.placement.assess import Located
+from e5tools.commands.placement.bundles import bundle_answers
+from e5tools.commands.placement.plan_files import model_beside, models_under, plans_beside, plans_under
+from e5tools.commands.placement.plans import Plan
+from e5tools.commands.placement.predict import predict_case, weight_size
+from e5tools.commands.placement.result import PREDICTED, REFUSED
+from e5tools.commands.placement.rules import chip_named, limits
+from e5tools.commands.placement.shapes import Extents, cases, default_case, undeclared
+from e5tools.commands.placement.sources import why_uncompiled
+from e5tools.commands.placement.workload import Workload
+from e5tools.core.errors import E5Error
+from e5tools.core.text import size_text
+from e5tools.kinds.companions import ANALYTICS
+from e5tools.kinds.e5 import E5File
+from e5tools.kinds.file import File
+from e5tools.kinds.mil import MilFile
+from e5tools.mil.program import Function
+from e5tools.models.model import Model
+from e5tools.models.sources import find_source
+from e5tools.models.store import Source, Store
+
+
+class Run:
+    """Finds the place of each operation of every model under one path. The verdicts are given afterwards."""
+
+    def __init__(self, store: Store, chip: str | None, predict: bool, shapes: Mapping[str, Extents]) -> None:
+        self._store, self._chip_given, self._predict, self._shapes = store, bool(chip), predict, shapes
+        self.chip = chip_named(chip)
+        self.located: list[Located] = []
+        self.warnings: list[str] = []
+        self.problems: list[E5Error] = []
+        """Why each model that has no answer has none."""
+        self.synthetic = False
+
+    def read(self, path: Source) -> None:
+        store = self._store
+        place = store.locate(path)
+        plans = plans_under(store, place)
+        models = models_under(store, place, plans)
+        for model in models:
+            try:
+                own = self._add(model, plans)
+                plans = [plan for plan in plans if plan not in own]
+            except E5Error as error:
+                self.problems.append(error.in_file(model.path))
+            self.problems += filter(None, [model.problem])
+        for plan in plans:
+            try:
+                self._add_plan(plan, look_beside=not models)
+            except E5Error as error:
+                self.problems.append(error.in_file(plan.path))
+        if self._chip_given and any(item.function.source != PREDICTED for item in self.located):
+            said = "the compiler's answer is for the Mac that wrote it"
+            self.warnings.append(f"{said}; add --predict for a prediction for {self.chip}")
+        self.warnings += store.passed_over(place)
+        self.problems += store.dead_links(place)
+
+    def _add(self, model: Model, found: Sequence[Plan]) -> list[Plan]:
+        """Add one model, and return those of its plans that need no entry of their own."""
+        for file in model.compiled:
+            self._add_compiled(file, model)
+        for file in model.reports:
+            if not isinstance(file, MilFile):
+                raise file.not_one_of("MIL, a Core ML package, a compiled program or a compute plan")
+            self._add_mil(file)
+        plans = plans_beside(self._store, model, found) if model.sources else []
+        answered = model.reports or [f for f in model.compiled if f.analytics or (f.kind == "e5" and not self._predict)]
+        seen, used = [], plans if self._predict else []
+        for source in model.sources:
+            if answered and (reason := why_uncompiled(source, model)):
+                self.warnings.append(f"{source.path} is predicted apart: {reason}")
+            elif answered:
+                self._compare_bundles(model, source)
+                continue
+            outline = [
+                (f.name, [(op.kind, [v.name for v in op.outputs]) for op in f.operations])
+                for f in source.program.functions
+            ]
+            if outline not in seen or not model.source_forms[1:]:
+                fitting = [plan for plan in plans if plan not in used and self._add_joined(plan, source)]
+                used = [*used, *fitting]
+                self._add_mil(source, skipped="main" if fitting else None)
+            seen.append(outline)
+        return used
+
+    def _add_plan(self, plan: Plan, look_beside: bool) -> None:
+        """Add a plan that the user named, or that lies in the folder without a model that it fits."""
+        source = model_beside(self._store, plan) if look_beside else None
+        if self._predict and source:
+            self._add_mil(source)
+        elif self._predict:
+            raise E5Error(f"--predict needs the model, and no {plan.model_name}.mlmodelc lies beside this plan")
+        elif plan.problem:
+            raise plan.problem
+        elif not source or not self._add_joined(plan, source):
+            self.located.append(plan_alone(plan, self._chip_of(plan)))
+            self.warnings += plan.warnings
+
+    def _add_joined(self, plan: Plan, source: MilFile) -> bool:
+        """Add a plan together with its model, and say whether it could be used for that model."""
+        if plan.problem:
+            self.warnings.append(f"{plan.problem}; it is not used for {source.path}")
+            return False
+        try:
+            self.located.append(plan_answer(plan, source, self._chip_of(plan)))
+        except OtherProgram as error:
+            self.warnings.append(f"{plan.path} is not a plan of {source.path}: {error}")
+            return False
+        self.warnings += plan.warnings
+        return True
+
+    def _chip_of(self, plan: Plan) -> str:
+        """The chip that made a plan, if the plan names one that we know."""
+        with suppress(E5Error):
+            return chip_named(plan.chip) if plan.chip else self.chip
+        return self.chip
+
+    def _add_compiled(self, file: File[Any], model: Model) -> None:
+        if isinstance(file, E5File) and not self._predict:
+            report = file.analytics
+            self.located += (reported := report_answers(report, self.chip) if isinstance(report, MilFile) else [])
+            self.located += bundle_answers(file, reported)
+            self.synthetic |= file.synthetic
+            if not report:
+                self.warnings.append(f"{file.path} has no {ANALYTICS}, so it names only whole runs of operations")
+        elif isinstance(file.analytics, MilFile):
+            self._add_mil(file.analytics)
+        elif not model.sources:
+            _ = file.program
+            found = find_source(file)
+            if not found or not isinstance(source := file.store.file(found.path), MilFile):
+                message = f"it has no {ANALYTICS} beside it, and no MIL source was found to predict from"
+                raise E5Error(f"{message}; `e5dump inspect` shows where its compiled parts run", path=file.path)
+            self.warnings.append(f"this is a prediction from the source of {file.path}, found {found.how}")
+            self._add_mil(source)
+
+    def _compare_bundles(self, model: Model, source: MilFile) -> None:
+        """Warn where an E5 without a report disagrees with our prediction. Only whole functions can be compared."""
+        paths = {file.path for file in model.compiled}
+        answers = {item.function.name: item.function for item in self.located if item.function.path in paths}
+        for function in (function for function in source.program.functions if function.name in answers):
+            predicted = predict_case(Workload(function), default_case(function), self.chip).function.operations
+            refused = next((item for item in predicted if item.status == REFUSED and item.kind != "cast"), None)
+            is_off = any(item.is_off for item in answers[function.name].operations)
+            ours = f"our prediction for an {self.chip}"
+            if is_off and refused:
+                self.warnings.append(f"--predict gives the likely reasons why {function.name} leaves the Neural Engine")
+            elif refused:
+                self.warnings.append(f"{ours} disagrees: it refuses {refused.kind} {refused.name}; please report this")
+            elif is_off and all(item.ane is not None for item in predicted):
+                said = f"it refuses nothing in {function.name}, which may be too small to be worth moving"
+                self.warnings.append(f"{ours} disagrees: {said}")
+
+    def _add_mil(self, file: MilFile, skipped: str | None = None) -> None:
+        """Add the functions of a MIL file, apart from one for which a plan has spoken."""
+        program = file.program
+        answers = {} if self._predict else {item.function.name: item for item in report_answers(file, self.chip)}
+        functions = [function for function in program.functions if function.name != skipped]
+        size = weight_size(program)
+        for function in functions:
+            self.located += [answers[function.name]] if function.name in answers else self._cases(function, file, size)
+        self.synthetic |= file.synthetic
+        self.warnings += [warning for warning in program.warnings if warning not in program.unread]
+        self.problems += [E5Error(message, path=file.path) for message in program.unread]
+        if not program.functions and not program.unread:
+            raise E5Error("the program has no function")
+        if len(answers) < len(functions) and size > (limit := limits().weight_bytes.get(self.chip, size)):
+            said = f"on an {self.chip}, Core ML is reported to run such a model on the CPU"
+            self.warnings.append(f"the weights of {file.path} are over {size_text(limit)}: {said}")
+
+    def _cases(self, function: Function, file: MilFile, weight_bytes: int) -> list[Located]:
+        workload = Workload(function, file.path, file.program.form == "text")
+        if undefined := next(iter(workload.graph.undefined.items()), None):
+            raise E5Error(f"{undefined[0].name} is used, but not defined; `e5dump check` says more", line=undefined[1])
+        located = [predict_case(workload, case, self.chip, weight_bytes) for case in cases(function, self._shapes)]
+        self.warnings += undeclared(function, self._shapes)
+        if unsized := [name for name, shape in located[0].function.shapes.items() if None in shape]:
+            self.warnings.append(f"{function.name} does not state the shape of {unsized[0]}; give it with --shape")
+        return located
