@@ -61,7 +61,7 @@ def placed(operation: Operation) -> Choice:
 def estimated_times(function: Function) -> list[float]:
     """The estimate of each operation on the backend that was chosen for it, without the buffer conversions."""
     choices = (choice for choice in map(placed, function.all_operations()) if choice.status != CONVERSION)
-    return [choice.estimates[choice.selected] for choice in choices if choice.selected in choice.estimates]
+    return [choice.estimates[choice.selected or ""] for choice in choices if choice.selected in choice.estimates]
 
 
 def overheads(function: Function) -> tuple[float | None, float | None]:

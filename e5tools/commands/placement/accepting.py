@@ -10,7 +10,14 @@ from pathlib import PurePath
 from typing import Any, NamedTuple
 
 from e5tools.commands.placement.assess import reason_form
-from e5tools.commands.placement.result import FAILS, OFF_DEFAULT, UNDECIDED, FunctionPlacement, PlacedOperation
+from e5tools.commands.placement.result import (
+    FAILS,
+    OFF_DEFAULT,
+    PREDICTED,
+    UNDECIDED,
+    FunctionPlacement,
+    PlacedOperation,
+)
 from e5tools.core.errors import FormatError
 
 ALLOW, BASELINE = "allow", "baseline"
@@ -58,7 +65,7 @@ class Acceptance:
         self._globs = dict.fromkeys(allow, False)
         """For each glob, whether it has matched an operation."""
         self._baseline = None if baseline is None else [_Known(_model(item), item) for item in baseline]
-        self._unpaired: list[str] = []
+        self._notes: list[str] = []
 
     def accepted(self, functions: Sequence[FunctionPlacement]) -> Iterator[dict[int, str]]:
         """For each function, the indexes of its accepted operations, with what accepts each."""
@@ -71,7 +78,7 @@ class Acceptance:
     @property
     def warnings(self) -> list[str]:
         unused = (glob for glob, is_used in self._globs.items() if not is_used)
-        return [*(f"--allow {glob} matches no operation off the Neural Engine" for glob in unused), *self._unpaired]
+        return [*(f"--allow {glob} matches no operation off the Neural Engine" for glob in unused), *self._notes]
 
     def _allowed(self, function: FunctionPlacement) -> Iterator[int]:
         for index, operation in enumerate(function.operations if self._globs else ()):
@@ -85,22 +92,25 @@ class Acceptance:
     def _counterpart(self, function: FunctionPlacement, is_alone: bool) -> FunctionPlacement | None:
         """The baseline's function of the same model and name, and if it can be had of the same shapes.
 
-        Where either side holds several models, they are paired by the ends of their paths.
+        Several models on a side, and the members of a pipeline, are paired by the ends of their paths.
         """
         if self._baseline is None:
             return None
         model = _model(function)
         is_pair = is_alone and len({known.model for known in self._baseline}) == 1
         candidates = [
-            (closeness, old.shapes == function.shapes, -number, old)
+            (closeness, _common_end(_parts(function), _parts(old)), old.shapes == function.shapes, -number, old)
             for number, (other, old) in enumerate(self._baseline)
             if old.name == function.name and (old.shape_source == OFF_DEFAULT) == (function.shape_source == OFF_DEFAULT)
             if (closeness := _common_end(model, other)) or is_pair
         ]
         if candidates:
-            return max(candidates, key=lambda candidate: candidate[:3])[3]
+            old = max(candidates, key=lambda candidate: candidate[:4])[4]
+            if old.source == function.source == PREDICTED and old.chip != function.chip:
+                self._notes.append(f"the baseline was predicted for an {old.chip}, not for an {function.chip}")
+            return old
         what = "range of shapes for" if function.shape_source == OFF_DEFAULT else "function"
-        self._unpaired.append(f"the baseline has no {what} {function.name} of {function.path}, so all of it is new")
+        self._notes.append(f"the baseline has no {what} {function.name} of {function.path}, so all of it is new")
         return None
 
 
@@ -129,9 +139,13 @@ def _known(function: FunctionPlacement, old: FunctionPlacement) -> Iterator[int]
             yield index
 
 
+def _parts(function: FunctionPlacement) -> tuple[str, ...]:
+    return PurePath(function.model_path or function.path or "").parts
+
+
 def _model(function: FunctionPlacement) -> tuple[str, ...]:
     """The path of a function's model, without a suffix and without the parts that lie inside the model."""
-    parts = PurePath(function.model_path or function.path or "").parts
+    parts = _parts(function)
     for index, part in enumerate(parts):
         if suffix := next((suffix for suffix in _CONTAINERS if part.lower().endswith(suffix)), None):
             return (*parts[:index], part[: -len(suffix)])

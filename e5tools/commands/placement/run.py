@@ -15,7 +15,7 @@ from e5tools.commands.placement.predict import predict_case, weight_size
 from e5tools.commands.placement.result import PREDICTED, REFUSED
 from e5tools.commands.placement.rules import chip_named, limits
 from e5tools.commands.placement.shapes import Extents, cases, default_case, undeclared
-from e5tools.commands.placement.sources import why_uncompiled
+from e5tools.commands.placement.sources import is_newer, why_uncompiled
 from e5tools.commands.placement.workload import Workload
 from e5tools.core.errors import E5Error
 from e5tools.core.text import size_text
@@ -111,10 +111,12 @@ class Run:
             self.warnings.append(f"{plan.problem}; it is not used for {source.path}")
             return False
         try:
-            self.located.append(plan_answer(plan, source, self._chip_of(plan)))
+            self.located.append(answer := plan_answer(plan, source, self._chip_of(plan)))
         except OtherProgram as error:
             self.warnings.append(f"{plan.path} is not a plan of {source.path}: {error}")
             return False
+        if answer.function.disagreements and is_newer(source.path, plan.path):
+            self.warnings.append(f"{source.path} is newer than its plan, which may be out of date; see --predict")
         self.warnings += plan.warnings
         return True
 

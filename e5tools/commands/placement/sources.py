@@ -32,6 +32,15 @@ def why_uncompiled(source: MilFile, model: Model) -> str | None:
     return None if None in reasons else reasons[0]
 
 
+def is_newer(path: str | None, other: str | None) -> bool:
+    """Whether a file was written after another, and not just copied together with it."""
+    return _lead(path, other) > _COPYING_SECONDS
+
+
+def _lead(path: str | None, other: str | None) -> float:
+    return Path(path or "").stat().st_mtime - Path(other or "").stat().st_mtime
+
+
 def _difference(source: MilFile, compiled: File[Any]) -> str | None:
     from e5tools.commands.correlate import correlate_with
 
@@ -41,7 +50,7 @@ def _difference(source: MilFile, compiled: File[Any]) -> str | None:
             return f"its ports are not those of {name}"
     elif not {function.name for function in source.program.functions} <= compiled.signatures().keys():
         return f"it has a function of which {name} says nothing"
-    lead = Path(source.path or "").stat().st_mtime - Path(compiled.path or "").stat().st_mtime
+    lead = _lead(source.path, compiled.path)
     is_same = _is_same_program(source, compiled) if lead > 0 else True
     if is_same is False:
         return f"it is newer than {name}, and is another program"

@@ -87,7 +87,8 @@ def placement_lines(result: Placement) -> Iterator[Line]:
     for line in _CAVEAT if result.chip else ():
         yield [Span(line, "dim")]
     yield from warning_lines(result.warnings)
-    yield from ([Span("not judged: ", "yellow"), reason] for reason in result.not_judged)
+    for reason in result.not_judged:
+        yield [Span("not judged: ", "yellow"), reason]
     yield ["verdict: ", Span(result.verdict, _VERDICTS[result.verdict])]
 
 
@@ -199,7 +200,7 @@ def _figures(alike: Sequence[FunctionPlacement]) -> Iterator[Line]:
 
 def _arithmetic(function: FunctionPlacement) -> Iterator[Line]:
     labels = _PREDICTED_OUTCOMES if function.source == PREDICTED else _OUTCOMES
-    rows = (
+    rows: Iterator[list[Cell]] = (
         [labels[share.outcome], f"{share.operation_count:,}", percent_text(share.fraction)]
         for share in function.arithmetic
         if share.operation_count or share.outcome in (ON_ANE, FAILS)

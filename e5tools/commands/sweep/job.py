@@ -207,12 +207,14 @@ class LimitWarnings:
 
     def add(self, name: str, source: Source) -> None:
         functions = parse_mil(source.text.encode()).functions if source.text else ()
+        results = (value for function in functions for item in function.all_operations() for value in item.outputs)
+        flexible = {_FLEXIBLE: _UNKNOWN_EXTENT} if any(None in (value.shape or ()) for value in results) else {}
         for chip in _known(source.target) if source.target else self._chips:
-            broken = {
-                item.rule: _UNKNOWN_EXTENT if item.rule == _FLEXIBLE else _with_chip(item.reason or "", chip)
+            broken = flexible | {
+                item.rule: _with_chip(item.reason or "", chip)
                 for function in functions
                 for item in reversed(predict(function, chip).operations)
-                if item.ane is False or item.rule == _FLEXIBLE
+                if item.ane is False
             }
             for rule, reason in broken.items():
                 self._found.setdefault((chip, rule), (reason, []))[1].append(name)

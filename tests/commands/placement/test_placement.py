@@ -8,6 +8,7 @@ import pytest
 
 import e5tools
 from e5tools.commands.placement import placement
+from e5tools.e5.writer import TensorSpec
 from tests import builders
 from tests.placements import MIXED, ON_ANE, analytics, single
 from tests.support import ROOT, SAMPLES, as_saved, run, run_json, shared, write
@@ -173,7 +174,7 @@ def test_the_gate_names_the_operation_and_the_reason(tmp_path):
 
 def test_the_gate_and_placement_pass_a_lookup_at_the_edge_of_a_bundle(tmp_path):
     """The E5 has a run on the CPU. Only the compiler's report shows that it holds nothing but a lookup."""
-    ids, y = builders.tensor("ids", 2, dtype="int32"), builders.tensor("y", 2)
+    ids, y = TensorSpec("ids", "int32", (2,), (4,), 8), builders.tensor("y", 2)
     data = builders.e5(builders.function([ids], [y], kinds=("BnnsCpuInference", "AneInference")))
     path = write(tmp_path / "H13G.e5", data)
     for words in (["placement"], ["check", "--require-ane"]):

@@ -133,7 +133,8 @@ def test_a_phone_refuses_a_model_of_over_a_gigabyte():
     ("kind", "grid", "ane"),
     [
         ("linear", [1, 1], True), ("linear", [8, 1], True), ("linear", [8, 2], False), ("linear", [1, 64], False),
-        ("transposed", [8, 1], True), ("transposed", [1, 64], False), ("matmul", [1, 64], True), ("matmul", [8, 1], False),
+        ("transposed", [8, 1], True), ("transposed", [1, 64], False),
+        ("matmul", [1, 64], True), ("matmul", [8, 1], False),
     ],
 )  # fmt: skip
 def test_weights_need_a_scale_for_each_output_channel_at_most(kind, grid, ane):

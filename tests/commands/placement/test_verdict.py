@@ -97,7 +97,7 @@ def test_casts_in_the_middle_split_the_model(tmp_path):
         128,
     )
     said = " ".join(run("placement", write(tmp_path / "model.mil", text), code=1).stdout.split())
-    assert "1 split in the middle" in said and "cast i (line 4) and 2 more a h 64 128" in said
+    assert "1 split in the middle" in said and "cast i (line 5) and 2 more a h 64 128" in said
 
 
 def test_a_split_is_seen_through_a_state():
