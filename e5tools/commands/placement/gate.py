@@ -7,7 +7,16 @@ from typing import Any
 
 from e5tools.commands.placement.assess import Located, assess, conclude
 from e5tools.commands.placement.bundles import bundle_answers
-from e5tools.commands.placement.result import CHEAPER, EDGE, FAILS, ON_ANE, REFUSED, UNDECIDED, PlacedOperation
+from e5tools.commands.placement.result import (
+    CHEAPER,
+    EDGE,
+    ELSEWHERE,
+    FAILS,
+    ON_ANE,
+    REFUSED,
+    UNDECIDED,
+    PlacedOperation,
+)
 from e5tools.commands.placement.rules import chip_named
 from e5tools.commands.placement.sources import why_uncompiled
 from e5tools.core.errors import E5Error
@@ -73,8 +82,13 @@ def _function_faults(located: Located) -> Iterator[Fault]:
     # Refusals come first, since they are what moves the rest.
     for operation in sorted(function.operations, key=lambda operation: operation.status != REFUSED):
         if severity := severities.get(operation.outcome):
-            name = " ".join(filter(None, (operation.kind, operation.name)))
-            yield Fault(severity, f"{name} of {function.name} {_whereabouts(operation)}", operation.standing)
+            yield Fault(severity, _message(operation, function.name), operation.standing)
+
+
+def _message(operation: PlacedOperation, function: str) -> str:
+    if operation.status == ELSEWHERE:  # An E5 gives no reason, and the name holds the function and the kind.
+        return f"{operation.name} runs on {_PLACES[operation.backend]}, not on the Neural Engine"
+    return f"{' '.join(filter(None, (operation.kind, operation.name)))} of {function} {_whereabouts(operation)}"
 
 
 def _whereabouts(operation: PlacedOperation) -> str:
