@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import re
+from collections import defaultdict
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from e5tools.core.errors import E5Error, LimitError
+from e5tools.core.errors import E5Error
 from e5tools.core.files import pieces
 from e5tools.core.standing import weakest
 from e5tools.kinds.facts import value_path
@@ -16,10 +17,11 @@ from e5tools.kinds.mil.blobs import layout_warnings, record_for, weight_file
 from e5tools.kinds.mil.faults import element_count
 from e5tools.kinds.stored import StoredTensor, StoredTensors, Unavailable
 from e5tools.kinds.weights import type_standing
-from e5tools.mil.constants import PREFIX, Constant, Step, validate, walk
-from e5tools.mil.dtypes import BITS, FLOATS, packed_size
+from e5tools.mil.constants import Constant, Step, validate, walk
+from e5tools.mil.dtypes import FLOATS, packed_size
 from e5tools.mil.encoding import encoding_of, granularity
-from e5tools.mil.program import Argument, Blob, Function, MilProgram, Operation, Type, Value
+from e5tools.mil.graph import Graph, Operand
+from e5tools.mil.program import Blob, Function, MilProgram, Value
 from e5tools.mil.weight_file import ALIGNMENT, WeightRecord
 
 if TYPE_CHECKING:
@@ -27,8 +29,8 @@ if TYPE_CHECKING:
 
 _LEAST_LISTED = 10
 """A float constant written in the program is listed from this many elements on, as coremltools stores it apart then."""
-_MAX_PARTS = 200
-"""The most parts that one constant may have. Steps can share operands, so a short chain could ask for endless work."""
+_MOST_COMPARED = 200
+"""How many constants of one name are compared, to find those that several functions share."""
 _NOT_DATA = ("shape", "axis", "vector_axis")
 _SUFFIXES = re.compile(r"(?:_(?:quantized|palettized|sparsified|(?:to|cast)_fp(?:16|32)))+$")
 
@@ -43,17 +45,15 @@ class _Named:
     functions: list[str]
     users: list[tuple[str, str, str]] = field(default_factory=list)
     """For each operation that takes the constant: its kind, its name and the name of the argument."""
-    fed_steps: list[Operation] = field(default_factory=list)
-    """The `constexpr_*` operations that take it. The outputs of one step share this list, as a mask may go unused."""
 
 
 def mil_tensors(file: File[MilProgram]) -> StoredTensors:
     by_name: dict[str, list[_Named]] = {}
     for function in file.program.functions:
         for item in _constants(function):
-            if (item.users or not item.fed_steps) and (_is_listed(item.constant) or _is_small(item.constant)):
+            if _is_listed(item.constant) or _is_small(item.constant):
                 others = by_name.setdefault(item.name, [])
-                if same := next((other for other in others[:_MAX_PARTS] if other.constant == item.constant), None):
+                if same := next((other for other in others[:_MOST_COMPARED] if other.constant == item.constant), None):
                     same.functions += item.functions
                     same.users += item.users
                 else:
@@ -79,59 +79,28 @@ def _is_small(constant: Constant) -> bool:
     return constant.type.dtype in FLOATS and bool(constant.type.shape)
 
 
-def _flat(argument: Argument) -> Iterator[str | Value]:
-    if isinstance(argument, str | Value):
-        yield argument
-    else:
-        for item in argument:
-            yield from _flat(item)
-
-
-def _constants(function: Function) -> list[_Named]:
-    found: list[_Named] = []
-    scope: dict[str, _Named] = {}
-    for operation in function.all_operations():
-        arguments: dict[str, Argument] = {**operation.attributes, **operation.arguments}
-        made: list[Constant] = []
-        if operation.kind == "const" and isinstance(value := arguments.get("val"), Value):
-            made = [value]
-        elif operation.kind.startswith(PREFIX):
-            made = _steps(operation, arguments, scope)
-        else:
-            label = operation.outputs[0].name if operation.outputs else operation.kind
-            for key, argument in arguments.items():
-                for operand in _flat(argument):
-                    if isinstance(operand, Value) and (_is_small(operand) or _is_listed(operand)):
-                        user = operation.kind, label, key
-                        found.append(_Named(f"{label}.{key}", operand, operation.line, [function.name], [user]))
-                    elif isinstance(operand, str) and operand in scope:
-                        scope[operand].users.append((operation.kind, label, key))
-        fed_steps: list[Operation] = []
-        for output, constant in zip(operation.outputs, made, strict=False):
-            scope[output.name] = _Named(output.name, constant, operation.line, [function.name], [], fed_steps)
-            found.append(scope[output.name])
-    for output in function.outputs:
-        if output.name in scope:
-            scope[output.name].users.append(("output of", function.name, output.name))
-    return found
-
-
-def _steps(operation: Operation, arguments: dict[str, Argument], scope: dict[str, _Named]) -> list[Constant]:
-    operands: dict[str, Constant] = {}
-    for key, argument in arguments.items():
-        if isinstance(argument, str) and argument in scope:
-            scope[argument].fed_steps.append(operation)
-            operand = scope[argument].constant
-        else:
-            # An operand that is no constant is kept as text. It is then refused, and not mistaken for an absent one.
-            operand = argument if isinstance(argument, Value) else Value(Type("string"), str(argument))
-        if key in operation.arguments or (key != "milId" and operand.type.dtype in BITS):
-            operands[key] = operand
-    operands.pop("output_dtype", None)
-    steps = [Step(item.type, operation.kind[len(PREFIX) :], operands, n) for n, item in enumerate(operation.outputs)]
-    if steps and sum(1 for _ in walk(steps[0])) > _MAX_PARTS:
-        raise LimitError(f"{operation.outputs[0].name} is made of over {_MAX_PARTS} parts", line=operation.line or None)
-    return [*steps]
+def _constants(function: Function) -> Iterator[_Named]:
+    """The constants that are tensors in their own right, which a part of a compressed tensor is not."""
+    graph = Graph(function)
+    users: dict[Operand, list[tuple[str, str, str]]] = defaultdict(list)
+    for node in graph.all_nodes():
+        for key, operands in node.arguments.items() if not node.is_constant else ():
+            for operand in operands:
+                users[operand].append((node.kind, node.name, key))
+    for output in graph.outputs:
+        users[output].append(("output of", function.name, output.name))
+    for node in graph.all_nodes():
+        if node.is_constant:
+            # The outputs of one step count together, since its mask may go unused.
+            is_part = any(user.is_constant for output in node.outputs for user in output.users)
+            for output in node.outputs:
+                if output.constant and (users[output] or not is_part):
+                    yield _Named(output.name, output.constant, node.line, [function.name], users[output])
+            continue
+        literals = [(key, item.constant) for key, items in node.arguments.items() for item in items if not item.name]
+        for key, literal in (*node.operation.attributes.items(), *literals):
+            if literal:
+                yield _Named(f"{node.name}.{key}", literal, node.line, [function.name], [(node.kind, node.name, key)])
 
 
 def _sizes(constant: Constant) -> dict[Hashable, int]:
