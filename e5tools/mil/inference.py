@@ -29,6 +29,7 @@ from e5tools.mil.program import Blob, Shape, Type
 SMALL = 64
 """The most elements of a value that is followed through the graph. That is enough for shapes, axes and paddings."""
 MAX_RANK = 32
+_TYPE_SOURCES = ("scale", "lut", "nonzero_data")
 NUMPY_ERRORS = (ValueError, TypeError, IndexError, ArithmeticError, AttributeError, MemoryError)
 """What numpy raises for operands that no rule has refused."""
 
@@ -196,7 +197,11 @@ class Inference:
     def _constant(self, node: Node) -> None:
         for output in node.outputs:
             if isinstance(output.constant, Step):
-                validate(output.constant)
+                validate(step := output.constant)
+                # A weight has the element type of its scale, or else of its table or its stored values.
+                source = next((step.operands[key] for key in _TYPE_SOURCES if key in step.operands), None)
+                if source and output is node.outputs[-1]:
+                    self._settle(node, output, Tensor(source.type.dtype, UNKNOWN))
             elif output.constant is not None:
                 self._settle(node, output, declared(output.constant.type))
 

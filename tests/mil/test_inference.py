@@ -51,6 +51,8 @@ MATRIX = floats(4, 8)
     [
         ("matmul", {"x": MATRIX, "y": floats(8, 2)}, floats(2, 4), "declared", "gives the shape [4, 2]"),
         ("less", {"x": MATRIX, "y": MATRIX}, MATRIX, "declared", "gives bool"),
+        ("constexpr_blockwise_shift_scale", {"data": [1], "scale": [2.0]}, i32([2]), "declared", "gives fp32"),
+        ("constexpr_blockwise_shift_scale", {"data": [1], "scale": [2.0]}, floats(2), "operands", "data for [1]"),
         ("matmul", {"x": MATRIX, "y": MATRIX}, MATRIX, "operands", "[4, 8] times [4, 8]"),
         ("add", {"x": MATRIX, "y": floats(4)}, MATRIX, "operands", "shapes that broadcast"),
         ("add", {"x": MATRIX, "y": 1}, MATRIX, "types", "fp32 and int32"),
