@@ -23,6 +23,8 @@ _SHOWN_WARNINGS = 6
 _TASK = re.compile(r"tasks\[[^]]+\](?:\.operation)?$")
 RANKING = "ranked by how far the values moved, not by the effect: for that, run `e5dump simulate NEW --against OLD`"
 CATEGORY_ORDER = sorted(CATEGORIES, key=lambda category: (category == PROVENANCE, category != PLACEMENT))
+_INTERFACE, _TASKS, CONSEQUENCES = "interface", "tasks", "consequences"
+_SHARES = {_INTERFACE: 4, "operations": 2, PLACEMENT: 3, _TASKS: 4, WEIGHTS: 3}
 
 
 class _Section(NamedTuple):
@@ -35,47 +37,69 @@ class _Section(NamedTuple):
     footnote: str = ""
 
 
-def diff_lines(result: Diff, *, everything: bool, private: bool) -> Iterator[Line]:
-    def listed(title: str, changes: Sequence[Change], share: int = 1) -> _Section:
-        return _Section(title, len(changes), (_change_line(change, private) for change in changes), share)
+Item = InterfaceChange | OperationCount | TensorChange | Change
 
-    groups: dict[str, list[Change]] = {title: [] for title in ("tasks", *CATEGORY_ORDER)}
+
+class Topic(NamedTuple):
+    """One part of a diff, as both the terminal and the HTML report show it."""
+
+    title: str
+    items: Sequence[Item]
+    summary: str = ""
+    footnote: str = ""
+
+
+def topics(result: Diff) -> list[Topic]:
+    """The parts of a diff that have something to say, with what matters most first."""
+    groups: dict[str, list[Change]] = {title: [] for title in (_TASKS, *CATEGORY_ORDER)}
     tensors = {tensor.name + VALUES for tensor in result.weights.changed} if result.weights else set()
     for change in result.changes:
         if not (change.category == WEIGHTS and change.field in tensors):
-            groups["tasks" if _TASK.search(change.field) else change.category].append(change)
-    sections = [
-        _interface(result),
-        _Section("operations", len(result.operations), map(_count_line, result.operations), 2),
-        listed(PLACEMENT, groups.pop(PLACEMENT), 3),
-        _tasks(groups.pop("tasks"), private),
-        _weights(result.weights, listed(WEIGHTS, groups.pop(WEIGHTS))),
-        *(listed(title, changes) for title, changes in groups.items()),
-        listed("consequences", result.consequences if everything else ()),
+            groups[_TASKS if _TASK.search(change.field) else change.category].append(change)
+    found = [
+        Topic(_INTERFACE, result.interface),
+        Topic("operations", result.operations),
+        Topic(PLACEMENT, groups.pop(PLACEMENT)),
+        Topic(_TASKS, groups.pop(_TASKS)),
+        _weights(result.weights, groups.pop(WEIGHTS)),
+        *(Topic(title, changes) for title, changes in groups.items()),
+        Topic(CONSEQUENCES, result.consequences),
     ]
-    yield from _head(result)
-    yield from _sections(sections if result.changes else [], everything)
+    return [topic for topic in found if topic.items or topic.summary] if result.changes else []
+
+
+def conclusion(result: Diff) -> str:
+    """The number of changes in each category. Two sides are called identical only if everything was compared."""
     totals = Counter(change.category for change in result.changes)
-    parts = (f"{totals[name]:,} {name}" for name in CATEGORY_ORDER if totals[name])
-    summary = f"{count(len(result.changes), 'change')}: {', '.join(parts)}"
+    not_compared = result.weights.not_compared if result.weights else 0
+    if totals:
+        parts = (f"{totals[name]:,} {name}" for name in CATEGORY_ORDER if totals[name])
+        summary = f"{count(len(result.changes), 'change')}: {', '.join(parts)}"
+    elif result.ignored:
+        summary = "no other change"
+    else:
+        summary = "no change in what was compared" if result.not_judged or not_compared else "identical"
     notes = [f"{result.ignored:,} ignored"] if result.ignored else []
-    if result.weights and result.weights.not_compared and not totals:
-        notes.append(f"{count(result.weights.not_compared, 'tensor')} not compared")
-    if result.consequences and not everything:
-        notes.append(
-            f"{count(len(result.consequences), 'offset or size', 'offsets and sizes')} moved with them: see --all"
-        )
+    notes += [f"{count(not_compared, 'tensor')} not compared"] if not_compared and not totals else []
+    return "; ".join([summary, *notes])
+
+
+def diff_lines(result: Diff, *, everything: bool, private: bool) -> Iterator[Line]:
+    shown = (topic for topic in topics(result) if everything or topic.title != CONSEQUENCES)
+    yield from _head(result)
+    yield from _sections([_section(topic, private) for topic in shown], everything)
     yield ""
-    if not totals:
-        is_whole = not result.not_judged and not (result.weights and result.weights.not_compared)
-        summary = "no other change" if result.ignored else "identical" if is_whole else "no change in what was compared"
-    yield "; ".join([summary, *notes])
+    if result.consequences and not everything:
+        moved = count(len(result.consequences), "offset or size", "offsets and sizes")
+        yield f"{conclusion(result)}; {moved} moved with them: see --all"
+    else:
+        yield conclusion(result)
     yield from _warnings(result.warnings, everything)
 
 
 def interface_lines(result: Diff, *, everything: bool, private: bool) -> Iterator[Line]:
     yield from _head(result)
-    yield from _sections([_interface(result)], everything)
+    yield from _sections([_section(Topic(_INTERFACE, result.interface), private)], everything)
     verdict = f"{len(result.changes):,} would break a caller" if result.changes else "none would break a caller"
     summary = f"{count(len(result.interface), 'change')} of interface: {verdict}"
     yield ""
@@ -118,35 +142,40 @@ def _row(field: str, old: str, new: str, *rest: str | Span) -> Line:
     return ["  ", Span(field, "cyan"), " ", Span(old, "red"), " -> ", Span(new, "green"), *rest]
 
 
-def _interface(result: Diff) -> _Section:
-    def line(change: InterfaceChange) -> Line:
-        verdict = Span("  breaks callers", "yellow") if change.breaks else Span("  compatible", "dim")
-        return _row(change.field, change.old or "(none)", change.new or "(none)", verdict)
-
-    return _Section("interface", len(result.interface), map(line, result.interface), 4)
-
-
-def _count_line(item: OperationCount) -> Line:
-    return _row(f"{item.file}:{item.kind}" if item.file else item.kind, f"{item.old:,}", f"{item.new:,}")
+def _section(topic: Topic, private: bool) -> _Section:
+    rows: Iterable[Line]
+    if topic.title == _TASKS:
+        rows = [line for item in topic.items if isinstance(item, Change) for line in _task_lines(item, private)]
+        size = len(rows)
+    else:
+        rows, size = (_line(item, private) for item in topic.items), len(topic.items)
+    return _Section(topic.title, size, rows, _SHARES.get(topic.title, 1), topic.summary, topic.footnote)
 
 
-def _tasks(changes: Sequence[Change], private: bool) -> _Section:
-    """List changed tasks with a line for each side, since a task's description has an arrow of its own."""
-    rows: list[Line] = []
-    for change in changes:
-        old, new = value_texts(change, private)
-        sides = (change.old, "-", old, "red"), (change.new, "+", new, "green")
-        rows += [
-            [f"  {mark} ", Span(change.field, "cyan"), " ", Span(text, style)]
-            for value, mark, text, style in sides
-            if value is not None
-        ]
-    return _Section("tasks", len(rows), rows, 4)
+def _line(item: Item, private: bool) -> Line:
+    if isinstance(item, InterfaceChange):
+        verdict = Span(f"  {breaks_text(item)}", "yellow" if item.breaks else "dim")
+        return _row(item.field, item.old or "(none)", item.new or "(none)", verdict)
+    if isinstance(item, OperationCount):
+        return _row(f"{item.file}:{item.kind}" if item.file else item.kind, f"{item.old:,}", f"{item.new:,}")
+    return _tensor_line(item) if isinstance(item, TensorChange) else _change_line(item, private)
 
 
-def _weights(found: WeightChanges | None, others: _Section) -> _Section:
+def breaks_text(change: InterfaceChange) -> str:
+    return "breaks callers" if change.breaks else "compatible"
+
+
+def _task_lines(change: Change, private: bool) -> Iterator[Line]:
+    """A changed task has a line for each side, since its description has an arrow of its own."""
+    old, new = value_texts(change, private)
+    for value, mark, text, style in (change.old, "-", old, "red"), (change.new, "+", new, "green"):
+        if value is not None:
+            yield [f"  {mark} ", Span(change.field, "cyan"), " ", Span(text, style)]
+
+
+def _weights(found: WeightChanges | None, others: Sequence[Change]) -> Topic:
     if found is None:
-        return others
+        return Topic(WEIGHTS, others)
     paired = sum(1 for tensor in found.changed if tensor.old and tensor.new)
     added = sum(1 for tensor in found.changed if not tensor.old)
     parts = [f"{count(paired, 'tensor')} changed", f"{found.unchanged:,} unchanged"]
@@ -154,9 +183,8 @@ def _weights(found: WeightChanges | None, others: _Section) -> _Section:
     summary = ", ".join(parts + [f"{number:,} {word}" for word, number in extras.items() if number])
     if not (found.changed or found.unchanged):
         summary = f"{count(found.not_compared, 'tensor')} not compared"
-    rows = [*map(_tensor_line, found.changed), *others.rows]
     is_ranked = sum(tensor.relative is not None for tensor in found.changed) > 1
-    return _Section(WEIGHTS, len(rows), rows, 3, summary, RANKING if is_ranked else "")
+    return Topic(WEIGHTS, [*found.changed, *others], summary, RANKING if is_ranked else "")
 
 
 def _tensor_line(tensor: TensorChange) -> Line:

@@ -61,6 +61,15 @@ def placement(
         return store.shown(_result(run, Acceptance([allow] if isinstance(allow, str) else allow, known)))
 
 
+def placement_in(store: Store, path: str, chip: str | None = None) -> Placement:
+    """The same as `placement`, for a caller that has the files open already."""
+    from e5tools.commands.placement.run import Run
+
+    run = Run(store, chip, False, {})
+    run.read(path)
+    return _result(run, Acceptance([], None))
+
+
 def _extents(name: str, shape: Sequence[int]) -> tuple[int, ...]:
     extents = tuple(map(operator.index, shape))
     if not all(0 < extent <= _MAX_EXTENT for extent in extents):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from itertools import groupby
 from typing import Any
 
@@ -65,7 +65,7 @@ _SHAPE_SOURCES = {
     DEFAULT: "at its default shape,",
     OFF_DEFAULT: "at the other shapes of its range, such as",
 }
-_CAVEAT = (
+CAVEAT = (
     "A prediction promises no compile, and Core ML may keep what can run on the Neural Engine on the CPU.",
     "The rules come from public reports, and were checked against Apple's own answers only for an M4.",
 )
@@ -74,17 +74,16 @@ _CAVEAT = (
 def placement_lines(result: Placement) -> Iterator[Line]:
     files = groupby(result.functions, lambda function: (function.path, function.source, function.model_path))
     for index, (_, in_file) in enumerate(files):
-        alike: dict[Hashable, list[FunctionPlacement]] = {}
-        for function in in_file:
-            alike.setdefault(_answer_of(function), []).append(function)
+        answers = like_answers(in_file)
+        function = answers[0][0]
         if index:
             yield ""
-        yield [Span(function.path or "(bytes)", "bold"), f": {_origin(function)}"]
+        yield [Span(function.path or "(bytes)", "bold"), f": {origin_text(function)}"]
         yield from synthetic_lines(result.synthetic and not index)
-        for functions in alike.values():
+        for functions in answers:
             yield from _function_lines(functions)
     yield ""
-    for line in _CAVEAT if result.chip else ():
+    for line in CAVEAT if result.chip else ():
         yield [Span(line, "dim")]
     yield from warning_lines(result.warnings)
     for reason in result.not_judged:
@@ -99,11 +98,15 @@ def summary_lines(function: FunctionPlacement) -> Iterator[Line]:
     yield from _backends(function)
     refusals = _refusals(function)
     for group in refusals[:_SUMMED_GROUPS]:
-        yield ["  ", Span("refused: ", "red"), f"{_kinds(group)}: {clip(group[0].reason or 'no reason is given', 400)}"]
+        yield [
+            "  ",
+            Span("refused: ", "red"),
+            f"{kinds_text(group)}: {clip(group[0].reason or 'no reason is given', 400)}",
+        ]
     if rest := [operation for group in refusals[_SUMMED_GROUPS:] for operation in group]:
-        yield ["  ", Span("refused for other reasons: ", "red"), _kinds(rest)]
+        yield ["  ", Span("refused for other reasons: ", "red"), kinds_text(rest)]
     if cheaper := [operation for operation in function.operations if operation.status == CHEAPER]:
-        yield ["  ", Span("cheaper elsewhere: ", "yellow"), _kinds(cheaper)]
+        yield ["  ", Span("cheaper elsewhere: ", "yellow"), kinds_text(cheaper)]
 
 
 def summary_document(function: FunctionPlacement) -> dict[str, Any]:
@@ -123,12 +126,24 @@ def _refusals(function: FunctionPlacement) -> list[list[PlacedOperation]]:
     return sorted(groups.values(), key=len, reverse=True)
 
 
-def _origin(function: FunctionPlacement) -> str:
+def origin_text(function: FunctionPlacement) -> str:
     if function.source == PLAN:
         return "Apple's compute plan" + (
             f" for {function.model_path}" if function.model_path else ", without its model"
         )
     return "the compiler's own answer" if function.source == COMPILER else f"predicted for an {function.chip}"
+
+
+def like_answers(functions: Iterable[FunctionPlacement]) -> list[list[FunctionPlacement]]:
+    """Gather the entries of each function that have the same answer at different shapes."""
+    alike: dict[Hashable, list[FunctionPlacement]] = {}
+    for function in functions:
+        alike.setdefault(_answer_of(function), []).append(function)
+    return [*alike.values()]
+
+
+def outcome_labels(function: FunctionPlacement) -> dict[str, Span]:
+    return _PREDICTED_OUTCOMES if function.source == PREDICTED else _OUTCOMES
 
 
 def _answer_of(function: FunctionPlacement) -> Hashable:
@@ -140,7 +155,7 @@ def _answer_of(function: FunctionPlacement) -> Hashable:
 def _function_lines(alike: Sequence[FunctionPlacement]) -> Iterator[Line]:
     function = alike[0]
     yield ""
-    yield [Span(f"function {function.name}", "bold"), _shapes_title(alike)]
+    yield [Span(f"function {function.name}", "bold"), shapes_title(alike)]
     yield from _figures(alike)
     if function.source != PREDICTED:
         yield from _backends(function)
@@ -155,13 +170,13 @@ def _function_lines(alike: Sequence[FunctionPlacement]) -> Iterator[Line]:
     yield from _groups(function, UNDECIDED, "cannot tell")
     yield from _groups(function, ACCEPTED, "accepted by --allow or --baseline")
     yield from _edges(function)
-    yield from _disagreements(function)
+    yield from disagreement_lines(function)
     if function.verdict == FAILED:
         yield ""
         yield [Span(f"{function.name} fails: ", "red"), function.why or ""]
 
 
-def _shapes_title(alike: Sequence[FunctionPlacement]) -> str:
+def shapes_title(alike: Sequence[FunctionPlacement]) -> str:
     function = alike[0]
     if alike[1:]:
         return f", with the same answer at {len(alike):,} shapes; shares and sizes are those of the first"
@@ -180,7 +195,7 @@ def _figures(alike: Sequence[FunctionPlacement]) -> Iterator[Line]:
     if function.parameters:
         facts.append(count(function.parameters, "parameter"))
     if function.flops and not alike[1:]:
-        facts.append(f"{_large(function.flops)}FLOP")
+        facts.append(f"{metric_text(function.flops)}FLOP")
     if function.peak_bytes is not None and not alike[1:]:
         facts.append(f"{size_text(function.peak_bytes)} of activations at the peak")
     yield "  " + ", ".join(facts)
@@ -189,7 +204,7 @@ def _figures(alike: Sequence[FunctionPlacement]) -> Iterator[Line]:
         rows = [
             [
                 shapes_text({name: item.shapes[name] for name in varying}),
-                "?" if item.flops is None else f"{_large(item.flops)}FLOP",
+                "?" if item.flops is None else f"{metric_text(item.flops)}FLOP",
                 _size(item.peak_bytes),
             ]
             for item in alike
@@ -199,7 +214,7 @@ def _figures(alike: Sequence[FunctionPlacement]) -> Iterator[Line]:
 
 
 def _arithmetic(function: FunctionPlacement) -> Iterator[Line]:
-    labels = _PREDICTED_OUTCOMES if function.source == PREDICTED else _OUTCOMES
+    labels = outcome_labels(function)
     rows: Iterator[list[Cell]] = (
         [labels[share.outcome], f"{share.operation_count:,}", percent_text(share.fraction)]
         for share in function.arithmetic
@@ -210,14 +225,14 @@ def _arithmetic(function: FunctionPlacement) -> Iterator[Line]:
 
 
 def _backends(function: FunctionPlacement) -> Iterator[Line]:
-    rows = [[*_segment(share), _estimate(share)] for share in function.shares]
+    rows = [[*segment_cells(share), estimate_text(share)] for share in function.shares]
     yield from first_rows(rows, _ROWS, ("runs on", "operations", "estimate"), right=(1, 2))
 
 
 def _runs(function: FunctionPlacement) -> Iterator[Line]:
     if switches := max(len(function.runs) - 1, 0):
         yield from _heading(f"{count(len(function.runs), 'run')}, {count(switches, 'switch', 'switches')}")
-        rows = [[*_segment(run), _estimate(run), _span(run.first, run.last)] for run in function.runs]
+        rows = [[*segment_cells(run), estimate_text(run), _span(run.first, run.last)] for run in function.runs]
         yield from first_rows(rows, _ROWS, ("runs on", "operations", "estimate", "outputs"), right=(1, 2))
 
 
@@ -245,23 +260,23 @@ def _groups(function: FunctionPlacement, outcome: str, title: str) -> Iterator[L
         reason = clip(group.reason, 400) + (f" (and {group.other_reasons:,} like it)" if group.other_reasons else "")
         style = _OUTCOMES[outcome].style
         yield ["  ", Span(reason, style), Span(f"  ({group.evidence})" if group.evidence else "", "dim")]
-        yield f"    {_kinds(operations)}{_share(function, group)}: {_names(operations)}"
+        yield f"    {kinds_text(operations)}{_share(function, group)}: {_names(operations)}"
         if group.status == CHEAPER:
-            yield from _savings(function, operations)
+            yield from saving_lines(function, operations)
         if group.advice and outcome != ACCEPTED:
             standing = f"  ({ADVICE_STANDINGS[group.advice_standing]})" if group.advice_standing else ""
             yield [f"    {'Try: ' if standing else ''}{group.advice}", Span(standing, "dim")]
     if rest := [operation for group in groups[_GROUPS:] for operation in _members(function, group)]:
-        yield [Span(f"  and {count(len(groups) - _GROUPS, 'more reason')}, for {_kinds(rest)}: see --json", "dim")]
+        yield [Span(f"  and {count(len(groups) - _GROUPS, 'more reason')}, for {kinds_text(rest)}: see --json", "dim")]
 
 
-def _savings(function: FunctionPlacement, cheaper: Sequence[PlacedOperation]) -> Iterator[Line]:
+def saving_lines(function: FunctionPlacement, cheaper: Sequence[PlacedOperation]) -> Iterator[Line]:
     if all({"ane", operation.selected} <= operation.estimates.keys() for operation in cheaper):
         here = sum(operation.estimates[operation.selected or ""] for operation in cheaper)
         there = sum(operation.estimates["ane"] for operation in cheaper)
-        yield f"    estimated at {_ms(here)}, against {_ms(there)} on the Neural Engine"
+        yield f"    estimated at {ms_text(here)}, against {ms_text(there)} on the Neural Engine"
     if function.launch_ms is not None and function.switch_ms is not None:
-        launch, switch = _ms(function.launch_ms), _ms(function.switch_ms)
+        launch, switch = ms_text(function.launch_ms), ms_text(function.switch_ms)
         yield f"    the compiler adds {launch} for each launch of the Neural Engine, and {switch} for each switch"
 
 
@@ -272,10 +287,10 @@ def _edges(function: FunctionPlacement) -> Iterator[Line]:
         yield from _heading(f"off the Neural Engine at the edge, which does no harm: {total}")
     for group in groups:
         operations = _members(function, group)
-        yield f"  {group.reason}: {_kinds(operations)}: {_names(operations)}"
+        yield f"  {group.reason}: {kinds_text(operations)}: {_names(operations)}"
 
 
-def _disagreements(function: FunctionPlacement) -> Iterator[Line]:
+def disagreement_lines(function: FunctionPlacement) -> Iterator[Line]:
     groups: dict[tuple[bool, str, str | None], list[Disagreement]] = {}
     for item in function.disagreements:
         groups.setdefault((item.predicted, item.kind, item.rule), []).append(item)
@@ -303,24 +318,24 @@ def _heading(text: str) -> Iterator[Line]:
     yield [Span(text, "bold")]
 
 
-def _segment(segment: Segment) -> list[Cell]:
+def segment_cells(segment: Segment) -> list[Cell]:
     name = BACKEND_NAMES[segment.backend]
     is_plain = segment.backend in ("ane", segment.selected)
     label = name if is_plain else f"{name} ({segment.selected})"
     return [Span(label, BACKEND_STYLES[segment.backend]), f"{segment.operation_count:,}"]
 
 
-def _estimate(segment: Segment) -> str:
+def estimate_text(segment: Segment) -> str:
     if segment.cost_percent is not None:
         return percent_text(segment.cost_percent / 100)
-    return "none" if segment.estimated_ms is None else _ms(segment.estimated_ms)
+    return "none" if segment.estimated_ms is None else ms_text(segment.estimated_ms)
 
 
 def _span(first: str | None, last: str | None) -> str:
     return " to ".join(clip(name, 48) for name in dict.fromkeys((first, last)) if name)
 
 
-def _kinds(operations: Sequence[PlacedOperation]) -> str:
+def kinds_text(operations: Sequence[PlacedOperation]) -> str:
     kinds = Counter(operation.kind for operation in operations).most_common()
     more = f" and {count(len(kinds) - _KINDS, 'more kind')}" if kinds[_KINDS:] else ""
     return ", ".join(f"{uses:,} {kind}" for kind, uses in kinds[:_KINDS]) + more
@@ -338,7 +353,7 @@ def _some(names: Sequence[str], total: int) -> str:
     return ", ".join(names) + (f" and {total - len(names):,} more" if total > len(names) else "")
 
 
-def _ms(ms: float) -> str:
+def ms_text(ms: float) -> str:
     return f"{ms:,.1f} ms" if ms >= 10 else "<0.0001 ms" if 0 < ms < 1e-4 else f"{ms:.3g} ms"
 
 
@@ -346,7 +361,7 @@ def _size(size: int | None) -> str:
     return "?" if size is None else size_text(size)
 
 
-def _large(number: int) -> str:
+def metric_text(number: int) -> str:
     """A number in four digits and a metric prefix, such as `8.178 G`."""
     power = min((len(str(number)) - 1) // 3, 5)
     return f"{number / 1000**power:.4g} {['', 'k', 'M', 'G', 'T', 'P'][power]}"

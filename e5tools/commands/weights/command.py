@@ -24,7 +24,7 @@ def weights_lines(result: Weights, *, each: bool) -> Iterator[Line]:
     ]
     yield from synthetic_lines(result.synthetic)
     # An export still says which of its arrays rest on a guess, or are no weights.
-    if shown := [tensor for tensor in result.tensors if each or _doubt(tensor)]:
+    if shown := [tensor for tensor in result.tensors if each or doubt_text(tensor)]:
         yield ""
         head = ("name", "type", "shape", "encoding", "stored", "used by")
         yield from columns(map(_row, shown), head=head, right=(4,))
@@ -44,11 +44,11 @@ def weights_lines(result: Weights, *, each: bool) -> Iterator[Line]:
     yield from warning_lines(result.warnings)
 
 
-def _doubt(tensor: Tensor) -> str:
+def doubt_text(tensor: Tensor) -> str:
     return "; ".join(filter(None, (tensor.note, "" if is_certain(tensor.standing) else f"standing: {tensor.standing}")))
 
 
-def _encoding(tensor: Tensor) -> str:
+def encoding_text(tensor: Tensor) -> str:
     """The encoding, with the width and the granularity where its name does not show them."""
     details = (f"{tensor.bits}-bit" if tensor.bits and "-bit" not in tensor.encoding else None, tensor.granularity)
     return " ".join([tensor.encoding, *(word for word in details if word and word not in tensor.encoding)])
@@ -60,11 +60,11 @@ def _row(tensor: Tensor) -> list[Cell]:
     cells = (
         tensor.dtype or "?",
         shape_text(tensor.shape),
-        _encoding(tensor),
+        encoding_text(tensor),
         size_text(tensor.stored_bytes),
         users or "-",
     )
-    return [Span(tensor.name, "cyan"), *cells, Span(_doubt(tensor), "yellow")]
+    return [Span(tensor.name, "cyan"), *cells, Span(doubt_text(tensor), "yellow")]
 
 
 @click.command(

@@ -64,12 +64,18 @@ def _port_lines(function: Function, signature: Signature | None) -> Iterator[Lin
     has_strides = any(_element_strides(item) is not None for _, item in ports)
     rows = []
     for direction, item in ports:
-        port = signature.ports.get((direction, item.name)) if signature else None
-        notes = (port.passed_as, "optional" if port.optional else None) if port else ()
-        said = (_flexible(function.flexibility, item.name), *notes)
         layout = _stride_cells(item) if has_strides else []
-        rows.append([direction, item.name, *_mil_type(item), *layout, ", ".join(filter(None, said))])
+        rows.append(
+            [direction, item.name, *_mil_type(item), *layout, port_remarks(function, signature, direction, item)]
+        )
     return columns(rows, head=_HEAD + _STRIDES_HEAD * has_strides)
+
+
+def port_remarks(function: Function, signature: Signature | None, direction: str, variable: Variable) -> str:
+    """What a caller must know of a port besides its type: its flexible shapes, and how it is passed."""
+    port = signature.ports.get((direction, variable.name)) if signature else None
+    notes = (port.passed_as, "optional" if port.optional else None) if port else ()
+    return ", ".join(filter(None, (_flexible(function.flexibility, variable.name), *notes)))
 
 
 def _element_strides(variable: Variable) -> Shape | None:
@@ -77,14 +83,19 @@ def _element_strides(variable: Variable) -> Shape | None:
     return stated if isinstance(stated, tuple) else None
 
 
-def _padding(variable: Variable) -> Padding | None:
-    """The padding of a port. MIL states no size, so the buffer is taken to end with the outermost axis."""
+def port_layout(variable: Variable) -> _Layout | None:
+    """The layout of a port that states its strides. MIL states no size, so the buffer ends with the outermost axis."""
     shape, strides = variable.shape, variable.strides
     if shape is None or strides is None or None in strides:
         return None
     known = [stride or 0 for stride in strides]
     size = max(((extent or 0) * stride for extent, stride in zip(shape, known, strict=False)), default=0)
-    return padding_of(_Layout(variable.dtype, shape, known, size))
+    return _Layout(variable.dtype, shape, known, size)
+
+
+def _padding(variable: Variable) -> Padding | None:
+    layout = port_layout(variable)
+    return padding_of(layout) if layout else None
 
 
 def _stride_cells(variable: Variable) -> list[Cell]:
