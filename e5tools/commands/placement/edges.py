@@ -24,7 +24,9 @@ CONSTANT = "computed from constants"
 SMALL = "too small to be worth moving"
 
 _SMALL = 0.01
-"""A share of the work that is too small to matter. Healthy models are reported to leave about 0.1% on the CPU."""
+"""The share of the body's work that may stay on the CPU at the edge. Healthy models are reported to leave 0.1%."""
+_SMALL_COST = 10
+"""The percentage of a plan's cost that may stay there, counting the light operations around the body too."""
 
 
 class Link(NamedTuple):
@@ -79,14 +81,16 @@ def find_edges(
     roles = {index: role for index, role in roles.items() if role != HEAD or index not in before_body}
     # The compiler keeps a few light operations beside those that must run on the CPU, to save a switch.
     spared = [index for index in outside if index not in roles and _may_be_cheaper(operations[index])]
-    if on_ane and sum(fractions[index] for index in spared) <= _SMALL:
+    share = sum(fractions[index] for index in spared if index in body)
+    if on_ane and share <= _SMALL and sum(operations[index].cost_percent or 0 for index in spared) <= _SMALL_COST:
         roles |= dict.fromkeys(spared, SMALL)
     return roles, _splits(middle, operations, work)
 
 
 def _may_be_cheaper(operation: PlacedOperation) -> bool:
     """Whether the compiler had the choice. Where a plan does not say, we take it so unless a rule of ours refuses."""
-    return operation.status == CHEAPER or (operation.status == ELSEWHERE and not operation.rule)
+    is_unexplained = operation.status == ELSEWHERE and operation.cost_percent is not None
+    return operation.status == CHEAPER or (is_unexplained and not operation.rule)
 
 
 def _body(operations: Sequence[PlacedOperation], work: Sequence[Work]) -> set[int]:

@@ -16,6 +16,8 @@ from e5tools.mil.program import Shape
 
 # Apple's message for a pool names this width beside its range.
 _WHOLE_WINDOW = 32
+_VIEWS = ("cast", "expand_dims", "identity", "reshape", "slice_by_index", "slice_by_size", "squeeze", "transpose")
+_MOST_VIEWS = 8
 _STRIDE_FACTORS = 6**64
 """A number that holds every power of 2 and 3 that a stride can."""
 
@@ -88,19 +90,23 @@ class Measures:
 
     @cached_property
     def _scalings(self) -> dict[str, Scaling]:
-        """The granularity of each quantised operand, by its parameter. A cast between the two changes nothing."""
+        """The granularity of each quantised operand, by its parameter. Casts and views of it are seen through."""
         found = {}
         for key, operands in self._node.arguments.items():
             for operand in operands:
-                maker = operand.producer
-                source = (maker.argument("x") if maker and maker.kind == "cast" else None) or operand
+                source, keeps_axes = operand, True
+                for _ in range(_MOST_VIEWS):
+                    maker = source.producer if source in self._setting.folded else None
+                    if not maker or maker.kind not in _VIEWS:
+                        break
+                    source, keeps_axes = maker.argument("x") or source, keeps_axes and maker.kind == "cast"
                 if isinstance(source.constant, Step) and (own := scaling(source.constant)):
-                    found[key] = own
+                    found[key] = own if keeps_axes else Scaling(own.granularity)
         return found
 
     @property
     def per_block_weights(self) -> int:
-        return self._node.kind != "cast" and any(item.granularity == PER_BLOCK for item in self._scalings.values())
+        return any(item.granularity == PER_BLOCK for item in self._scalings.values())
 
     @property
     def scales_along_inputs(self) -> int:

@@ -116,6 +116,11 @@ def _sources(nodes: Sequence[Node]) -> Iterator[list[tuple[int, Operand]]]:
             made_by[state] = index  # A later read of the state depends on this write.
 
 
+def _is_opaque(node: Node) -> bool:
+    """Whether its inputs do not show what it does, as with a loop, a random draw or a kind that we do not know."""
+    return node.kind not in DEFINITIONS or bool(node.blocks) or node.kind.startswith("random_")
+
+
 def _roles(graph: Graph, nodes: Sequence[Node]) -> Iterator[str | None]:
     """The role that each operation would have at the edge."""
     kinds = limits().kinds
@@ -128,20 +133,16 @@ def _roles(graph: Graph, nodes: Sequence[Node]) -> Iterator[str | None]:
         inputs = {item for item in node.inputs if item.constant is None} - folded
         role, is_float = role_of_kind(node.kind), any(item.type.dtype in FLOATS for item in node.outputs)
         if node.kind in CONVERSIONS or role == CAST:
-            for values in (prepared, images, folded):
-                values.update(node.outputs if inputs <= values and (inputs or values is folded) else ())
-        elif (
-            node.kind in kinds.products
-            or node.kind not in DEFINITIONS
-            or node.blocks
-            or node.kind.startswith("random_")
-        ):
+            # A cast changes nothing about where a value comes from.
+            for values in [values for values in (prepared, images) if inputs <= values] if inputs else [folded]:
+                values.update(node.outputs)
+        elif node.kind in kinds.products or _is_opaque(node):
             role = None
         elif not inputs:
             role = CONSTANT
             folded.update(node.outputs)
         elif role == HEAD or (node.kind in kinds.lookups and is_float):
-            pass
+            pass  # It keeps the role of its kind, and its result is no longer preparation.
         elif inputs <= prepared or node.kind == "shape":
             role = INTEGERS
             prepared.update(node.outputs)

@@ -198,6 +198,12 @@ def test_a_report_does_not_hide_a_run_on_the_cpu_that_only_the_e5_has(tmp_path):
         assert "CpuInference" in run(*words, path, code=1).stdout
 
 
+def test_one_run_on_the_cpu_among_many_is_not_taken_for_small():
+    kinds = ("AneInference",) * 120 + ("CpuInference",)
+    function = builders.function([builders.tensor("x", 2)], [builders.tensor("y", 2)], kinds=kinds)
+    assert placement(builders.e5(function)).verdict == "failed"
+
+
 def test_the_answer_outranks_the_prediction_and_the_difference_is_named(tmp_path):
     path = write(tmp_path / "analytics.mil", analytics(("a", "tan", "ane", None), ("b", "relu", "ane", None)))
     (function,) = run_json("placement", path)["functions"]

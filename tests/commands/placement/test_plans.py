@@ -88,6 +88,8 @@ def test_a_kind_ends_where_its_parameters_begin():
     [
         ("cast greater_equal add select gather layer_norm linear", "rrrrrca", [1, 1, 1, 1, 5, 0.5, 90.5], "passed"),
         ("cumsum gather linear softmax", "rrac", [1, 1, 95, 3], "passed"),
+        ("gather layer_norm linear", "rca", [5, 5, 90], "passed"),
+        ("linear layer_norm", "ac", [60, 40], "failed"),
         ("linear cumsum", "ar", [99.9, 0.1], "failed"),
         ("linear linear", "ac", [99.9, 0.1], "passed"),
         ("linear linear", "ac", [90, 10], "failed"),

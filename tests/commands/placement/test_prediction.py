@@ -148,6 +148,14 @@ def test_weights_need_a_scale_for_each_output_channel_at_most(kind, grid, ane):
     assert (last(text).ane, "per_channel" in (last(text).advice or "")) == (ane, not ane)
 
 
+def test_per_block_weights_are_seen_through_a_transposition():
+    data = weight(8, 64).replace("fp16", "int4")
+    before = f"{tensor([8, 64])} w = constexpr_blockwise_shift_scale(data = {data}, scale = {weight(8, 2)});\n"
+    before += f"{tensor([64, 8])} t = transpose(x = w, perm = {ints(1, 0)});\n"
+    text = single("matmul", [1, 64], "y = t", tensor([1, 8]), before=before)
+    assert placement(text.encode()).verdict == "failed" and placement(text.replace("[8, 2]", "[8, 1]").encode()).ok
+
+
 def test_each_rule_is_sound():
     data = tomllib.loads((ROOT / "schemas/ane_limits.toml").read_text())
     graph = Graph(parse_mil(single("relu", [1]).encode(), None).functions[0])
