@@ -22,6 +22,7 @@ from e5tools.commands.console import PATH, Output, examples, with_output
 from e5tools.commands.sweep.command import devices_option, pairs, runs_option, timeout_option
 from e5tools.commands.sweep.result import figure, stand_in_lines
 from e5tools.core.array_files import check_array_file, save_arrays
+from e5tools.core.display import Result
 from e5tools.core.files import StrPath
 from e5tools.core.frozen import NOT_IN_JSON, FrozenMap
 from e5tools.core.terminal import Line, Span, columns
@@ -45,7 +46,7 @@ class RunOutput:
 
 
 @dataclass(frozen=True)
-class Run:
+class Run(Result):
     path: str
     backend: str
     ok: bool

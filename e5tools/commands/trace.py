@@ -20,6 +20,7 @@ from e5tools.commands.console import PATH, Output, examples, with_output
 from e5tools.commands.run import closing_lines
 from e5tools.commands.sweep.command import devices_option, timeout_option
 from e5tools.commands.sweep.result import figure
+from e5tools.core.display import Result
 from e5tools.core.files import StrPath
 from e5tools.core.terminal import Cell, Line, Span, columns
 from e5tools.core.verdict import judge
@@ -39,7 +40,7 @@ class Call:
 
 
 @dataclass(frozen=True)
-class Trace:
+class Trace(Result):
     path: str
     ok: bool
     message: str

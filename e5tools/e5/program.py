@@ -10,6 +10,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal
 
+from e5tools.core.display import Result
 from e5tools.core.errors import LimitError
 from e5tools.core.files import Buffer
 from e5tools.core.frozen import EMPTY, NOT_IN_JSON, FrozenMap
@@ -103,7 +104,7 @@ class Function:
 
 
 @dataclass(frozen=True, slots=True)
-class Program:
+class Program(Result):
     kind: ClassVar[Literal["e5"]] = "e5"
 
     path: str | None = field(compare=False)

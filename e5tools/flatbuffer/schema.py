@@ -6,6 +6,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from e5tools.core.display import Result
+
 SCALARS = {
     "bool": "?", "byte": "b", "ubyte": "B", "short": "h", "ushort": "H", "int": "i", "uint": "I",
     "long": "q", "ulong": "Q", "float": "f", "double": "d",
@@ -88,7 +90,7 @@ class Enum(NamedTuple):
 
 
 @dataclass(eq=False)
-class Schema:
+class Schema(Result):
     """A parsed schema. A definition's key is its bare name, or its name with the namespace if two share a name."""
 
     tables: dict[str, Table]

@@ -12,6 +12,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal
 
+from e5tools.core.display import Result
 from e5tools.core.errors import FormatError
 from e5tools.core.files import MIB, Buffer, check_size, parse_json
 from e5tools.core.frozen import FrozenMap
@@ -73,7 +74,7 @@ class Description:
 
 
 @dataclass(frozen=True)
-class DescribedModel:
+class DescribedModel(Result):
     """A model of which only the description is read: one in the older format, or a compiled pipeline as a whole."""
 
     kind: ClassVar[Literal["coreml"]] = "coreml"

@@ -9,6 +9,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal, NamedTuple
 
+from e5tools.core.display import Result
 from e5tools.core.frozen import EMPTY, NOT_IN_JSON
 from e5tools.core.text import shape_text
 from e5tools.mil.dtypes import item_size
@@ -105,7 +106,7 @@ class Variable:
 
 
 @dataclass(frozen=True, slots=True)
-class Block:
+class Block(Result):
     """A branch of `cond`, or the condition or the body of `while_loop`."""
 
     inputs: tuple[Variable, ...]
@@ -115,7 +116,7 @@ class Block:
 
 
 @dataclass(frozen=True, slots=True)
-class Operation:
+class Operation(Result):
     kind: str
     opset: str | None
     outputs: tuple[Variable, ...]
@@ -146,7 +147,7 @@ class Flexibility(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class Function:
+class Function(Result):
     name: str
     opset: str
     inputs: tuple[Variable, ...]
@@ -179,7 +180,7 @@ class Function:
 
 
 @dataclass(frozen=True, slots=True)
-class MilProgram:
+class MilProgram(Result):
     kind: ClassVar[Literal["mil"]] = "mil"
 
     path: str | None = field(compare=False)

@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import ClassVar, Literal
 
+from e5tools.core.display import Result
 from e5tools.core.errors import FormatError, LimitError
 from e5tools.core.files import LFS_MESSAGE, LFS_POINTER, Buffer, pieces
 
@@ -44,7 +45,7 @@ class WeightRecord:
 
 
 @dataclass(frozen=True, slots=True)
-class WeightFile:
+class WeightFile(Result):
     kind: ClassVar[Literal["weights"]] = "weights"
 
     path: str | None = field(compare=False)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import dataclasses
 import functools
 import gzip
@@ -114,9 +115,10 @@ class Unpacked:
                 return value
             return type(value)(*items) if hasattr(value, "_fields") else type(value)(items)
         if dataclasses.is_dataclass(value) and not isinstance(value, type):
-            # The fields that take no part in `repr` hold bulk data, and no path.
-            old = {field.name: getattr(value, field.name) for field in dataclasses.fields(value) if field.repr}
-            return dataclasses.replace(value, **{name: self.shown(item) for name, item in old.items()})
+            value = copy.copy(value)
+            for field in dataclasses.fields(value):
+                if field.repr:  # The other fields hold bulk data, and no path.
+                    object.__setattr__(value, field.name, self.shown(getattr(value, field.name)))
         return value
 
 

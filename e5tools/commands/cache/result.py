@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from e5tools.core.display import Result
 from e5tools.core.frozen import EMPTY, NOT_IN_JSON
 
 Sizes = tuple[tuple[str, int], ...]
@@ -141,7 +142,7 @@ class Problem:
 
 
 @dataclass(frozen=True)
-class Scan:
+class Scan(Result):
     """The totals count the chosen entries, largest first. Waste and recompiles are judged among all that were found."""
 
     roots: tuple[str, ...]
@@ -198,7 +199,7 @@ class PulledCase:
 
 
 @dataclass(frozen=True)
-class Pull:
+class Pull(Result):
     folder: str
     cases: tuple[PulledCase, ...]
     found: int

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
+from e5tools.core.display import Result
 from e5tools.core.errors import E5Error
 from e5tools.core.files import Paths, is_folder, path_list
 from e5tools.core.standing import TESTED, UNKNOWN, is_certain
@@ -31,7 +32,7 @@ class Finding:
 
 
 @dataclass(frozen=True)
-class CheckResult:
+class CheckResult(Result):
     findings: tuple[Finding, ...]
     checked: tuple[str, ...]
     synthetic: tuple[str, ...]

@@ -6,6 +6,7 @@ import dataclasses
 from dataclasses import dataclass
 from typing import Any
 
+from e5tools.core.display import Result
 from e5tools.core.frozen import NOT_IN_JSON
 from e5tools.core.verdict import PASSED
 
@@ -62,7 +63,7 @@ class TensorChange:
 
 
 @dataclass(frozen=True)
-class WeightChanges:
+class WeightChanges(Result):
     changed: tuple[TensorChange, ...]
     """The tensors that changed, were added or were removed. The largest relative difference comes first."""
     unchanged: int
@@ -71,7 +72,7 @@ class WeightChanges:
 
 
 @dataclass(frozen=True)
-class Diff:
+class Diff(Result):
     old: str | None
     new: str | None
     synthetic: bool

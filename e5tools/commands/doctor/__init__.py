@@ -22,6 +22,7 @@ from e5tools.apple import host
 from e5tools.apple.options import DOCTOR_TIMEOUT, PAUSE, check_seconds
 from e5tools.commands.doctor.survey import CACHES, Check, Survey
 from e5tools.commands.doctor.trials import Trials
+from e5tools.core.display import Result
 from e5tools.core.document import plain
 from e5tools.core.files import StrPath, confined, os_error
 from e5tools.core.frozen import EMPTY, FrozenMap
@@ -40,7 +41,7 @@ _FREE_TEXT = ("detail", "items", "library", "stderr", "errors")
 
 
 @dataclass(frozen=True)
-class Diagnosis:
+class Diagnosis(Result):
     version: str
     """The version of e5tools."""
     host: Mapping[str, str]

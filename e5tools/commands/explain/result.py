@@ -6,6 +6,7 @@ import dataclasses
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 
+from e5tools.core.display import Result
 from e5tools.core.frozen import EMPTY, NOT_IN_JSON
 
 Value = int | float | None
@@ -74,7 +75,7 @@ class Threshold:
 
 
 @dataclass(frozen=True)
-class Explanation:
+class Explanation(Result):
     path: str
     synthetic: bool
     """Whether e5tools wrote any of the cases. If so, the laws are those of our writer and not of Apple's compiler."""

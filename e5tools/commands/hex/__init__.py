@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from e5tools.core.display import Result
 from e5tools.core.errors import E5Error, FormatError, naming
 from e5tools.core.files import Buffer
 from e5tools.core.frozen import NOT_IN_JSON
@@ -26,7 +27,7 @@ _UNEXPLAINED = ("unknown", "damage")
 
 
 @dataclass(frozen=True)
-class RawTree:
+class RawTree(Result):
     path: str | None
     kind: str
     """The `kind` of what `load` would return, or `flatbuffer` for a FlatBuffer of another format."""
@@ -38,7 +39,7 @@ class RawTree:
 
 
 @dataclass(frozen=True)
-class ByteMap:
+class ByteMap(Result):
     path: str | None
     kind: str
     synthetic: bool

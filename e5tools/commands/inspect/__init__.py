@@ -5,7 +5,9 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple
 
+from e5tools.core.display import Results, html_tables
 from e5tools.core.files import Paths, path_list
+from e5tools.core.text import count
 from e5tools.kinds.companions import Companion
 from e5tools.models.model import Model
 from e5tools.models.store import Loaded, SchemaSource, Store
@@ -18,14 +20,20 @@ class Inspection(NamedTuple):
     program: Loaded | DescribedModel
     companions: tuple[Companion, ...]
 
+    def __repr__(self) -> str:
+        return f"Inspection(program={self.program!r}, companions=<{count(len(self.companions), 'item')}>)"
 
-def inspect(path: Paths, *, schema: SchemaSource = None) -> list[Inspection]:
+    def _repr_html_(self) -> str:
+        return html_tables(self)
+
+
+def inspect(path: Paths, *, schema: SchemaSource = None) -> Results[Inspection]:
     """Give one result for a file, and for a folder or an archive one for each program in it.
 
     An older neural network or a compiled pipeline gives a `DescribedModel`, which has its ports.
     What a folder holds that was not read is among the warnings of its first result.
     """
-    results = []
+    results = Results[Inspection]()
     with Store(schema) as store:
         for given in map(store.locate, path_list(path)):
             found = []

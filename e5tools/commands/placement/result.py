@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from e5tools.core.display import Result
 from e5tools.core.frozen import EMPTY
 from e5tools.core.standing import OBSERVED
 from e5tools.core.verdict import PASSED
@@ -158,7 +159,7 @@ class Disagreement:
 
 
 @dataclass(frozen=True, slots=True)
-class FunctionPlacement:
+class FunctionPlacement(Result):
     """One function at one set of input shapes."""
 
     name: str
@@ -201,7 +202,7 @@ class FunctionPlacement:
 
 
 @dataclass(frozen=True, slots=True)
-class Placement:
+class Placement(Result):
     functions: tuple[FunctionPlacement, ...]
     chip: str | None
     """The chip that the predictions are for, or None if there are none."""

@@ -27,6 +27,7 @@ from e5tools.commands.recover.macho import EXTRACT, Image, is_macho
 from e5tools.commands.recover.result import RecoveredSchema
 from e5tools.commands.recover.roots import named_root
 from e5tools.commands.recover.verifiers import find_schema
+from e5tools.core.display import Result
 from e5tools.core.errors import E5Error, naming
 from e5tools.core.files import StrPath, is_file, is_folder, read_or_map
 from e5tools.core.outputs import check_output, unedited_schema, with_checksum, write_output
@@ -47,7 +48,7 @@ class Recovery(RecoveredSchema):
 
 
 @dataclass(frozen=True)
-class Disassembly:
+class Disassembly(Result):
     path: str
     architecture: str
     functions: tuple[ListedFunction, ...]

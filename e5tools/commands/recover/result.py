@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from e5tools.core.display import Result
 from e5tools.core.text import count
 
 
@@ -98,7 +99,7 @@ class Proposal:
 
 
 @dataclass(frozen=True)
-class RecoveredSchema:
+class RecoveredSchema(Result):
     architecture: str
     tables: tuple[RecoveredTable, ...]
     inlined_tables: tuple[RecoveredTable, ...]

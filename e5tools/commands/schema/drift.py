@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from e5tools.commands.cache.places import build_above
 from e5tools.commands.schema.specimens import e5_specimen, input_files
+from e5tools.core.display import Result
 from e5tools.core.errors import E5Error
 from e5tools.core.files import Paths, path_list
 from e5tools.core.verdict import judge
@@ -57,7 +58,7 @@ class DriftGroup:
 
 
 @dataclass(frozen=True)
-class DriftReport:
+class DriftReport(Result):
     groups: tuple[DriftGroup, ...]
     errors: tuple[str, ...]
     """A message for each file that could not be read."""

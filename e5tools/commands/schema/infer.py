@@ -6,6 +6,7 @@ import os
 from dataclasses import dataclass, field
 
 from e5tools.commands.schema.specimens import e5_specimen, input_files
+from e5tools.core.display import Result
 from e5tools.core.errors import E5Error, naming
 from e5tools.core.files import Paths, StrPath, path_list
 from e5tools.core.frozen import NOT_IN_JSON
@@ -27,7 +28,7 @@ INFERRED_SCHEMA = unedited_schema("schema infer")
 
 
 @dataclass(frozen=True)
-class InferredSchema:
+class InferredSchema(Result):
     output: str | None
     files: tuple[str, ...]
     synthetic: bool

@@ -7,6 +7,7 @@ from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from e5tools.core.display import Result
 from e5tools.core.frozen import EMPTY
 from e5tools.core.terminal import Cell, Line, Span, columns
 from e5tools.core.text import count, size_text
@@ -47,7 +48,7 @@ class Refinement:
 
 
 @dataclass(frozen=True)
-class Sweep:
+class Sweep(Result):
     path: str | None
     backend: str
     synthetic: bool

@@ -5,15 +5,15 @@ from __future__ import annotations
 import math
 import os
 from collections.abc import Hashable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import InitVar, dataclass, replace
 from fnmatch import fnmatchcase
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
+from e5tools.core.display import Result
 from e5tools.core.errors import E5Error, FormatError
 from e5tools.core.files import Progress, StrPath
-from e5tools.core.frozen import NOT_IN_JSON
 from e5tools.kinds.file import File
 from e5tools.kinds.stored import StoredTensor, StoredTensors, Unavailable
 from e5tools.mil.dtypes import array_type, packed_size
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class Tensor:
+class Tensor(Result):
     name: str
     dtype: str | None
     """The element type of the decompressed tensor, as MIL names it."""
@@ -43,7 +43,11 @@ class Tensor:
     standing: str
     """How far the rule by which it is decoded can be trusted."""
     note: str | None
-    _stored: StoredTensor = field(repr=False, compare=False, metadata=NOT_IN_JSON)
+    stored: InitVar[StoredTensor]
+    _stored: ClassVar[StoredTensor]  # Each tensor has its own. It is no field, so that pandas makes no column of it.
+
+    def __post_init__(self, stored: StoredTensor) -> None:
+        object.__setattr__(self, "_stored", stored)
 
     def array(self) -> NDArray[Any]:
         """Its values, decompressed anew on each call. bf16 and fp8 come as float32, and sub-byte integers as bytes."""
@@ -60,7 +64,7 @@ class EncodingTotal:
 
 
 @dataclass(frozen=True)
-class Weights:
+class Weights(Result):
     path: str | None
     synthetic: bool
     tensors: tuple[Tensor, ...]
