@@ -81,7 +81,7 @@ def check_output_folder(path: StrPath) -> None:
     if not name or "\0" in name:
         raise E5Error("expected the name of a folder to write to")
     for place in (absolute(name), Path(os.path.realpath(name))):
-        if owner := _owner(place / "file"):
+        if owner := owner_of(place / "file"):
             raise E5Error(f"cannot write here: it lies in {owner}, which e5tools never changes", path=name)
 
 
@@ -94,7 +94,7 @@ def _objection(name: str, kind: OutputKind, inputs: Iterable[StrPath | None]) ->
     if not is_folder(target.parent):
         return "its folder does not exist"
     for place in (absolute(name), target):
-        if owner := _owner(place):
+        if owner := owner_of(place):
             return f"it lies in {owner}, which e5tools never changes"
         if any(place.name.lower().endswith(end) for end in _MODEL_FILES if end != kind.suffix):
             return f"the name is that of a model's file, not of {kind.title}"
@@ -111,7 +111,8 @@ def _objection(name: str, kind: OutputKind, inputs: Iterable[StrPath | None]) ->
     return None
 
 
-def _owner(path: Path) -> str | None:
+def owner_of(path: Path) -> str | None:
+    """Say whether a path lies in "a model", "a bundle" or "a cache"."""
     for folder in path.parents:
         if folder.name == CACHE_FOLDER:
             return "a cache"

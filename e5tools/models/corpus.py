@@ -12,9 +12,9 @@ from pathlib import Path
 from typing import Any
 
 from e5tools.core.errors import E5Error, FormatError
-from e5tools.core.files import MIB, StrPath, is_file, is_folder, is_litter, parse_json, read_bytes
+from e5tools.core.files import MIB, StrPath, absolute, is_file, is_folder, is_litter, parse_json, read_bytes
 from e5tools.core.frozen import EMPTY, FrozenMap
-from e5tools.core.outputs import write_whole
+from e5tools.core.outputs import owner_of, write_whole
 from e5tools.kinds.companions import locate
 
 FILE_NAME = "corpus.json"
@@ -145,6 +145,8 @@ def refusal(folder: Path, why: str) -> E5Error:
 def corpus_or_empty(folder: Path, maker: str) -> Corpus | None:
     """The corpus in a folder, or None if the folder is absent or empty. A folder with other content is refused."""
     real = Path(os.path.realpath(folder))  # `absent/../x` does not exist, but making it leads to `x`.
+    if owner := owner_of(real / FILE_NAME) or owner_of(absolute(folder / FILE_NAME)):
+        raise refusal(folder, f"it lies in {owner}, which e5tools never changes")
     if not os.path.lexists(folder) and not os.path.lexists(real):
         return None
     if not is_folder(real):

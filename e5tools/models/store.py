@@ -185,12 +185,16 @@ class Store:
         """Warnings about the files below `source` that were not read, and about registers that were not used."""
         folder = self.folder(source) if _is_folder(source) else None
         warnings = [*(folder.warnings if folder else ())]
-        warnings += [warning for unpacked in self._archives.values() for warning in unpacked.left_out]
+        warnings += self.not_unpacked()
         if self.registers and not any(
             file.kind == "hwx" for file in (folder.programs if folder else [self.file(source)])
         ):
             warnings.append(UNUSED_REGISTERS)
         return warnings
+
+    def not_unpacked(self) -> list[str]:
+        """Warnings about the members of archives that were left out, such as links that lead outside."""
+        return [warning for unpacked in self._archives.values() for warning in unpacked.left_out]
 
     def listing(self, path: str) -> list[os.DirEntry[str]]:
         if (key := _key(path)) not in self._listings:

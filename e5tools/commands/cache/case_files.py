@@ -5,14 +5,14 @@ from __future__ import annotations
 import hashlib
 import os
 import stat
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from e5tools.commands.cache.live_files import changed, open_listed
+from e5tools.commands.cache.live_files import changed, open_listed, sha256_of
 from e5tools.commands.cache.places import in_container
-from e5tools.commands.cache.result import Bundle, Entry
+from e5tools.commands.cache.result import Bundle, Entry, Sizes
 from e5tools.core.errors import E5Error
 from e5tools.core.files import MIB, check_size, is_litter
 from e5tools.core.frozen import FrozenMap
@@ -20,6 +20,7 @@ from e5tools.kinds.companions import ANALYTICS, locate
 from e5tools.kinds.mil import MilFile
 from e5tools.mil.parser import MAX_SIZE
 from e5tools.models.corpus import Case
+from e5tools.models.redaction import redact_pieces, redact_string
 from e5tools.models.store import Store
 
 MIL_NAME = "model.mil"
@@ -42,25 +43,45 @@ class _Source(NamedTuple):
     status: str
     text: bytes = b""
     modified: float = 0
-    weights: tuple[Record, ...] = ()
+    weights: Sizes = ()
+
+
+class Options(NamedTuple):
+    """The arguments of `pull_caches` that decide what a case gets."""
+
+    max_companion: int | None
+    containers: bool
+    redact: bool
 
 
 class CaseFiles:
     """The files that one bundle gives to its case. All lie in one folder, so that none is taken for the source."""
 
-    def __init__(self, entry: Entry, bundle: Bundle, max_companion: int | None, containers: bool) -> None:
-        self.entry, self.bundle, self._max_companion, self._containers = entry, bundle, max_companion, containers
+    def __init__(self, entry: Entry, bundle: Bundle, options: Options) -> None:
+        self.entry, self.bundle, self._options = entry, bundle, options
         folder, _, e5 = bundle.path.rpartition("/")
         inside = folder.rpartition("/")[2]
         inside = inside if inside.endswith(".bundle") and not inside.startswith(".") else "model.bundle"
         sizes = [(e5, os.lstat(bundle.path).st_size), *bundle.companions]
-        self._members = [_Member(f"{inside}/{name}", size, f"{folder}/{name}") for name, size in sizes]
-        self._not_followed = [
-            inside + path[len(folder) :] for path in entry.not_followed if path.startswith(folder + "/")
-        ]
+        self._members = [_Member(self._name(f"{inside}/{name}"), size, f"{folder}/{name}") for name, size in sizes]
+        if len({member.path for member in self._members}) < len(sizes):
+            raise E5Error("two files differ only in an id in their names, so they cannot be redacted", path=folder)
+        others = (path.removeprefix(folder) for path in entry.not_followed if path.startswith(folder + "/"))
+        self._not_followed = [self._name(inside + path) for path in others]
 
-    def fill(self, case: Case, folder: Path | None, stage: Path) -> tuple[Case, list[Record]]:
-        """Copy to `stage` whatever the case's `folder` lacks. Return the case as it will then be, and the copies."""
+    def _name(self, path: str) -> str:
+        return redact_string(path) if self._options.redact else path
+
+    def _redacted(self, content: Iterable[bytes]) -> Iterable[bytes]:
+        return redact_pieces(content) if self._options.redact else content
+
+    def fill(
+        self, case: Case, folder: Path | None, stage: Path, shown: Callable[[Any], Any]
+    ) -> tuple[Case, list[Record]]:
+        """Copy to `stage` whatever the case's `folder` lacks. Return the case as it will then be, and the copies.
+
+        `shown` gives a value in the form in which `corpus.json` records it.
+        """
         files, omitted = records_of(case, "files"), records_of(case, "omitted")
         kept, copied = [], []
         for member in self._members:
@@ -69,18 +90,18 @@ class CaseFiles:
             if folder and os.path.lexists(folder / member.path):
                 kept.append(files.get(member.path) or {**record, "sha256": self._hash(member)})
             elif member.path in files or self._is_wanted(member):
-                copied.append(_write(stage, member.path, self._content(member)))
+                copied.append(_write(stage, member.path, self._redacted(self._content(member))))
             else:
                 omitted[member.path] = record
         about = case.extra.get("source")
         if folder and os.path.lexists(folder / MIL_NAME):
             kept += [files[MIL_NAME]] if MIL_NAME in files else []
         else:
-            source = _read_source(self.bundle.source, self._containers or in_container(self.entry.path))
-            about = {"path": self.bundle.source, "status": source.status}
+            source = _read_source(self.bundle.source, self._options.containers or in_container(self.entry.path))
+            about = shown({"path": self.bundle.source, "status": source.status})
             if source.text:
-                copied.append(_write(stage, MIL_NAME, [source.text]))
-                omitted |= {record["path"]: record for record in source.weights}
+                copied.append(_write(stage, MIL_NAME, self._redacted([source.text])))
+                omitted |= {self._name(name): {"path": self._name(name), "size": size} for name, size in source.weights}
                 about["newer_than_bundle"] = source.modified > self.entry.modified + 1
         listed = {"source": about, "files": _by_path([*kept, *copied]), "omitted": _by_path(omitted.values())}
         if self._not_followed:
@@ -90,7 +111,8 @@ class CaseFiles:
     def _is_wanted(self, member: _Member) -> bool:
         """The E5 is copied at any size, and so is `analytics.mil`, the only account of where each operation runs."""
         is_needed = member.origin == self.bundle.path or member.path.endswith(f"/{ANALYTICS}")
-        return is_needed or self._max_companion is None or member.size <= self._max_companion
+        most = self._options.max_companion
+        return is_needed or most is None or member.size <= most
 
     def match(self, case: Case) -> bool:
         """Whether these are the files that were pulled into `case`. Companions that were purged since do not count."""
@@ -128,10 +150,8 @@ class CaseFiles:
                 raise changed(member.origin)
 
     def _hash(self, member: _Member) -> str:
-        digest = hashlib.sha256()
-        for piece in self._content(member):
-            digest.update(piece)
-        return digest.hexdigest()
+        """The hash that a copy of the file would have."""
+        return sha256_of(self._redacted(self._content(member)))
 
 
 def _write(stage: Path, path: str, pieces: Iterable[bytes]) -> Record:
@@ -191,7 +211,7 @@ def _read_source(recorded: str | None, containers: bool) -> _Source:
     except E5Error as error:
         return _Source(f"cannot be read: {error.message}")
     weights = tuple(
-        {"path": os.path.normpath(place.relative_to(Path(recorded).parent)), "size": companion.size}
+        (os.path.normpath(place.relative_to(Path(recorded).parent)), companion.size or 0)
         for companion in companions
         if companion.status == "present" and (place := locate(recorded, companion.path))
     )

@@ -70,7 +70,7 @@ def scan_command(output: Output, roots: tuple[str, ...], in_full: bool, print0: 
     """Show what fills the caches, what is wasted, and what compiled again.
 
     With no ROOT it searches the places where macOS keeps them. A ROOT is any folder above, at or
-    in a cache. A filter may be given more than once.
+    in a cache, or a .zip, .ipa or .tar.gz of one. A filter may be given more than once.
 
     It only reads. Deleting from the cache of a running app has broken that app.
     """
@@ -115,13 +115,16 @@ def pull_command(output: Output, roots: tuple[str, ...], all_companions: bool, *
 
     ROOT and the filters are those of `cache scan`. Bundles below a ROOT that ship with the system are
     taken too. A damaged E5 is copied only with `--state damaged`.
+
+    With --redact, user names and container ids are also taken out of every file that is written.
     """
     from e5tools.commands.cache.pull import LARGE, pull_caches
     from e5tools.commands.cache.text import pull_lines
 
     _announce_containers(output, roots, options["containers"])
     with output.progress("Pulling") as progress:
-        pull = pull_caches(*roots, max_companion=None if all_companions else LARGE, progress=progress, **options)
+        most = None if all_companions else LARGE
+        pull = pull_caches(*roots, max_companion=most, progress=progress, redact=output.redact, **options)
     output.result(lambda: pull, lambda: pull_lines(pull))
     failed = [case for case in pull.cases if case.status == "failed"]
     for case in failed:

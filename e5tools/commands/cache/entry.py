@@ -22,6 +22,7 @@ _ATTEMPTS = 3
 _POINTER_SIZE = 128
 _MOST_FAULTS = 3
 _LONGEST_COMPILE = 86400
+_SAME_MOMENT = 60
 _CAN_COMPILE = sys.platform == "darwin"
 
 
@@ -75,6 +76,15 @@ class _Listing:
         ]
         return max(times) if times else os.lstat(f"{self.entry}/{prefix}").st_mtime
 
+    def last_read(self, local: bool) -> float:
+        """When a file was last read, as far as the access times show, or 0 if none was read since it was made.
+
+        Copying or unpacking a tree sets the access times too, so in a copy only a read after that counts.
+        """
+        files = (self.regular[name] for name in self.files)
+        times = ((item.st_atime, max(item.st_mtime, 0 if local else item.st_ctime)) for item in files)
+        return max((read for read, made in times if read > made + _SAME_MOMENT), default=0)
+
 
 def _is_litter(name: str) -> bool:
     return is_litter(name.rpartition("/")[2])
@@ -127,6 +137,7 @@ def _read(listing: _Listing, place: Place, now: float) -> Entry:
         temporaries=temporaries,
         waste=tuple(waste),
         usable=any(not bundle.error and not bundle.missing for bundle in bundles),
+        last_read=listing.last_read(place.local),
         not_followed=tuple(f"{path}/{name}" for name in sorted(listing.not_followed)),
     )
 

@@ -1,15 +1,25 @@
-"""Lists and opens the files of a cache, which an app may change at any moment. No link is followed."""
+"""Lists and opens the files of a cache, which an app may change at any moment. No link is followed.
+
+Reading a file does not change its access time, because that time is how a later scan tells that an app uses an entry.
+"""
 
 from __future__ import annotations
 
+import fcntl
+import functools
+import hashlib
 import os
 import stat
-from collections.abc import Callable, Iterator
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from io import BufferedReader
 
 from e5tools.core.errors import E5Error
 
 _FLAGS = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
+# These are the arguments of macOS's setiopolicy_np, from <sys/resource.h>.
+_IOPOL_TYPE_VFS_ATIME_UPDATES, _IOPOL_SCOPE_PROCESS, _IOPOL_ATIME_UPDATES_OFF = 2, 0, 1
 
 
 def walk(top: str, on_error: Callable[[str, OSError], None]) -> Iterator[tuple[str, os.stat_result | None]]:
@@ -45,7 +55,32 @@ def open_listed(entry: str, path: str, size: int) -> BufferedReader:
     if not stat.S_ISREG(status.st_mode) or status.st_size != size:
         os.close(descriptor)
         raise changed(path)
+    _keep_access_time(descriptor)
     return os.fdopen(descriptor, "rb")
+
+
+def _keep_access_time(descriptor: int) -> None:
+    """If this fails, a scan looks like a use, and the next scans list less waste for a week. That is the safe error."""
+    if sys.platform == "darwin":
+        _keep_access_times_on_macos()
+    elif sys.platform == "linux":
+        with suppress(OSError):  # Linux allows this only to the file's owner.
+            fcntl.fcntl(descriptor, fcntl.F_SETFL, os.O_NOATIME)
+
+
+@functools.cache
+def _keep_access_times_on_macos() -> None:
+    """macOS has one setting for the whole process. This call has not been tried on a Mac."""
+    import ctypes
+
+    ctypes.CDLL(None).setiopolicy_np(_IOPOL_TYPE_VFS_ATIME_UPDATES, _IOPOL_SCOPE_PROCESS, _IOPOL_ATIME_UPDATES_OFF)
+
+
+def sha256_of(content: Iterable[bytes]) -> str:
+    digest = hashlib.sha256()
+    for piece in content:
+        digest.update(piece)
+    return digest.hexdigest()
 
 
 def changed(path: str) -> E5Error:

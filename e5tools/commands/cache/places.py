@@ -123,7 +123,9 @@ def place_of(folder: str, home: str | None) -> Place:
         return Place(None, build, str(cache))
     above = cache.parent
     sandbox = _SANDBOX.fullmatch(str(above))
-    owner = public_name(sandbox[1] if sandbox else str(above)) if sandbox or above.name != "Caches" else None
+    # An archive of a cache is unpacked into a folder that may have the cache's own name.
+    is_named = sandbox or above.name not in ("Caches", CACHE_FOLDER)
+    owner = public_name(sandbox[1] if sandbox else str(above)) if is_named else None
     devices = (found[1] or "/" for pattern in _DEVICES if (found := pattern.fullmatch(str(above))))
     device = os.path.realpath(next(devices, cache))
     # A simulator records the paths and process ids of its host.

@@ -2,16 +2,22 @@
 
 from __future__ import annotations
 
+import os
 from collections import defaultdict
 from collections.abc import Iterable
 from itertools import chain
 
+from e5tools.commands.cache.live_files import open_listed, sha256_of
 from e5tools.commands.cache.result import Entry, Recompile
+from e5tools.core.errors import E5Error
+from e5tools.core.files import MIB
 from e5tools.core.frozen import FrozenMap
 from e5tools.e5.names import SOURCE_KEY
+from e5tools.kinds.companions import ANALYTICS
 
 _NAMES = {SOURCE_KEY: "path", "espressoc-version": "compiler"}
 _FIRST = ("path", "os_build", "compiler", "chip", "owner")
+_SAMPLES, _SAMPLE_SIZE = 16, 4096
 
 
 def find_recompiles(entries: Iterable[Entry]) -> list[Recompile]:
@@ -20,8 +26,31 @@ def find_recompiles(entries: Iterable[Entry]) -> list[Recompile]:
     for entry in entries:
         if entry.state == "complete":
             programs[frozenset([bundle.program for bundle in entry.bundles])].append(entry)
-    groups = [_group(members) for members in programs.values() if len(members) > 1]
+    models = defaultdict(list)
+    for program, alike in programs.items():
+        for entry in alike if len(alike) > 1 else ():
+            models[program, _weight_samples(entry)].append(entry)
+    groups = [_group(members) for members in models.values() if len(members) > 1]
     return sorted(groups, key=lambda group: -group.bytes)
+
+
+def _weight_samples(entry: Entry) -> frozenset[str]:
+    """Hash samples of the companions that hold weights, to tell apart models that differ only in their values.
+
+    Reading them whole would mean reading most of the cache. Small companions are left out unless they are named as
+    weights, since they may record where and when they were compiled.
+    """
+    hashes = set()
+    for bundle in entry.bundles:
+        for name, size in bundle.companions:
+            if "weight" in name or (size > MIB and not name.endswith(ANALYTICS)):
+                places = (max(size * n // (_SAMPLES + 1) - _SAMPLE_SIZE, 0) for n in range(1, _SAMPLES + 2))
+                try:
+                    with open_listed(entry.path, f"{bundle.path.rpartition('/')[0]}/{name}", size) as stream:
+                        hashes.add(sha256_of(os.pread(stream.fileno(), _SAMPLE_SIZE, at) for at in places))
+                except (OSError, E5Error):  # Weights that cannot be read are not known to equal any others.
+                    hashes.add(entry.path)
+    return frozenset(hashes)
 
 
 def _group(members: list[Entry]) -> Recompile:

@@ -11,8 +11,8 @@ from e5tools.core.frozen import EMPTY, NOT_IN_JSON
 Sizes = tuple[tuple[str, int], ...]
 
 COMPARED = (
-    "every byte of each E5 but its build info and chip, and the names and sizes of its companions; "
-    "companions are not read, so weights may differ"
+    "every byte of each E5 but its build info and chip, the names and sizes of its companions, and samples of their "
+    "weights; a bundle does not hold the Neural Engine's weights, so those weights may differ"
 )
 
 
@@ -99,6 +99,8 @@ class Entry:
     """Whether it has an E5 that loads, with all its companions."""
     not_followed: tuple[str, ...] = field(default=(), repr=False, metadata=NOT_IN_JSON)
     """The paths of the links, pipes and devices in it."""
+    last_read: float = field(default=0, repr=False, metadata=NOT_IN_JSON)
+    """When one of its files was last read, in seconds since 1970, or 0 if that is not known."""
 
 
 @dataclass(frozen=True)
@@ -164,11 +166,13 @@ class Scan(Result):
     outside: tuple[str, ...]
     """E5 files that lie in no entry, such as those shipped with the system. Only a pull reads them."""
     links: tuple[str, ...]
-    """Links in the place of a cache, an OS build or an entry. They are not followed."""
+    """Links in the place of a cache, an OS build or an entry, and links out of an archive. None is followed."""
     problems: tuple[Problem, ...]
     compared: str = COMPARED
     daemon_caches: tuple[DaemonCache, ...] = ()
     """The caches of the Neural Engine's daemon, which count in no total."""
+    in_use: int = 0
+    """How many entries would be waste if they had not been in use within the last week."""
 
 
 @dataclass(frozen=True)
@@ -208,3 +212,4 @@ class Pull(Result):
     problems: tuple[Problem, ...]
     outside: tuple[str, ...] = ()
     """E5 files that lie neither in an entry nor in a shipped bundle. They are not copied."""
+    redacted: bool = False

@@ -7,6 +7,7 @@ import signal
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import replace
 from itertools import repeat
 from threading import Thread
 
@@ -19,6 +20,7 @@ from e5tools.commands.cache.selection import EVERYTHING, WASTE_KINDS, Selection
 from e5tools.commands.cache.waste import Judge
 from e5tools.core.errors import E5Error
 from e5tools.core.files import Paths, Progress, StrPath, path_list
+from e5tools.models.store import Store
 
 ENTRIES_PER_JOB = 1000
 """A worker process takes about as long to start as half this many entries take to read."""
@@ -32,24 +34,39 @@ def scan_caches(
     progress: Progress | None = None,
     containers: bool = True,
 ) -> Scan:
-    """Scan the trees at `roots`. With no roots, scan the places under `home` where macOS keeps caches.
+    """Scan the folders or archives at `roots`. With none, scan the places under `home` where macOS keeps caches.
 
     `home` is by default the user's own. Only for its caches are sources and process ids looked up on this machine.
     macOS may ask before an app's container is opened, and `containers=False` leaves those out. Up to `jobs` processes
     share a large scan, so a script that asks for several needs the usual `if __name__ == "__main__"`.
     A folder that cannot be read is listed in `Scan.problems`. If no root can be read, that is an `E5Error`.
     """
+    with Store() as store:
+        return store.shown(scan_in(store, path_list(*roots), select, home, jobs, progress, containers))
+
+
+def scan_in(
+    store: Store,
+    roots: list[str],
+    select: Selection,
+    home: StrPath | None,
+    jobs: int,
+    progress: Progress | None,
+    containers: bool,
+) -> Scan:
+    """Scan as `scan_caches` does. The paths of what lay in an archive lead into the store's temporary folder."""
     report = progress or (lambda done, total: None)
     real_home = os.path.realpath(home_folder(home))
     search = Search(lambda found: report(found, None), containers=containers, home=real_home)
-    searched = search.add_roots(path_list(*roots) or search.known_places(home))
+    searched = search.add_roots(roots or search.known_places(home), store)
     places, found = dict(sorted(search.entries.items())), []
     for done, entry in enumerate(_read_entries(places, jobs), 1):
         found += [entry] if entry else []
         report(done, len(places))
     judge = Judge(found, places, real_home, containers)
-    entries = tuple(filter(select.takes, judge.judged()))
+    entries = tuple(filter(select.takes, judge.judged(replace(select, waste=()).takes)))
     chosen = {entry.path for entry in entries}
+    not_unpacked = (warning.rpartition(" was not unpacked")[0] for warning in store.not_unpacked())
     return Scan(
         roots=searched,
         found=len(found),
@@ -63,9 +80,10 @@ def scan_caches(
         sources_not_checked=sum(judge.source_exists(entry) is None for entry in entries if entry.source),
         recompiles=tuple(group for group in find_recompiles(found) if not chosen.isdisjoint(group.entries)),
         outside=tuple(sorted(search.outside)),
-        links=tuple(sorted(search.links)),
+        links=tuple(sorted([*search.links, *not_unpacked])),
         problems=tuple(problem for _, problem in sorted(search.problems.items())),
         daemon_caches=tuple(map(measure_daemon_cache, sorted(search.daemon_caches))),
+        in_use=len(judge.in_use & chosen),
     )
 
 

@@ -13,6 +13,7 @@ from e5tools.commands.cache.places import ABSENT, DAEMON_CACHE, HASH, POINTER, T
 from e5tools.commands.cache.result import DaemonCache, Problem
 from e5tools.core.errors import E5Error
 from e5tools.core.files import CACHE_FOLDER, StrPath, is_folder, list_folder, os_error
+from e5tools.models.store import Store
 
 SYSTEM_DAEMON_CACHE = f"/Library/Caches/{DAEMON_CACHE}"
 # Finder's zip files repeat the whole tree in this folder, with nothing but AppleDouble files in it.
@@ -47,13 +48,13 @@ class Search:
             self.daemon_caches.add(SYSTEM_DAEMON_CACHE)
         return [str(cache) for cache in caches]
 
-    def add_roots(self, given: Sequence[str]) -> tuple[str, ...]:
+    def add_roots(self, given: Sequence[str], store: Store) -> tuple[str, ...]:
         """Search the roots, and return them without repeats. It is an error if none of them can be read."""
         if "" in given:
             raise E5Error("expected a folder, found an empty name")
         roots = tuple(dict.fromkeys(given))
         for root in roots:
-            self.add_root(root)
+            self.add_root(root, store)
         failed = {path: problem for path, problem in self.problems.items() if problem.is_root}
         if failed and all(root in failed for root in roots):
             first, *others = failed.values()
@@ -61,14 +62,16 @@ class Search:
             raise E5Error(first.message + more, path=first.path)
         return roots
 
-    def add_root(self, given: str) -> None:
+    def add_root(self, given: str, store: Store | None = None) -> None:
+        """Search one root. With a store to unpack it, the root may be an archive or a folder inside one."""
         try:
-            is_tree, root = stat.S_ISDIR(Path(given).stat().st_mode), _absolute(given)
+            path = store.locate(given) if store else given
+            is_tree, root = stat.S_ISDIR(Path(path).stat().st_mode), _absolute(path)
             if entry := entry_at(root):
                 os.scandir(entry).close()
                 self._add(str(entry.parent), [entry.name])
             elif not is_tree:
-                self.problems[given] = Problem(given, "expected a folder; `e5dump inspect` reads a single file", True)
+                raise E5Error("expected a folder or an archive; `e5dump inspect` reads a single file")
             elif root.name == DAEMON_CACHE:
                 os.scandir(root).close()
                 self.daemon_caches.add(str(root))
@@ -76,6 +79,8 @@ class Search:
                 self._walk(str(root))
         except OSError as error:
             self.problems[given] = Problem(given, os_error(error, given).message, True)
+        except E5Error as error:
+            self.problems[given] = Problem(given, error.message, True)
         except ValueError:
             self.problems[given] = Problem(given, "a path cannot hold a NUL", True)
 

@@ -18,7 +18,7 @@ _WASTE = {
     "abandoned": "temporary bundles of compiles that never ended",
     "older-build": "compiled under an earlier build of the OS",
     "source-gone": "the model is no longer at its recorded path",
-    "duplicate": "the same E5 and hashes as a newer entry of the same app; other companions agree in name and size",
+    "duplicate": "every file is the same as in a newer entry of the same app",
     "leftover": "companions without their E5, or an E5 whose every function lacks a companion",
 }
 _ON_ANE = {
@@ -71,13 +71,15 @@ def daemon_text(cache: DaemonCache) -> str:
 
 
 def unjudged_temporaries(scan: Scan) -> Iterator[str]:
-    """Say how many temporary bundles are not counted as waste, and why."""
+    """Say how many temporary bundles, and how many entries in use, are not counted as waste."""
     wasted = {waste.path for entry in scan.entries for waste in entry.waste}
     kept = [item.running for entry in scan.entries for item in entry.temporaries if item.path not in wasted]
     reasons = {True: "whose process id is in use", None: "under a day old, in a tree that is not this user's home"}
     for running, reason in reasons.items():
         if running in kept:
             yield f"{count(kept.count(running), 'temporary bundle')} {reason}"
+    if scan.in_use:
+        yield f"{_entry_count(scan.in_use)} in use within the last week"
 
 
 def _headline(scan: Scan) -> Iterator[Line]:
@@ -232,6 +234,8 @@ def pull_lines(pull: Pull) -> Iterator[Line]:
     if passed:
         states = Counter(entry.state for entry in passed)
         yield "Entries passed over: " + ", ".join(f"{number:,} {state}" for state, number in states.most_common())
+    if pull.redacted:
+        yield "The corpus is redacted: user names and container ids are taken out of its files."
     if pull.outside:
         which = count(len(pull.outside), "E5 file")
         yield f"Not copied: {which} in neither a cache nor a shipped bundle, such as {pull.outside[0]}"

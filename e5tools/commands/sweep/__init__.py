@@ -43,6 +43,7 @@ def run_sweep(
     pause: float = PAUSE,
     timeout: float = TIMEOUT,
     dry_run: bool = False,
+    redact: bool = False,
     progress: Callable[[Step], None] | None = None,
 ) -> Sweep:
     """Compile `op` for each combination of `dims` into the corpus at `output`. Cases that are there already stay.
@@ -50,7 +51,8 @@ def run_sweep(
     `op` is the name of a built-in operation, or the `Path` of a MIL template. With `run`, each case is also
     evaluated and timed. With `refine`, up to `budget` more cases are compiled, to choose between formulas that fit
     equally well and to find each threshold exactly. A case that fails is part of the result, and an `E5Error` means
-    that the sweep could not go on. `output` may be None only for a dry run.
+    that the sweep could not go on. `output` may be None only for a dry run. With `redact`, no file that is written
+    holds a user name or a container id, and later sweeps into the same corpus keep it so.
     """
     check_seconds(pause, timeout)
     check_count("a number of runs", runs)
@@ -61,7 +63,7 @@ def run_sweep(
     compiler = choose_backend(backend, BACKENDS, devices, ane_options, timeout)
     if run and backend in _CANNOT_RUN:
         raise E5Error(f"{_CANNOT_RUN[backend]}; --run needs the backend {' or '.join(RUN_BACKENDS)}, on macOS")
-    job = Job(family, compiler, choose_targets(compiler, targets), pause, progress, seed, runs if run else 0)
+    job = Job(family, compiler, choose_targets(compiler, targets), pause, progress, seed, runs if run else 0, redact)
     grid = Grid(family.defaults, dims)
     points = choose(grid.axes, one_at_a_time=one_at_a_time, sample=sample, seed=seed)
     cases = job.for_targets([grid.complete(point) for point in points])

@@ -126,6 +126,7 @@ def command(
     in steps, 16..4096:x2 by doubling; or a tie to other parameters, such as 2*M.
 
     The same command resumes a sweep, and other values add cases to it. The exit code is 1 if a case failed.
+    With --redact, user names and container ids are also taken out of every file that is written.
 
     Every backend but `synthetic` needs macOS, and none of them has run on a Mac yet.
     """
@@ -140,7 +141,7 @@ def command(
     try:
         with output.progress("compiling") as advance:
             show = show_steps(output, advance)
-            result = run_sweep(program, values, target, progress=show, **options)
+            result = run_sweep(program, values, target, progress=show, redact=output.redact, **options)
     except KeyboardInterrupt:
         output.note("interrupted; the same command resumes")
         raise

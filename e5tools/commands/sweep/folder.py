@@ -1,7 +1,8 @@
 """The folder of a sweep: checks that it is ours, tells which cases are done, and adds a case whole or not at all.
 
 A case is made in a hidden folder, renamed into place, and only then listed. Nothing is written or removed at a
-path read from `corpus.json`, since users edit that file.
+path read from `corpus.json`, since users edit that file. A case is only ever replaced if each of its files is known
+to be ours: it is what was recorded, or it is what we would write again, perhaps cut short.
 """
 
 from __future__ import annotations
@@ -9,57 +10,121 @@ from __future__ import annotations
 import hashlib
 import os
 import shutil
+import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from e5tools.apple.backend import HWX_NAME, compiled_file
 from e5tools.apple.source import MIL_NAME, Params, Source
+from e5tools.core.document import plain
 from e5tools.core.errors import E5Error
-from e5tools.core.files import CACHE_FOLDER, confined, is_file, is_folder, is_litter, read_or_map
+from e5tools.core.files import CACHE_FOLDER, confined, is_file, is_folder, is_litter, pieces, read_or_map
+from e5tools.e5.records import has_magic, resembles_e5
 from e5tools.models.corpus import FILE_NAME, Case, Corpus, corpus_or_empty, refusal, remove_partials, write_corpus
-from e5tools.models.store import Store
+from e5tools.models.redaction import REDACTED_KEY, must_redact
+from e5tools.models.store import load
 
 SETTINGS_KEY = "sweep"
-FILES_KEY = "bundle_files"
+FILES_KEY, HASHES_KEY = "bundle_files", "bundle_sha256"
 
 _DIGEST_KEYS = ("e5_sha256", "hwx_sha256")
 _WORK = ".sweep-work"
+_SAME_MOMENT = 60
 
 
-def _hwx_files(folder: Path) -> list[Path]:
-    """The case's `model.hwx`, and the files that the compiler wrote beside it with names that start the same way."""
-    return sorted(file for file in folder.glob(f"{HWX_NAME}*") if is_file(file))
+def compiled_files(folder: Path) -> dict[str, Path]:
+    """The files that the compiler wrote for the case in `folder`, by the names that `corpus.json` lists them under."""
+    cache = folder / CACHE_FOLDER
+    base, found = (cache, cache.rglob("*")) if is_folder(cache) else (folder, folder.glob(f"{HWX_NAME}*"))
+    return {
+        file.relative_to(base).as_posix(): file for file in sorted(found) if is_file(file) and not is_litter(file.name)
+    }
 
 
 def bundle_record(folder: Path) -> dict[str, Any]:
     """The hashes and sizes by which a later run can tell whether a case's compiled files have changed."""
-    if (file := compiled_file(folder)) is None:
+    if (program := compiled_file(folder)) is None:
         return {}
-    key = _DIGEST_KEYS[file == folder / HWX_NAME]
-    return {key: hashlib.sha256(read_or_map(file)).hexdigest(), FILES_KEY: _bundle_sizes(folder)}
+    files = compiled_files(folder)
+    return {
+        _DIGEST_KEYS[program == folder / HWX_NAME]: _sha256(program),
+        FILES_KEY: {name: file.stat().st_size for name, file in files.items()},
+        HASHES_KEY: {name: _sha256(file) for name, file in files.items()},
+    }
 
 
-def _bundle_sizes(folder: Path) -> dict[str, int]:
-    cache = folder / CACHE_FOLDER
-    base, files = (cache, Store().folder(cache).files) if is_folder(cache) else (folder, _hwx_files(folder))
-    return {file.relative_to(base).as_posix(): file.stat().st_size for file in files}
+def _sha256(file: Path) -> str:
+    with file.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()
 
 
-def _recorded_sizes(case: Case | None) -> Mapping[str, object] | None:
-    sizes = case.extra.get(FILES_KEY) if case else None
-    return sizes if isinstance(sizes, dict) else None
+def _recorded(case: Case | None, key: str) -> Mapping[str, Any]:
+    found = case.extra.get(key) if case else None
+    return found if isinstance(found, dict) else {}
+
+
+def _compare(folder: Path, case: Case | None) -> dict[Path, str]:
+    """Compare each compiled file with its record. It is `same`, `shorter`, `changed`, or `unknown` if it has none."""
+    sizes, hashes, states = _recorded(case, FILES_KEY), _recorded(case, HASHES_KEY), {}
+    extra, files = case.extra if case else {}, compiled_files(folder)
+    first_written = min((file.stat().st_mtime for file in files.values()), default=0)
+    for name, file in files.items():
+        status, size = file.stat(), sizes.get(name)
+        of_program = extra.get(f"{file.suffix[1:]}_sha256") if file.name == HWX_NAME or file.suffix == ".e5" else None
+        if not isinstance(size, int):
+            states[file] = "unknown"
+        elif status.st_size != size:
+            states[file] = "shorter" if status.st_size < size else "changed"
+        elif digest := hashes.get(name, of_program):
+            states[file] = "same" if _sha256(file) == digest else "changed"
+        else:
+            # The corpus has no hash of this companion. A synthetic one can be made again and compared. Apple's
+            # compiler may not repeat itself, so there a file counts as ours if it is as old as the others.
+            is_as_old = not extra.get("synthetic") and status.st_mtime < first_written + _SAME_MOMENT
+            states[file] = "same" if is_as_old else "unknown"
+    return states
+
+
+def _is_start_of(file: Path, whole: Path) -> bool:
+    """Whether a file equals `whole` or is `whole` cut short. A file that is cut short is damaged, and nobody's work."""
+    part, data = read_or_map(file), read_or_map(whole)
+    pairs = zip(pieces(part, 0, len(part)), pieces(data, 0, len(part)), strict=True)
+    return len(part) <= len(data) and all(one == other for one, other in pairs)
+
+
+def _is_cut_e5(file: Path) -> bool:
+    """Whether a file is an E5 that has lost its end, where the header lies. This needs no new compile to tell."""
+    return file.suffix == ".e5" and resembles_e5(data := read_or_map(file)) and not has_magic(data)
+
+
+def _loads(program: Path) -> bool:
+    try:
+        load(program)
+    except E5Error:
+        return False
+    return True
 
 
 class CorpusFolder:
     """A corpus on disk. Opening it writes nothing, and refuses a folder that was not made with these `settings`."""
 
-    def __init__(self, path: Path, settings: Mapping[str, Any], defaults: Mapping[str, int | None]) -> None:
-        self.path = path
-        self._defaults = defaults
-        corpus = _own_corpus(path, settings)
-        self._extra = corpus.extra if corpus else {SETTINGS_KEY: dict(settings)}
+    def __init__(
+        self, path: Path, settings: Mapping[str, Any], defaults: Mapping[str, int | None], redact: bool = False
+    ) -> None:
+        self.path, self._defaults, self._seed = path, defaults, settings["seed"]
+        corpus = corpus_or_empty(path, "a sweep")
+        self.redact = must_redact(corpus, redact)
+        settings = plain(settings, private=True) if self.redact else dict(settings)
+        if corpus:
+            _check_settings(corpus, settings)
+        self._extra = dict(corpus.extra) if corpus else {SETTINGS_KEY: settings}
+        if self.redact:
+            self._extra[REDACTED_KEY] = True
+        self.changed: list[Path] = []
+        """The compiled files of finished cases that `is_done` found changed, and that are left as they are."""
         self.cases = list(corpus.cases) if corpus else []
         self._by_params = {self._key(case.params): index for index, case in enumerate(self.cases)}
         self._by_folder = {os.path.normpath(case.path).split("/")[0]: case for case in self.cases}
@@ -81,17 +146,31 @@ class CorpusFolder:
         sizes = source.file_sizes
         if not all(is_file(folder / name) for name in sizes):
             return False
-        wrong = {name for name, size in sizes.items() if (folder / name).stat().st_size != size}
-        if wrong and not _is_edited(folder / MIL_NAME, source):
+        is_short = any((folder / name).stat().st_size < size for name, size in sizes.items())
+        if is_short and not self._edited_source(folder, source):
             return False
         if not needs_program:
             return bool(case.measurements)
-        found = bundle_record(folder)
-        return (
-            bool(found)
-            and all(found[key] == case.extra.get(key, found[key]) for key in _DIGEST_KEYS if key in found)
-            and all(found[FILES_KEY].get(name) == size for name, size in (_recorded_sizes(case) or {}).items())
-        )
+        program, states = compiled_file(folder), _compare(folder, case)
+        if not program or "shorter" in states.values() or _recorded(case, FILES_KEY).keys() - compiled_files(folder):
+            return False
+        if states.get(program) == "changed" and not _loads(program):
+            return False
+        self.changed += [file for file, state in states.items() if state == "changed"]
+        return True
+
+    def _edited_source(self, folder: Path, source: Source) -> str | None:
+        """The name of a source file that the user has edited. The seed fixes the weights, so they are made again."""
+        with tempfile.TemporaryDirectory(prefix="e5tools-") as scratch:
+            replace(source, copied={}).write(Path(scratch), self._seed)
+            for name in source.file_sizes:
+                if is_file(folder / name) and not _is_start_of(
+                    folder / name, source.copied.get(name, Path(scratch, name))
+                ):
+                    return name
+        # Some editors drop the last line end. That shortens the text, but does not damage it.
+        text, mil = source.text.encode(), folder / MIL_NAME
+        return MIL_NAME if is_file(mil) and text.rstrip() == read_or_map(mil)[:] != text else None
 
     def check_free(self, name: str, params: Params, source: Source) -> None:
         """Refuse unless the case's place is free, or holds only what an earlier try at it left."""
@@ -99,8 +178,24 @@ class CorpusFolder:
         if (other := self._by_folder.get(name)) and self._key(other.params) != self._key(params):
             message = f"the case {other.name!r} has the folder {name} but other parameters; correct or remove it"
             raise E5Error(message, path=str(self.path / FILE_NAME))
-        if os.path.lexists(target) and (problem := _foreign(target, source, self.listed(params))):
-            raise E5Error(f"this case has to be compiled, but {problem}; move it away", path=str(target))
+        if os.path.lexists(target) and (problem := self._users_work(target, source, self.listed(params))):
+            raise _in_the_way(target, problem)
+
+    def _users_work(self, target: Path, source: Source, earlier: Case | None) -> str | None:
+        """Say what of the user's would be lost if `target` were replaced. `add` judges the files in doubt."""
+        if target.is_symlink() or not is_folder(target):
+            return "this is not a folder that a sweep made"
+        states, compiled, recorded = _compare(target, earlier), compiled_files(target), _recorded(earlier, FILES_KEY)
+        # A kill can leave a bundle that is newer than its record, and each compile names a bundle's folders anew.
+        is_newer = recorded.keys().isdisjoint(compiled)
+        ours = {file for name, file in compiled.items() if is_newer or name in recorded}
+        ours |= {target / name for name in source.file_sizes}
+        for file in target.rglob("*"):
+            if file.is_symlink() or not (file in ours or is_folder(file) or is_litter(file.name)):
+                return f"its folder holds {file.relative_to(target)}, which no sweep wrote"
+        edited = next((file.name for file, state in states.items() if state == "changed"), None)
+        edited = edited or self._edited_source(target, source)
+        return f"its {edited} has been edited" if edited else None
 
     @contextmanager
     def working(self) -> Iterator[None]:
@@ -127,7 +222,15 @@ class CorpusFolder:
     def add(self, case: Case, stage: Path) -> None:
         """List `case`, and move its files into place. A failure does not take the place of an earlier bundle."""
         target, old = self.path / case.path, stage.with_name("old")
-        if case.status == "ok" or not compiled_file(target):
+        earlier, fresh = _compare(target, self.listed(case.params)), compiled_files(stage).values()
+        if case.status == "ok" or not earlier:
+            for file, state in earlier.items():
+                if (
+                    state != "same"
+                    and not _is_cut_e5(file)
+                    and not any(_is_start_of(file, new) for new in fresh if new.name == file.name)
+                ):
+                    raise _in_the_way(target, f"its {file.name} may have been edited")
             if os.path.lexists(target):
                 target.rename(old)
             stage.rename(target)
@@ -141,9 +244,13 @@ class CorpusFolder:
         write_corpus(Corpus(self.path, tuple(self.cases), self._extra))
 
 
-def _own_corpus(path: Path, settings: Mapping[str, Any]) -> Corpus | None:
-    if (corpus := corpus_or_empty(path, "a sweep")) is None:
-        return None
+def _in_the_way(target: Path, problem: str) -> E5Error:
+    return E5Error(f"this case has to be compiled, but {problem}; move it away", path=str(target))
+
+
+def _check_settings(corpus: Corpus, settings: Mapping[str, Any]) -> None:
+    """Refuse a corpus that was made from another program, or with another backend, seed or options."""
+    path = corpus.folder
     found = corpus.extra.get(SETTINGS_KEY)
     if not isinstance(found, dict):
         raise refusal(path, "this corpus was not made by a sweep")
@@ -155,25 +262,3 @@ def _own_corpus(path: Path, settings: Mapping[str, Any]) -> Corpus | None:
                 raise refusal(path, "this corpus is of another model")
             there, here = (str(side.get(key))[:64] for side in (found, settings))
             raise refusal(path, f"this corpus is of another sweep: its {key} is {there}, not {here}")
-    return corpus
-
-
-def _foreign(target: Path, source: Source, earlier: Case | None) -> str | None:
-    """Why `target` is not ours to replace, if it is not."""
-    if target.is_symlink() or not is_folder(target):
-        return "this is not a folder that a sweep made"
-    # A bundle's folders are named anew by each compile, and a kill can leave one that is newer than its record.
-    recorded, found = _recorded_sizes(earlier) or {}, _bundle_sizes(target)
-    bundle = found if found.keys().isdisjoint(recorded) else recorded
-    ours = {*source.file_sizes, *(name if source.target else f"{CACHE_FOLDER}/{name}" for name in bundle)}
-    for folder, _, files in os.walk(target):
-        for name in files:
-            relative = Path(folder, name).relative_to(target).as_posix()
-            if relative not in ours and not is_litter(name):
-                return f"its folder holds {relative}, which no sweep wrote"
-    return f"its {MIL_NAME} has been edited" if _is_edited(target / MIL_NAME, source) else None
-
-
-def _is_edited(mil: Path, source: Source) -> bool:
-    """A text that is merely cut short is damage, and nobody's work."""
-    return is_file(mil) and not source.text.encode().startswith(read_or_map(mil)[:])

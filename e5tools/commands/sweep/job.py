@@ -16,9 +16,10 @@ from e5tools.apple.options import Step
 from e5tools.apple.source import TARGET, Family, Params, Source
 from e5tools.commands.placement.predict import predict
 from e5tools.commands.placement.rules import chip_named, limits
-from e5tools.commands.sweep.folder import CorpusFolder, bundle_record
+from e5tools.commands.sweep.folder import CorpusFolder, bundle_record, compiled_files
 from e5tools.commands.sweep.grid import case_name
 from e5tools.commands.sweep.result import FAILURES_KEY, Sweep
+from e5tools.core.document import plain
 from e5tools.core.errors import E5Error
 from e5tools.core.files import CACHE_FOLDER
 from e5tools.core.frozen import FrozenMap
@@ -26,6 +27,7 @@ from e5tools.core.outputs import locked
 from e5tools.core.text import count, size_text
 from e5tools.mil.parser import parse_mil
 from e5tools.models.corpus import Case
+from e5tools.models.redaction import redact_file, redact_string
 
 _BLOCK = 4096
 # A bundle's folders and small files take a block each.
@@ -47,6 +49,8 @@ class Job:
     seed: int = 0
     runs: int = 0
     """How many evaluations of each case to time. With 0, cases are only compiled."""
+    redact: bool = False
+    """Whether user names and container ids are taken out of every file that is written."""
     host: Mapping[str, Any] = field(default_factory=dict)
     """The description of the machine that `backend.open` returned."""
     _done: int = 0
@@ -60,11 +64,21 @@ class Job:
 
     def source(self, params: Params) -> Source:
         source = self.family.source({name: params[name] for name in self.family.defaults})
+        if self.redact:
+            weights = {redact_string(name): items for name, items in source.weights.items()}
+            copied = {redact_string(name): file for name, file in source.copied.items()}
+            source = replace(source, text=redact_string(source.text), weights=weights, copied=copied)
         return replace(source, target=params[TARGET]) if self.targets else source
 
     def folder(self, path: Path) -> CorpusFolder:
         settings = {**self.family.identity, **self.backend.settings, "seed": self.seed}
-        return CorpusFolder(path, settings, {**self.family.defaults, **({TARGET: None} if self.targets else {})})
+        defaults = {**self.family.defaults, **({TARGET: None} if self.targets else {})}
+        folder = CorpusFolder(path, settings, defaults, self.redact)
+        self.redact = folder.redact
+        return folder
+
+    def _public(self, value: Any) -> Any:
+        return plain(value, private=True) if self.redact else value
 
     def plan(self, folder: CorpusFolder | None, cases: Sequence[Params]) -> tuple[Sweep, list[Params]]:
         """Work out which cases are still to do. Every text is made here, so that bad input stops a sweep early."""
@@ -83,7 +97,11 @@ class Job:
             pending.append(params)
             needed += _BUNDLE_SIZE + sum(size + -size % _BLOCK for size in source.file_sizes.values())
         path, name, total = str(folder.path) if folder else None, self.backend.name, len(cases)
-        plan = Sweep(path, name, name == "synthetic", True, total, total - len(pending), needed, past.lines())
+        files = folder.changed if folder else ()
+        changed = (f"{file} has changed since it was compiled; remove it to compile it again" for file in files)
+        plan = Sweep(
+            path, name, name == "synthetic", True, total, total - len(pending), needed, (*past.lines(), *changed)
+        )
         return plan, pending
 
     def run(
@@ -121,7 +139,8 @@ class Job:
 
     def _host_warnings(self, folder: CorpusFolder, first: Params) -> list[str]:
         warnings = []
-        if any(case.status == "ok" and case.extra.get("host", self.host) != self.host for case in folder.cases):
+        host = self._public(self.host)
+        if any(case.status == "ok" and case.extra.get("host", host) != host for case in folder.cases):
             warnings.append("earlier cases were compiled on another system or library; see `host` in corpus.json")
         if (too_old := too_old_for_ios18(self.host)) and "<ios18>" in self.source(first).text:
             warnings.append(too_old)
@@ -168,15 +187,18 @@ class Job:
                 break
             shutil.rmtree(stage / CACHE_FOLDER, ignore_errors=True)  # The compile worked, but its run failed.
             failures.append(attempt.message)
-        details = {**attempt.details, **bundle_record(stage)}
+        for file in compiled_files(stage).values() if self.redact else ():
+            redact_file(stage, str(file.relative_to(stage)))
+        details = dict(attempt.details)
         if self.backend.is_apples:
             details |= {"host": self.host, FAILURES_KEY: failures}
+        details = {**self._public(details), **bundle_record(stage)}
         # Keep any keys and parameters that the user added to the entry of an earlier try.
         noted, extra = (earlier.params, earlier.extra) if earlier else ({}, {})
         status = "ok" if attempt.ok else "failed"
         return Case(
-            name, FrozenMap({**noted, **params}), name, status, attempt.message,
-            FrozenMap(attempt.measurements), FrozenMap({**extra, **details}),
+            name, FrozenMap({**noted, **params}), name, status, self._public(attempt.message),
+            FrozenMap(self._public(attempt.measurements)), FrozenMap({**extra, **details}),
         )  # fmt: skip
 
     def _attempt(self, stage: Path, source: Source) -> Attempt:

@@ -11,12 +11,13 @@ from typing import NamedTuple
 
 from e5tools.apple.source import MIL_NAME, Params, Source
 from e5tools.commands.sweep.grid import Expression, parse_expression
-from e5tools.core.errors import E5Error, FormatError
-from e5tools.core.files import CACHE_FOLDER, StrPath, decode_text, read_bytes
+from e5tools.core.errors import E5Error, FormatError, naming
+from e5tools.core.files import CACHE_FOLDER, StrPath, decode_text, is_folder, read_bytes
 from e5tools.kinds.companions import MODEL_PATH
 from e5tools.mil.parser import MAX_SIZE, parse_mil
 from e5tools.mil.program import Blob, MilProgram, Type
 from e5tools.mil.weight_writer import TYPE_CODES, Weight, next_offset
+from e5tools.models.store import Store
 
 _OFFSET = "offset"
 # No weight lies this far into a file, so numbers from here on can stand in for each `$offset` until it is known.
@@ -74,10 +75,17 @@ class Template:
 
 
 def read_template(path: StrPath) -> Template:
-    try:
-        return Template(decode_text(read_bytes(path, MAX_SIZE, "MIL text")), os.fspath(path))
-    except E5Error as error:
-        raise error.in_file(os.fspath(path)) from None
+    """Read a template from a file. It may lie in an archive, or be the only `.mil` file of an archive or a folder."""
+    with Store() as store:
+        file = os.fspath(store.locate(path))
+        if is_folder(file):
+            found = sorted(str(item) for item in store.files_below(file) if item.suffix.lower() == ".mil")
+            if len(found) != 1:
+                listed = f"; name one of {', '.join(found[:10])}" if found else ""
+                raise E5Error(f"expected one .mil file for a template, found {len(found):,}{listed}", path=file)
+            file = found[0]
+        with naming(file):
+            return Template(decode_text(read_bytes(file, MAX_SIZE, "MIL text")), store.shown(file))
 
 
 def _split(text: str) -> Iterator[str | _Placeholder]:

@@ -172,8 +172,10 @@ def test_folders_that_are_not_ours(home, tmp_path):
     put(tmp_path / "notes/todo.txt")
     put(tmp_path / "theirs/corpus.json", b'{"format_version": 1, "cases": []}')
     put(tmp_path / "broken/corpus.json", b"{")
+    inside = (entry_path(home, "a") / "new", "Net.mlmodelc/corpus", "A.mlpackage/deep/corpus", "link/corpus")
+    (tmp_path / "link").symlink_to("Net.mlmodelc")
     before = snapshot(tmp_path)
-    for folder in ("notes", "notes/todo.txt", "notes/todo.txt/x", "theirs", "broken", entry_path(home, "a") / "new"):
+    for folder in ("notes", "notes/todo.txt", "notes/todo.txt/x", "theirs", "broken", *inside):
         assert "error" in run("cache", "pull", home, "-o", tmp_path / folder, code=2).stderr
     run("cache", "pull", tmp_path / "absent", "-o", tmp_path / "new", code=2)
     assert snapshot(tmp_path) == before
@@ -199,11 +201,11 @@ def test_one_pull_at_a_time(home, out):
 
 @pytest.mark.parametrize("change", ["vanish", "rewrite", "link"])
 def test_a_bundle_that_changes_after_the_scan(home, out, tmp_path, monkeypatch, change):
-    file, real = next(home.rglob("H13G.e5")), pull.scan_caches
+    file, real = next(home.rglob("H13G.e5")), pull.scan_in
     add_entry(home, "steady")
 
-    def scan_caches(*roots, **options):
-        scan = real(*roots, **options)
+    def scan_in(*arguments):
+        scan = real(*arguments)
         if change == "rewrite":
             file.write_bytes(file.read_bytes().replace(b"3525", b"3526"))
         else:
@@ -212,7 +214,7 @@ def test_a_bundle_that_changes_after_the_scan(home, out, tmp_path, monkeypatch, 
             (file.parent / "main").symlink_to(tmp_path / "moved")
         return scan
 
-    monkeypatch.setattr(pull, "scan_caches", scan_caches)
+    monkeypatch.setattr(pull, "scan_in", scan_in)
     assert statuses(home, into=out) == ["added", "failed"]
     assert len(read_corpus(out).cases) == 1 and len(list(out.iterdir())) == 2
 

@@ -4,6 +4,7 @@ import os
 import plistlib
 import random
 import struct
+import time
 
 import pytest
 
@@ -34,6 +35,7 @@ def test_each_kind_and_no_byte_twice(tmp_path, monkeypatch):
     old = add_entry(tmp_path, "old, gone and a copy", gone, build="24G90")
     killed_in_old = add_temporary(old, DEAD_PID, 500)
     lost = add_entry(tmp_path, "gone", gone)
+    set_time(lost, 1000)
     copy, kept = add_entry(tmp_path, "copy", here), add_entry(tmp_path, "kept", here)
     set_time(copy, 1000)
     killed = add_temporary(kept, DEAD_PID, 700)
@@ -99,6 +101,7 @@ def test_a_source_is_gone_only_where_that_can_be_told(tmp_path):
         add_entry(tmp_path, source, e5(source))
     simulator = tmp_path / "Library/Developer/CoreSimulator/Devices/A/data/Containers/Data/Application/B"
     lost = add_entry(simulator, "a", e5("/also gone/model.mil"))
+    set_time(tmp_path, 1000)
     scan = scan_caches(tmp_path, home=tmp_path)
     assert (list(wasted(scan)), scan.sources_not_checked) == ([("source-gone", str(lost))], 4)
     assert list(wasted(scan_caches(home=tmp_path / "Downloads/copy"))) == [("source-gone", str(copied))]
@@ -232,3 +235,83 @@ def test_another_neural_engine_program_is_no_duplicate(tmp_path):
     for label in "ab":
         add_entry(tmp_path, label, e5(), {"main/main_ane/model.anehash": label.encode() * 129})
     assert not wasted(scan_caches(tmp_path))
+
+
+DAY = 86400
+ANEHASH = "main/main_ane/model.anehash"
+
+
+def listed(*roots):
+    return sorted(run("cache", "scan", *roots, "--waste", "all", "--print0").stdout.split("\0")[:-1])
+
+
+def mark_read(entry, days_ago):
+    file = next(entry.rglob("*.e5"))
+    os.utime(file, (time.time() - days_ago * DAY, file.stat().st_mtime))
+
+
+def test_a_source_that_is_gone_makes_no_waste_of_what_was_written_or_read_within_a_week(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    days = {"just written": 0, "its twin": 0.5, "written": 6, "read": 30, "read long ago": 30, "old": 8}
+    entries = {label: add_entry(tmp_path, label, e5(tmp_path / "unpacked/model.mil")) for label in days}
+    for label, age in days.items():
+        set_time(entries[label], time.time() - age * DAY)
+    mark_read(entries["read"], 6)
+    mark_read(entries["read long ago"], 8)
+    killed = add_temporary(entries["written"], DEAD_PID)
+    assert listed() == sorted(map(str, [entries["old"], entries["read long ago"], killed]))
+    assert "4 entries in use within the last week" in run("cache", "scan").stdout
+
+
+def test_no_kind_of_waste_lists_an_entry_that_was_read_within_a_week(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    source = put(tmp_path / "model.mil")
+    entries = [
+        add_entry(tmp_path, "older build", e5(source), build="24G90"),
+        add_entry(tmp_path, "duplicate", e5(source)),
+        add_entry(tmp_path, "leftover", e5(source, width=8), {}),
+    ]
+    set_time(tmp_path, time.time() - 30 * DAY)
+    add_entry(tmp_path, "newest", e5(source))
+    assert listed() == sorted(map(str, entries))
+    for entry in entries:
+        mark_read(entry, 1)
+    assert listed() == []
+
+
+def test_our_own_reading_does_not_count_as_a_use(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    entry = add_entry(tmp_path / "home", "a", e5("/gone/model.mil"))
+    set_time(entry, 1000)
+    run("cache", "pull", "-o", tmp_path / "out")
+    assert listed() == listed() == [str(entry)]
+    assert {file.stat().st_atime for file in entry.rglob("*") if file.is_file()} == {1000}
+
+
+def test_copying_a_tree_does_not_count_as_a_use(tmp_path):
+    older, _newer = (add_entry(tmp_path, label, e5()) for label in "ab")
+    set_time(older, 1000)
+    mark_read(older, 0)  # tar and rsync keep the time of writing, and set the access time to the present.
+    assert listed(tmp_path) == [str(older)]
+
+
+@pytest.mark.parametrize("name", ["weights/weights.bin", "main/main_bnns/bnns_program.bnnsir", "analytics.mil"])
+def test_entries_that_differ_in_one_byte_of_a_companion_are_not_duplicates(tmp_path, name):
+    content = bytearray(3 << 20)
+    copy, _kept = (add_entry(tmp_path, label, e5(), {ANEHASH: 129, name: bytes(content)}) for label in "ab")
+    content[1_234_567] = 1
+    other = add_entry(tmp_path, "other", e5(), {ANEHASH: 129, name: bytes(content)})
+    for entry in (copy, other):
+        set_time(entry, 1000)
+    assert listed(tmp_path) == [str(copy)]
+
+
+@pytest.mark.parametrize(("name", "size"), [("weights.bin", 100), ("main/main_bnns/bnns_program.bnnsir", 2 << 20)])
+def test_models_with_other_weights_are_not_one_program_compiled_twice(tmp_path, name, size):
+    def add(label, seed):
+        files = {ANEHASH: label.encode() * 129, name: random.Random(seed).randbytes(size)}
+        return str(add_entry(tmp_path, label, e5(f"/{label}/model.mil"), files))
+
+    same = {add("a", 1), add("b", 1)}
+    add("c", 2)
+    assert [set(group.entries) for group in scan_caches(tmp_path).recompiles] == [same]

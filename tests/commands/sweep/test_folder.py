@@ -1,6 +1,7 @@
 """A sweep's folder: resuming, adding to it, and leaving alone what is not its own."""
 
 import errno
+import hashlib
 import json
 import os
 import shutil
@@ -8,11 +9,13 @@ from itertools import count
 
 import pytest
 
+from e5tools.apple.synthetic import Synthetic
 from e5tools.commands.sweep import run_sweep
 from e5tools.core.errors import E5Error
 from e5tools.models.corpus import read_corpus
 from e5tools.models.store import load
-from tests.support import run, run_json
+from tests.cache_trees import e5
+from tests.support import run, run_json, write
 
 SWEEP = ("sweep", "--op", "matmul", "--backend", "synthetic", "--dim", "K=8", "--dim", "N=4")
 FIRST, SECOND = "M1_K8_N4", "M2_K8_N4"
@@ -177,3 +180,81 @@ def test_a_sweep_that_is_stopped_at_any_step_resumes(corpus, tmp_path, monkeypat
         start(folder)
         assert contents(folder) == contents(corpus)
     assert allowed > 20
+
+
+def as_version_0_1_wrote_it(folder):
+    """That version recorded no hash of a companion. The digest is that of the weights which it wrote."""
+    assert hashlib.sha256((folder / FIRST / "weights.bin").read_bytes()).hexdigest().startswith("8d65e07aabaa3bf5")
+    edit(folder, lambda document: [case.pop("bundle_sha256") for case in document["cases"]])
+
+
+EDITS = {
+    "same size": lambda data: data[:-2] + bytes([data[-2] ^ 1]) + data[-1:],
+    "longer": lambda data: data + b"mine",
+    "shorter": lambda data: b"mine",
+}
+
+
+@pytest.mark.parametrize("name", ["weights.bin", "model.mil", "*.e5", "*.anehash"])
+@pytest.mark.parametrize("how", EDITS)
+@pytest.mark.parametrize("state", ["finished", "failed", "failed in 0.1.0", "unlisted"])
+def test_an_edited_file_is_never_written_anew(corpus, name, how, state):
+    if state == "failed in 0.1.0":
+        as_version_0_1_wrote_it(corpus)
+    if state == "unlisted":
+        edit(corpus, lambda document: document["cases"].pop(0))
+    elif state != "finished":
+        edit(corpus, lambda document: document["cases"][0].update(status="failed"))
+    file = next((corpus / FIRST).rglob(name))
+    file.write_bytes(EDITS[how](file.read_bytes()))
+    before = contents(corpus / FIRST)
+    is_compiled = name.startswith("*")
+    stays_done = state == "finished" and not (is_compiled and how == "shorter")
+    result = sweep(corpus, code=0 if stays_done else 2)
+    assert contents(corpus / FIRST) == before and not (corpus / ".sweep-work").exists()
+    assert (file.name in result.stderr) == (is_compiled or not stays_done)
+
+
+def test_edited_weights_survive_the_loss_of_the_bundle(corpus):
+    shutil.rmtree(corpus / FIRST / "com.apple.e5rt.e5bundlecache")
+    mine = write(corpus / FIRST / "weights.bin", EDITS["same size"]((corpus / FIRST / "weights.bin").read_bytes()))
+    before = mine.read_bytes()
+    assert "weights.bin has been edited" in sweep(corpus, code=2).stderr and mine.read_bytes() == before
+
+
+def test_a_text_without_its_last_line_end_is_an_edit(corpus):
+    mil = corpus / FIRST / "model.mil"
+    mil.write_text(mil.read_text().rstrip())
+    sweep(corpus)
+    assert mil.read_text().endswith("}")
+
+
+def test_a_corpus_of_version_0_1_resumes(corpus):
+    as_version_0_1_wrote_it(corpus)
+    before = contents(corpus / FIRST)
+    os.truncate(corpus / FIRST / "weights.bin", 100)
+    result = sweep(corpus, m="1..3")
+    assert "1 of them from an earlier run" in result.stdout and "warning" not in result.stderr
+    assert contents(corpus / FIRST) == before and len(read_corpus(corpus).cases) == 3
+
+
+def test_a_cut_e5_is_made_again_by_a_compiler_that_does_not_repeat_itself(corpus, monkeypatch):
+    os.truncate(next((corpus / FIRST).rglob("*.e5")), 1500)
+    real = Synthetic.compile
+
+    def compile_otherwise(self, folder, source):
+        attempt = real(self, folder, source)
+        next(folder.rglob("*.e5")).write_bytes(e5("/moved/model.mil"))
+        return attempt
+
+    monkeypatch.setattr(Synthetic, "compile", compile_otherwise)
+    sweep(corpus)
+    assert load(corpus / FIRST).source == "/moved/model.mil"
+
+
+@pytest.mark.parametrize("place", ["A.mlmodelc", "A.mlpackage/new", "x.bundle/new", "com.apple.e5rt.e5bundlecache/a"])
+def test_a_corpus_is_not_made_in_a_model_or_a_cache(tmp_path, place):
+    (tmp_path / place.partition("/")[0]).mkdir()
+    before = contents(tmp_path)
+    assert "never changes" in sweep(tmp_path / place, code=2).stderr
+    assert contents(tmp_path) == before
