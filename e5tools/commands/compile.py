@@ -30,6 +30,7 @@ def compile_model(
     ane_options: str | None = None,
     pause: float = PAUSE,
     timeout: float = TIMEOUT,
+    redact: bool = False,
     progress: Callable[[Step], None] | None = None,
 ) -> Sweep:
     """Compile MIL text, an `.mlmodelc` or a package into the corpus at `output`: one case, or one for each target.
@@ -46,7 +47,7 @@ def compile_model(
             opened.require_mlmodelc()
         else:
             opened.require_mil()
-        job = Job(opened, compiler, chips, pause, progress, host=host)
+        job = Job(opened, compiler, chips, pause, progress, redact=redact, host=host)
         return job.run(Path(output), job.for_targets([{}]))
 
 
@@ -75,6 +76,6 @@ def command(output: Output, model: str, folder: str, **options: Any) -> str:
     It needs macOS, and has not run on a Mac yet.
     """
     with output.progress("compiling") as advance:
-        result = compile_model(model, folder, progress=show_steps(output, advance), **options)
+        result = compile_model(model, folder, progress=show_steps(output, advance), redact=output.redact, **options)
     output.result(lambda: result, lambda: compile_lines(result))
     return judge(failed=result.failed)

@@ -97,7 +97,13 @@ def _read_entries(places: Mapping[str, Place], jobs: int) -> Iterator[Entry | No
 
     pool = ProcessPoolExecutor(jobs, get_context("spawn"), _start_worker)
     try:
-        yield from pool.map(read_entry, *arguments, chunksize=100)
+        # The workers inherit a blocked SIGINT, so that Ctrl-C is handled here alone.
+        blocked = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+        try:
+            entries = pool.map(read_entry, *arguments, chunksize=100)
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, blocked)
+        yield from entries
     except BrokenExecutor:
         raise E5Error("a worker process of the scan ended early; try again with --jobs 1") from None
     finally:
@@ -105,7 +111,7 @@ def _read_entries(places: Mapping[str, Place], jobs: int) -> Iterator[Entry | No
 
 
 def _start_worker() -> None:
-    """Leave Ctrl-C to the parent process, and end with it even if it is killed."""
+    """Make a worker end with its parent. If the parent were killed, it would otherwise wait for ever."""
     from multiprocessing import parent_process
 
     def end_with_parent() -> None:
@@ -113,7 +119,6 @@ def _start_worker() -> None:
             parent.join()
             os._exit(1)
 
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
     Thread(target=end_with_parent, daemon=True).start()
 
 

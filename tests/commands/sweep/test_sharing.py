@@ -101,3 +101,13 @@ def test_errors_name_the_template_in_its_archive(tmp_path):
     assert f"name one of {archive.filename}/a.mil, " in sweep(archive.filename, tmp_path / "out", code=2).stderr
     for name in ("a.mil", "b.mil"):
         assert f"t.zip/{name}: line" in sweep(tmp_path / "t.zip" / name, tmp_path / "out", code=2).stderr
+
+
+def test_compile_redacts_its_copy_of_the_model(mocks, tmp_path):
+    mocks.espresso([])
+    model = mocks.model(TEMPLATE.replace("$S", "8"))
+    run("compile", model, "--pause", 0, "-o", tmp_path / "plain")
+    mocks.model(TEMPLATE.replace("$S", "8").replace("lovelace", "xxxxxxxx"), "AsTheCompilerGetsIt.mlmodelc")
+    run("compile", model, "--pause", 0, "-o", tmp_path / "out", "--redact")
+    assert "model.mil" in leaks(tmp_path / "plain") and not leaks(tmp_path / "out")
+    assert "lovelace" in (model / "model.mil").read_text()
