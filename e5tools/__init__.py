@@ -43,6 +43,7 @@ if TYPE_CHECKING:
     from e5tools.commands.schema.infer import infer_schema
     from e5tools.commands.schema.reference import schema_docs
     from e5tools.commands.schema.register_page import register_docs
+    from e5tools.commands.simulate import simulate
     from e5tools.commands.sweep import run_sweep
     from e5tools.commands.trace import trace_model
     from e5tools.commands.weights import export_weights, weights
@@ -60,12 +61,13 @@ __all__ = [
     "byte_map", "check", "compile_model", "correlate", "diff", "disassemble", "disassemble_tasks", "explain",
     "export_schema", "export_weights", "infer_schema", "inspect", "load", "load_schema", "patch", "placement",
     "pull_caches", "raw_tree", "recover_schema", "register_docs", "run_doctor", "run_model", "run_sweep",
-    "scan_caches", "schema_docs", "schema_drift", "trace_model", "weights", "write_csv", "write_report",
+    "scan_caches", "schema_docs", "schema_drift", "simulate", "trace_model", "weights", "write_csv", "write_report",
 ]  # fmt: skip
 
 # Importing Construct, Capstone or jinja2 costs more than reading a bundle, so each name is loaded when it is used.
 _HOMES = {
     "commands.check": ("check",),
+    "commands.simulate": ("simulate",),
     "commands.correlate": ("correlate",),
     "commands.diff": ("diff",),
     "commands.inspect": ("inspect",),

@@ -21,6 +21,7 @@ _COMMANDS = {
     "disasm": "disasm.command",
     "hex": "hex.command",
     "check": "check.command",
+    "simulate": "simulate.command",
     "correlate": "correlate.command",
     "diff": "diff.command",
     "explain": "explain.command",

@@ -1,4 +1,4 @@
-"""Writes named arrays to an `.npz` or a `.safetensors` file, with only one of them in memory at a time.
+"""Reads `.npy` and `.npz` files, and writes named arrays to an `.npz` or a `.safetensors` file one at a time.
 
 The writers of numpy and safetensors take all the arrays at once, which a large model's weights would not allow.
 """
@@ -17,13 +17,14 @@ from typing import IO, Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from e5tools.core.errors import E5Error, FormatError
-from e5tools.core.files import MIB, Buffer, Progress, StrPath
+from e5tools.core.errors import E5Error, FormatError, LimitError
+from e5tools.core.files import MIB, Buffer, Progress, StrPath, open_regular
 from e5tools.core.outputs import OutputKind, check_output, replacing
-from e5tools.core.text import shape_text
+from e5tools.core.text import shape_text, size_text
 
 # Each file is marked, so that a later run can tell it from the user's own arrays and from a model's checkpoint.
 _NPZ_MARK = b"written by e5tools"
+_MOST_UNPACKED = 4_000_000_000
 _METADATA = {"__metadata__": {"written_by": "e5tools"}}
 _SAFETENSORS_MARK = json.dumps(_METADATA, separators=(",", ":"))[:-1].encode()
 
@@ -40,6 +41,30 @@ class NamedArray(NamedTuple):
     dtype: np.dtype[Any]
     shape: tuple[int | None, ...]
     read: Callable[[], NDArray[Any]]
+
+
+def read_array(path: StrPath) -> NDArray[Any]:
+    """Map a `.npy` file. So its header cannot ask for more memory than the file has, and nothing is unpickled."""
+    with open_regular(path):
+        try:
+            return np.asarray(np.lib.format.open_memmap(path, "r"))
+        except Exception as error:  # numpy's parser of the header raises many kinds.
+            raise FormatError(f"expected a .npy file of numbers: {str(error)[:120]}") from None
+
+
+def read_arrays(path: StrPath) -> dict[str, NDArray[Any]]:
+    """Read all the arrays of an `.npz` file."""
+    with open_regular(path) as (_, size):
+        try:
+            with zipfile.ZipFile(path) as archive:
+                if (total := sum(member.file_size for member in archive.infolist())) > size + _MOST_UNPACKED:
+                    raise LimitError(f"it unpacks to {size_text(total)}, over the limit of {size_text(_MOST_UNPACKED)}")
+                names = archive.namelist()
+                return {name.removesuffix(".npy"): np.lib.format.read_array(archive.open(name)) for name in names}
+        except E5Error:
+            raise
+        except Exception as error:  # zipfile and numpy raise many kinds.
+            raise FormatError(f"expected an .npz file of numbers: {str(error)[:120]}") from None
 
 
 def check_array_file(output: StrPath, inputs: Iterable[StrPath | None] = ()) -> None:

@@ -50,6 +50,8 @@ class Feature:
     """The least and the greatest extent of each axis. A negative greatest means that there is none."""
     enumerated: tuple[tuple[int, ...], ...] = ()
     description: str = ""
+    default: float = 0
+    """The value of an optional array that the caller leaves out."""
 
     def passed_as(self, dtype: str | None) -> str:
         """How a caller passes this port, if its type inside the program is `dtype`. Empty for an array of that type."""

@@ -127,6 +127,11 @@ class Evaluation:
             del step  # Otherwise its values would stay alive during the next operation.
         return self.outputs
 
+    def replace(self, operand: Operand, value: Array) -> None:
+        """Make the later operations see another value for a result of the latest step."""
+        if operand in self._values:
+            self._values[operand] = value
+
     def constant(self, operand: Operand) -> Array:
         """Read a constant, in its stored element type unless it is small."""
         assert operand.constant is not None
@@ -198,11 +203,11 @@ class Evaluation:
         states = {port: value for port, value in ports if isinstance(value, State)}
         results = yield from self.run(self.graph, self._inputs)
         self.outputs = {
-            port.name: self._exported(port, value) for port, value in zip(self.graph.outputs, results, strict=True)
+            port.name: self.exported(port, value) for port, value in zip(self.graph.outputs, results, strict=True)
         }
-        self.states = {port.name: self._exported(port, state) for port, state in states.items()}
+        self.states = {port.name: self.exported(port, state) for port, state in states.items()}
 
-    def _exported(self, port: Operand, value: Any) -> Array:
+    def exported(self, port: Operand, value: Any) -> Array:
         """A copy that the caller owns. A list's elements are stacked."""
         value = value.array if isinstance(value, State) else value
         if isinstance(value, tuple) and (any(item is None for item in value) or len({n.shape for n in value}) > 1):

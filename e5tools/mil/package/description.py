@@ -74,6 +74,7 @@ def _feature(message: Any, direction: str) -> Feature:
             shape=tuple(array.shape),
             ranges=tuple(map(_range, array.shapeRange.sizeRanges)),
             enumerated=tuple(tuple(item.shape) for item in array.enumeratedShapes.shapes),
+            default=getattr(array, array.WhichOneof("choice") or "", 0),
         )
     return feature
 
