@@ -90,6 +90,20 @@ def examples(*commands: str) -> str:
     return "\b\nExamples:\n" + "\n".join(f"  {command}" for command in commands)
 
 
+def pairs(flag: str, form: str, arguments: Iterable[str]) -> dict[str, str]:
+    """Turn the arguments of a repeated `NAME=VALUE` option into a dictionary."""
+    found = {}
+    for argument in arguments:
+        name, equals, value = (part.strip() for part in argument.partition("="))
+        if not equals or not name:
+            raise E5Error(f"expected {flag} {form}, found {argument[:40]!r}")
+        if name in found:
+            joined = "; join their values with a comma" if flag == "--dim" else ""
+            raise E5Error(f"expected one {flag} for {name[:40]}, found two{joined}")
+        found[name] = value
+    return found
+
+
 # Whether a path exists is for the library to say, so that the message is ours and `--redact` covers it.
 PATH = click.Path(readable=False)
 

@@ -13,13 +13,11 @@ import click
 import numpy as np
 
 from e5tools.apple.backends import choose_backend
-from e5tools.apple.evaluation import CHECKED_KEY, evaluate, runnable
-from e5tools.apple.inputs import make_inputs
+from e5tools.apple.evaluation import CHECKED_KEY, evaluate, make_inputs, runnable
 from e5tools.apple.options import RUN_BACKENDS, RUNS, TIMEOUT, check_count, check_seconds
-from e5tools.apple.reference import Array
 from e5tools.apple.user_model import open_model
-from e5tools.commands.console import PATH, Output, examples, with_output
-from e5tools.commands.sweep.command import devices_option, pairs, runs_option, timeout_option
+from e5tools.commands.console import PATH, Output, examples, pairs, with_output
+from e5tools.commands.sweep.command import devices_option, runs_option, timeout_option
 from e5tools.commands.sweep.result import figure, stand_in_lines
 from e5tools.core.array_files import check_array_file, save_arrays
 from e5tools.core.display import Result
@@ -28,6 +26,7 @@ from e5tools.core.frozen import NOT_IN_JSON, FrozenMap
 from e5tools.core.terminal import Line, Span, columns
 from e5tools.core.text import shape_text
 from e5tools.core.verdict import judge
+from e5tools.mil.arrays import Array
 
 _MEASUREMENTS = {
     "load_ms": ("load", "ms"),
@@ -153,8 +152,8 @@ def closing_lines(ok: bool, message: str, stderr: str, stand_in: str | None) -> 
 def command(output: Output, model: str, inputs: tuple[str, ...], target: str | None, **options: Any) -> str:
     """Compile, load and evaluate MIL text, an .mlmodelc or a package, and time the evaluation alone.
 
-    An input that is not given is seeded noise. The exit code is 1, and no time is shown, if the run failed,
-    left an output unwritten, or differs from numpy's result for a program of the built-in operations.
+    An input that is not given gets seeded values. The exit code is 1, and no time is shown, if the run failed,
+    left an output unwritten, or differs from what `simulate` computes.
 
     It needs macOS, and has not run on a Mac yet.
     """

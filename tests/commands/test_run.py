@@ -5,13 +5,13 @@ import plistlib
 import numpy as np
 import pytest
 
-from e5tools.apple.inputs import make_inputs
-from e5tools.apple.reference import expected_outputs, operation_count
+from e5tools.apple.evaluation import _compare, expected_outputs, make_inputs, operation_count
 from e5tools.apple.worker import Refusal
 from e5tools.apple.worker.surfaces import Layout
 from e5tools.commands.run import run_model
 from e5tools.commands.sweep import run_sweep
 from e5tools.commands.sweep.operations import OPERATIONS
+from e5tools.mil.graph import Graph
 from e5tools.mil.parser import parse_mil
 from e5tools.models.corpus import read_corpus
 from tests.mock_libraries import TWO_INPUTS
@@ -115,9 +115,34 @@ def test_a_refused_second_compile_costs_no_measurement(mocks, opened):
     assert result.checked and result.measurements["run_ms"] and "no repeated_compile_ms" in result.message
 
 
-def test_what_numpy_does_not_compute_is_timed_and_called_unchecked(mocks, opened):
+def test_any_operation_is_checked_but_only_known_work_is_counted(mocks, opened):
     said = run("run", model(mocks, text=TWO_INPUTS.replace("sub(x = product, y = b)", "abs(x = b)"))).stdout
-    assert "not checked: e5tools does not compute abs" in said and "median" in said and "TFLOPS" not in said
+    assert "agree with numpy's result" in said and "median" in said and "TFLOPS" not in said
+
+
+def test_what_numpy_does_not_compute_is_timed_and_called_unchecked(mocks, opened):
+    said = run("run", model(mocks, text=TWO_INPUTS.replace("sub(x = product, y = b)", "abs(x = b, q = b)"))).stdout
+    assert "not checked: numpy has no result" in said and "`q`" in said and "median" in said
+
+
+@pytest.mark.parametrize(
+    ("body", "problem", "doubt"),
+    [
+        ("T y = relu(x = x);", "differs", None),
+        ("T y = floor(x = x);", "differs", None),
+        ("T a = tanh(x = x); T y = floor(x = a);", None, "rounding alone can change what floor y gives"),
+        ("T a = add(x = x, y = fp16(2048)); T y = sub(x = a, y = fp16(2046));", None, "rounding to fp16 alone"),
+        ("T y = random_uniform(shape = tensor<int32, [1]>([8]));", None, "y is random"),
+    ],
+)
+def test_a_difference_that_rounding_can_explain_fails_no_run(tmp_path, body, problem, doubt):
+    text = f"program(1.3) {{ func main<ios18>(T x) {{ {body} }} -> (y); }}".replace("T ", "tensor<fp16, [8]> ")
+    (function,) = parse_mil(text.encode()).functions
+    found = _compare(Graph(function), tmp_path, make_inputs(function, {}, 0), {"y": np.full(8, 9.0)})
+    assert [said and wanted in said for said, wanted in zip(found, (problem, doubt), strict=True)] == [
+        bool(problem) or None,
+        bool(doubt) or None,
+    ]
 
 
 def test_a_result_too_flat_to_show_a_wrong_run_is_called_unchecked(mocks, opened, tmp_path):
@@ -218,7 +243,7 @@ def test_a_deep_chain_neither_vanishes_nor_overflows(tmp_path, width):
     source = OPERATIONS["matmul"].source({"M": 2, "K": 64, "N": width, "depth": 48})
     source.write(tmp_path, seed=0)
     (function,) = parse_mil(source.text.encode()).functions
-    assert 0.01 < abs(expected_outputs(function, tmp_path, make_inputs(function, {}, 0))["r"]).max() < 10
+    assert 0.01 < abs(expected_outputs(Graph(function), tmp_path, make_inputs(function, {}, 0))["r"]).max() < 10
 
 
 def test_a_sweep_adds_times_to_its_cases_and_a_wrong_run_fails_its_case(mocks, opened, tmp_path):

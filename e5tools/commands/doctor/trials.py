@@ -13,8 +13,7 @@ from typing import Any
 
 from e5tools.apple.backend import Backend, compiled_file
 from e5tools.apple.backends import AppleBackend, CoreMl, E5rt, Hwx, InMemory, choose_targets
-from e5tools.apple.evaluation import evaluate, runnable
-from e5tools.apple.inputs import make_inputs
+from e5tools.apple.evaluation import evaluate, make_inputs, runnable
 from e5tools.apple.source import MIL_NAME, TARGET, Params, Source
 from e5tools.apple.synthetic import Synthetic
 from e5tools.apple.user_model import open_model

@@ -20,7 +20,7 @@ from e5tools.commands.simulate.mil import simulate_mil
 from e5tools.commands.simulate.result import Layer, Output, Request, Simulation
 from e5tools.core.array_files import check_array_file, read_arrays, save_arrays
 from e5tools.core.errors import E5Error
-from e5tools.core.files import Progress, StrPath
+from e5tools.core.files import Progress, StrPath, is_folder
 from e5tools.core.text import shape_text
 from e5tools.core.verdict import judge
 from e5tools.kinds.hwx import HwxFile
@@ -93,7 +93,7 @@ def _values(inputs: object) -> Iterable[Any]:
 def _program(store: Store, path: StrPath) -> Program:
     """The program that a path stands for. Where a model has several forms, its source gives the most answers."""
     place = store.locate(path)
-    model = store.folder(place).only_model() if os.path.isdir(place) else store.models(place)[0]  # noqa: PTH112
+    model = store.folder(place).only_model() if is_folder(place) else store.models(place)[0]
     if model.problem and not model.sources:
         raise model.problem
     found = model.source_forms[0] if model.sources else [file for file in model.programs if isinstance(file, HwxFile)]
@@ -172,7 +172,8 @@ def _with_output_errors(result: Simulation, arrays: Mapping[str, Array], is_mode
     ports = [port.name for port in (*result.outputs, *result.states)]
     compared = {*pair_names([layer.name for layer in result.layers if layer.name not in ports], [*arrays]).values()}
     pairs = _paired_ports(ports, [name for name in arrays if is_model or name in ports or name not in compared])
-    doubts, notes = [], []
+    doubts: list[str] = []
+    notes: list[str] = []
 
     def measured(port: Output) -> Output:
         found, wanted = result.arrays[port.name], arrays[pairs[port.name]] if port.name in pairs else None

@@ -6,8 +6,7 @@ from typing import Any
 
 import click
 
-from e5tools.commands.console import PATH, Output, examples, with_output
-from e5tools.commands.sweep.command import pairs
+from e5tools.commands.console import PATH, Output, examples, pairs, with_output
 from e5tools.core.errors import E5Error
 
 

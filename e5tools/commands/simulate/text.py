@@ -10,7 +10,7 @@ from e5tools.core.terminal import Cell, Line, Span, columns, first_rows, synthet
 from e5tools.core.text import count, shape_text
 
 _PRECISIONS = {"declared": "in their declared types", "fp32": "in fp32", "ane": "with the Neural Engine's arithmetic"}
-_DETAILED, _SHOWN_ROWS, _SHOWN_WARNINGS = 1, 10, 10
+_SHOWN_ROWS = _SHOWN_WARNINGS = 10
 
 
 def simulation_lines(result: Simulation) -> Iterator[Line]:
@@ -116,6 +116,10 @@ def _layer_lines(result: Simulation) -> Iterator[Line]:
     yield from first_rows(rows, _SHOWN_ROWS, head=("effect", "added", "so far", "", "", ""), right=(0, 1, 2))
     yield [Span("  Less is worse. effect: the outputs with only this layer's error; added: its own result with", "dim")]
     yield [Span("  right operands; so far: its result with all earlier error.", "dim")]
+    if (measured := sum(layer.effect_db is not None for layer in layers)) < len(layers):
+        yield [
+            Span(f"  The effect is measured for the {measured} of {len(layers)} that add most: see --effects.", "dim")
+        ]
 
 
 def _omission_lines(result: Simulation) -> Iterator[Line]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -11,10 +11,9 @@ import click
 from click.core import ParameterSource
 
 from e5tools.apple.options import BACKENDS, BUDGET, OPERATION_NAMES, PAUSE, RUNS, TIMEOUT, Step
-from e5tools.commands.console import PATH, Output, examples, with_output
+from e5tools.commands.console import PATH, Output, examples, pairs, with_output
 from e5tools.commands.sweep import run_sweep
 from e5tools.commands.sweep.result import sweep_lines
-from e5tools.core.errors import E5Error
 from e5tools.core.verdict import judge
 
 # When there is no progress bar, about this many lines report the cases that went well.
@@ -51,20 +50,6 @@ def compiler_options(command: Callable[..., Any]) -> Callable[..., Any]:
     for option in reversed(_COMPILER_OPTIONS):
         command = option(command)
     return command
-
-
-def pairs(flag: str, form: str, arguments: Iterable[str]) -> dict[str, str]:
-    """Turn the arguments of a repeated `NAME=VALUE` option into a dictionary."""
-    found = {}
-    for argument in arguments:
-        name, equals, value = (part.strip() for part in argument.partition("="))
-        if not equals or not name:
-            raise E5Error(f"expected {flag} {form}, found {argument[:40]!r}")
-        if name in found:
-            joined = "; join their values with a comma" if flag == "--dim" else ""
-            raise E5Error(f"expected one {flag} for {name[:40]}, found two{joined}")
-        found[name] = value
-    return found
 
 
 def show_steps(output: Output, advance: Callable[[int, int | None], None]) -> Callable[[Step], None]:

@@ -204,8 +204,7 @@ class Job:
     def _attempt(self, stage: Path, source: Source) -> Attempt:
         if not self.runs:
             return self.backend.compile(stage, source)
-        from e5tools.apple.evaluation import evaluate, runnable
-        from e5tools.apple.inputs import make_inputs
+        from e5tools.apple.evaluation import evaluate, make_inputs, runnable
 
         function = runnable(parse_mil(source.text.encode()), self.backend.binds_states)
         return evaluate(self.backend, stage, source, function, make_inputs(function, {}, self.seed), self.runs)[0]
