@@ -42,7 +42,7 @@ class Model:
         return struct.pack("<II56x", self.count if count is None else count, version) + self.body
 
     def function(self, name="main"):
-        return f"func {name}<ios18>(fp16 x) {{\n" + "\n".join(self.lines) + "\n} -> (x);"
+        return f"func {name}<ios18>(fp16 x) {{\n" + "\n".join(self.lines) + "\n} -> ();"
 
     def save(self, folder, functions=None, **header):
         write(folder / "model.mil", f"program(1.3) {{\n{functions or self.function()}\n}}")

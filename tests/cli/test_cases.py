@@ -15,7 +15,7 @@ from tests.support import shared, shared_names
     "name",
     [
         name
-        for group in ("*", "models/*", "defaults/*", "placement/*")
+        for group in ("*", "models/*", "defaults/*", "placement/*", "values/*")
         for name in shared_names(f"cases/{group}/expect.json")
     ],
 )

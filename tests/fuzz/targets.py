@@ -14,6 +14,8 @@ from e5tools.commands.hex.command import hex_document, hex_lines
 from e5tools.commands.placement import placement
 from e5tools.commands.placement.gate import ane_faults
 from e5tools.commands.placement.text import placement_lines
+from e5tools.commands.simulate import simulate
+from e5tools.commands.simulate.text import simulation_lines
 from e5tools.commands.weights import export_weights, weights_of
 from e5tools.core.document import to_json
 from e5tools.core.errors import E5Error
@@ -26,6 +28,8 @@ from e5tools.flatbuffer.nodes import MAX_PADDING, node_regions, plain_tree
 from e5tools.flatbuffer.walk import walk
 from e5tools.hwx.plists import parse_net_plist, parse_status
 from e5tools.hwx.register_file import parse_registers, registers_path
+from e5tools.mil.graph import Graph
+from e5tools.mil.inference import infer
 from e5tools.mil.listing import program_lines
 from e5tools.mil.package.reader import parse_model
 from e5tools.mil.parser import parse_mil
@@ -33,7 +37,7 @@ from e5tools.mil.weight_file import parse_weights
 from e5tools.models.corpus import parse_corpus
 from e5tools.models.model import lone_model
 from e5tools.models.store import Store
-from tests import builders, packages, placements
+from tests import builders, packages, placements, programs
 from tests.support import SAMPLES, write
 
 
@@ -191,6 +195,20 @@ def _compressed_seed():
     return text.encode() + b"\0" + struct.pack("<II56xIIQQ40xB", 1, 2, 0xDEADBEEF, 3, 1, 128, 0xE4)
 
 
+def evaluator(data):
+    """Run MIL text at each precision. The size of its values is limited, so that no input takes long."""
+    for function in parse_mil(data).functions:
+        if infer(Graph(function)).peak_bytes(4) > 1 << 20:
+            return
+    with tempfile.TemporaryDirectory() as folder:
+        model = write(Path(folder, "model.mil"), data)
+        to_json(check(model, values=True))
+        for options in ({"against": "fp32", "effects": 1, "keep": "*"}, {"precision": "ane"}):
+            result = simulate(model, **options)
+            to_json(result)
+            assert all(paint(line).isprintable() for line in simulation_lines(result))
+
+
 def weights(data):
     parse_weights(data)
     show(data)
@@ -233,6 +251,7 @@ SEEDS = {
     analytics: lambda: [placements.MIXED.encode(), placements.ON_ANE.encode()],
     package: packages.seeds,
     compressed: lambda: [_compressed_seed()],
+    evaluator: lambda: [text.encode() for text in programs.SEEDS],
     registers: lambda: [_bare_registers()],
     status: _status_seeds,
     weights: lambda: [data[:4096] for data in _samples("*.bin")],

@@ -36,7 +36,7 @@ def check_lines(result: CheckResult) -> Iterator[Line]:
 @click.command("check", epilog=examples("e5dump check Model.mlmodelc", "e5dump check --require-ane H16G.bundle"))
 @click.argument("paths", metavar="PATH...", nargs=-1, required=True, type=PATH)
 @click.option("--require-ane", is_flag=True, help="Fail if compute runs off the Neural Engine, except at the edges.")
-@click.option("--values", is_flag=True, help="Also read the weights, and fail on NaN or infinity.")
+@click.option("--values", is_flag=True, help="Also read the weights, and fail on NaN or a harmful infinity.")
 @schema_option
 @with_output
 def command(output: Output, paths: tuple[str, ...], require_ane: bool, values: bool, schema: str | None) -> str:

@@ -107,8 +107,10 @@ class MilFile(File["MilProgram"]):
         from e5tools.kinds.mil.blobs import blob_faults
         from e5tools.kinds.mil.compiled import compiled_model_faults
         from e5tools.kinds.mil.faults import mil_faults
+        from e5tools.kinds.mil.operation_faults import operation_faults
 
         yield from mil_faults(self.program)
+        yield from operation_faults(self.program)
         yield from (Fault(WARNING, message, undecided=True) for message in self.program.unread)
         yield from compiled_model_faults(self)
         if self.lacks_weights_by_design:

@@ -15,7 +15,8 @@ X, Y = tensor("x", 4, 77), tensor("y", 4, 32)
 
 
 def source(x=None, **more):
-    return builders.program(builders.mil({"x": x or fp16(4, 77), **more}, {"y": fp16(4, 32)}))
+    text = builders.program(builders.mil({"x": x or fp16(4, 77), **more}, {"y": fp16(4, 32)}))
+    return text.replace("relu(", "custom_layer(")  # A relu cannot change the shape.
 
 
 def with_x(**changes):

@@ -1,0 +1,71 @@
+"""The rules of `check` for MIL operations: their kinds, parameters and result types, and what Apple's loader refuses.
+
+The loader's refusals come from public reports, which `docs/commands.md` lists. None has been tried on a Mac by us.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from difflib import get_close_matches
+
+from e5tools.core.errors import LimitError
+from e5tools.core.standing import OBSERVED, READ, TESTED
+from e5tools.kinds.faults import ERROR, WARNING, Fault
+from e5tools.mil.graph import LATEST_OPSET, Graph, Node
+from e5tools.mil.inference import Inference, Problem, described, infer
+from e5tools.mil.operations import DEFINITIONS
+from e5tools.mil.program import MilProgram
+
+_MAX_SUGGESTIONS = 20
+
+
+def operation_faults(program: MilProgram) -> Iterator[Fault]:
+    unknown: dict[str, list[Node]] = {}
+    for function in program.functions:
+        try:
+            graph = Graph(function)
+        except LimitError as error:
+            yield Fault(WARNING, f"the operations of {function.name} are not checked: {error.detail}", undecided=True)
+            continue
+        inference = infer(graph)
+        yield from (_fault(problem) for problem in inference.problems if problem.node.kind in DEFINITIONS)
+        for node in graph.all_nodes():
+            if node.kind not in DEFINITIONS:
+                unknown.setdefault(node.kind, []).append(node)
+            elif node.kind == "pad":
+                yield from _padding_faults(node, inference)
+        for port in graph.inputs:
+            if port in graph.outputs:
+                message = f"line {function.line}: {port.name} is both an input and an output of {function.name}"
+                advice = "Core ML can refuse that (Inputs and outputs must be distinct); add 0 and rename the output"
+                yield Fault(WARNING, f"{message}. {advice}", OBSERVED)
+    for index, (kind, nodes) in enumerate(unknown.items()):
+        yield _unknown_kind(kind, nodes, suggests=index < _MAX_SUGGESTIONS)
+
+
+def _fault(problem: Problem) -> Fault:
+    """The definitions are tested against coremltools up to one opset. A later opset may have changed any of them."""
+    message = f"line {problem.node.line}: {problem.message}"
+    if problem.kind == "unknown":
+        return Fault(WARNING, message, READ)
+    # Mixed element types are against coremltools' rules, but nobody has reported what Apple's compiler does with them.
+    if problem.node.opset > LATEST_OPSET or problem.kind == "types":
+        return Fault(ERROR, message, READ)
+    return Fault(ERROR, message, OBSERVED if problem.kind == "loader" else TESTED)
+
+
+def _padding_faults(node: Node, inference: Inference) -> Iterator[Fault]:
+    mode, amounts = inference.parameter(node, "mode"), inference.parameter(node, "pad")
+    if mode in ("reflect", "replicate") and amounts and any(amounts[:-4]):
+        message = f"Apple's loader refuses {mode} padding on an axis before the last two"
+        advice = "transpose each such axis to the end, pad it, and transpose back"
+        yield Fault(ERROR, f"line {node.line}: {described(node, message)}; {advice}", OBSERVED)
+
+
+def _unknown_kind(kind: str, nodes: list[Node], suggests: bool) -> Fault:
+    message = f"line {nodes[0].line}: MIL has no operation {kind} that we know of"
+    if nodes[0].outputs:
+        message += f" (for {nodes[0].name} and {len(nodes) - 1:,} more)" if nodes[1:] else f" (for {nodes[0].name})"
+    if suggests and (close := get_close_matches(kind[:64].lower(), DEFINITIONS, n=1)):
+        message += f"; did you mean {close[0]}?"
+    return Fault(WARNING, message, READ)
