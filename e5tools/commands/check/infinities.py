@@ -140,7 +140,7 @@ class Tracer:
             else:
                 is_nan = kind == "mul" and flow.is_factor and (signs is None or flow.operand.type.shape == ())
                 reason = (
-                    f"{where} multiplies it by {(other and other.name) or 'a constant'}, and 0 times infinity is NaN"
+                    f"{where} multiplies it by {(other and other.name) or 'a constant'}, but 0 times infinity is NaN"
                 )
                 advice = "; for a mask, use a finite value such as -1e4"
                 yield Outcome(harm if is_nan else Harm.UNKNOWN, reason + advice)

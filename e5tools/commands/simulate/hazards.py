@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from e5tools.commands.simulate.result import Hazard
+from e5tools.commands.simulate.result import Hazard, number_text
 from e5tools.core.files import packaged
 from e5tools.mil.arrays import Array
 from e5tools.mil.evaluate import Step
@@ -84,7 +84,7 @@ def hazards_of(step: Step) -> Iterator[Hazard]:
             else:
                 worst = float(np.fmax.reduce(values, axis=None, where=where, initial=0))
             if worst <= rule.limit if rule.below else worst > rule.limit:
-                message = rule.message.format(value=f"{worst:,.5g}")
+                message = rule.message.format(value=number_text(worst))
                 yield Hazard(node.name, node.kind, node.line, worst, rule.limit, message, rule.rewrite, rule.evidence)
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -158,6 +159,10 @@ class Simulation:
     @property
     def ok(self) -> bool:
         return self.verdict == PASSED
+
+
+def number_text(value: float) -> str:
+    return "NaN" if math.isnan(value) else f"{value:,.0f}" if 1e3 <= abs(value) < 1e10 else f"{value:.4g}"
 
 
 def value_range(array: Array) -> tuple[float, float]:

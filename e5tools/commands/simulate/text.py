@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 
-from e5tools.commands.simulate.result import FP16_MAX, Output, Range, Simulation
+from e5tools.commands.simulate.result import FP16_MAX, Output, Range, Simulation, number_text
 from e5tools.core.terminal import Cell, Line, Span, columns, first_rows, synthetic_lines, warning_lines
 from e5tools.core.text import count, shape_text
 
@@ -29,10 +29,6 @@ def simulation_lines(result: Simulation) -> Iterator[Line]:
     yield from _summary_lines(result)
 
 
-def _number(value: float) -> str:
-    return "NaN" if math.isnan(value) else f"{value:,.0f}" if 1e4 <= abs(value) < 1e9 else f"{value:.4g}"
-
-
 def _decibels(value: float | None) -> str:
     return "" if value is None else "exact" if value == math.inf else f"{value:.1f} dB"
 
@@ -42,7 +38,7 @@ def _values(port: Output) -> Cell:
         return port.label or "empty"
     if math.isnan(port.min):
         return Span("all NaN", "red")
-    text = _number(port.min) if port.min == port.max else f"{_number(port.min)} to {_number(port.max)}"
+    text = number_text(port.min) if port.min == port.max else f"{number_text(port.min)} to {number_text(port.max)}"
     if port.not_finite:
         return Span(f"{text}, with {port.not_finite:,} not finite", "red")
     return f"{text}, greatest for {port.label}" if port.label is not None and port.shape else text
@@ -79,7 +75,7 @@ def _overflow_lines(result: Simulation) -> Iterator[Line]:
         *_title(first.line, first.kind, first.name),
         f" makes {first.makes} in {first.count:,} of {first.size:,} values",
     ]
-    facts = {"inputs": first.inputs, "reaches": first.reaches and _number(first.reaches), "rewrite": first.rewrite}
+    facts = {"inputs": first.inputs, "reaches": first.reaches and number_text(first.reaches), "rewrite": first.rewrite}
     yield from columns(([Span(name, "dim"), text] for name, text in facts.items() if text), indent=4)
     if later:
         yield from ("", [Span("Later overflows", "bold")])
@@ -147,7 +143,7 @@ def _summary_lines(result: Simulation) -> Iterator[Line]:
         largest = max(finite, key=_magnitude)
         share = _magnitude(largest) / FP16_MAX
         against = f"{share:,.3g} times" if share > 1 else f"{100 * share:.2g}% of" if share < 0.99 else "at"
-        yield f"The largest value is {_number(_magnitude(largest))} in {largest.name}, {against} fp16's limit."
+        yield f"The largest value is {number_text(_magnitude(largest))} in {largest.name}, {against} fp16's limit."
     hazards = f"; {count(len(result.hazards), 'hazard')}" if result.hazards else ""
     seeded = " (with seeded inputs)" if any(item.origin == "seeded" for item in result.inputs) else ""
     style = "red" if faults else "green" if result.ok else "yellow"

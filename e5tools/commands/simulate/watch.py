@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from e5tools.commands.simulate.hazards import hazards_of, rewrite_for
-from e5tools.commands.simulate.result import Hazard, Overflow, Range, value_range
+from e5tools.commands.simulate.result import Hazard, Overflow, Range, number_text, value_range
 from e5tools.mil.arrays import Array
 from e5tools.mil.evaluate import Step
 from e5tools.mil.graph import Node, Operand
@@ -106,7 +106,7 @@ def _arguments(step: Step) -> Iterator[_Argument]:
 def _range_text(operand: _Argument, low: float, high: float) -> str:
     if math.isnan(low):
         return f"{operand.label} is NaN"
-    span = f"is {low:,.5g}" if low == high else f"from {low:,.5g} to {high:,.5g}"
+    span = f"is {number_text(low)}" if low == high else f"from {number_text(low)} to {number_text(high)}"
     return f"{operand.label} {span}{', with NaN' if np.isnan(operand.array).any() else ''}"
 
 
@@ -116,6 +116,6 @@ def _wrapped(node: Node, exact: Array, value: Array) -> Iterator[Hazard]:
         (low, high), limits = value_range(exact), np.iinfo(value.dtype)
         if low <= limits.min - 1 or high >= limits.max + 1:
             worst, limit = (high, limits.max) if high >= limits.max + 1 else (low, limits.min)
-            message = f"its input reaches {worst:,.10g}, which {value.dtype.name} does not hold"
+            message = f"its input reaches {number_text(worst)}, which {value.dtype.name} does not hold"
             evidence = "the range of the type; what a device gives instead is not known"
             yield Hazard(node.name, node.kind, node.line, worst, limit, message, "cast to a wider type", evidence)
