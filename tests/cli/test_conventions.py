@@ -22,7 +22,7 @@ def over_two_cases(folder, name, source):
     """Every command that prints what is in a bundle, on two cases with this tensor name and recorded source."""
     for rows in (1, 2):
         data = builders.e5(builders.function([tensor(name, rows, 77)], [tensor("y", 32)]), source=f"{source}{rows}")
-        text = builders.program(builders.mil({"x": fp16(rows, 77)}, {"y": fp16(32)}))
+        text = builders.program(builders.mil({"x": fp16(rows, 77)}, {"y": fp16(32)})).replace("relu", "call")
         builders.case(folder / str(rows), data, text)
     first, second = folder / "1", folder / "2"
     return [

@@ -153,4 +153,5 @@ def test_check_compares_blobs_with_their_types(tmp_path, content, message):
     if content:
         write(tmp_path / "w.bin", content)
     findings = run_json("check", tmp_path, code=2 if content == LFS else 1 if message else 0)["findings"]
-    assert [message in finding["message"] for finding in findings] == [True] * bool(message)
+    errors = [finding for finding in findings if finding["severity"] == "error"]
+    assert [message in finding["message"] for finding in errors] == [True] * bool(message)

@@ -20,7 +20,8 @@ def simulation_lines(result: Simulation) -> Iterator[Line]:
     yield from _port_lines(result)
     for section in (_overflow_lines, _hazard_lines, _layer_lines, _omission_lines):
         if lines := [*section(result)]:
-            yield from ("", *lines)
+            yield ""
+            yield from lines
     yield ""
     yield from warning_lines(result.warnings[:_SHOWN_WARNINGS])
     if more := result.warnings[_SHOWN_WARNINGS:]:
@@ -78,7 +79,8 @@ def _overflow_lines(result: Simulation) -> Iterator[Line]:
     facts = {"inputs": first.inputs, "reaches": first.reaches and number_text(first.reaches), "rewrite": first.rewrite}
     yield from columns(([Span(name, "dim"), text] for name, text in facts.items() if text), indent=4)
     if later:
-        yield from ("", [Span("Later overflows", "bold")])
+        yield ""
+        yield [Span("Later overflows", "bold")]
         rows = [[_place(item.line), item.kind, item.name, f"{item.makes} in {item.count:,}"] for item in later]
         yield from first_rows(rows, _SHOWN_ROWS)
 

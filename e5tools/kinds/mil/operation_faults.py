@@ -28,7 +28,9 @@ def operation_faults(program: MilProgram) -> Iterator[Fault]:
             yield Fault(WARNING, f"the operations of {function.name} are not checked: {error.detail}", undecided=True)
             continue
         inference = infer(graph)
-        yield from (_fault(problem) for problem in inference.problems if problem.node.kind in DEFINITIONS)
+        problems = (problem for problem in inference.problems if problem.node.kind in DEFINITIONS)
+        was_compiled = function.has_answer
+        yield from (_fault(problem, was_compiled) for problem in problems)
         for node in graph.all_nodes():
             if node.kind not in DEFINITIONS:
                 unknown.setdefault(node.kind, []).append(node)
@@ -43,13 +45,14 @@ def operation_faults(program: MilProgram) -> Iterator[Fault]:
         yield _unknown_kind(kind, nodes, suggests=index < _MAX_SUGGESTIONS)
 
 
-def _fault(problem: Problem) -> Fault:
-    """The definitions are tested against coremltools up to one opset. A later opset may have changed any of them."""
+def _fault(problem: Problem, was_compiled: bool) -> Fault:
+    """A problem is certain only where our definitions are tested. A later opset may have changed any of them, and if
+    Apple's compiler has accepted the function, the mistake may well be ours."""
     message = f"line {problem.node.line}: {problem.message}"
     if problem.kind == "unknown":
         return Fault(WARNING, message, READ)
     # Mixed element types are against coremltools' rules, but nobody has reported what Apple's compiler does with them.
-    if problem.node.opset > LATEST_OPSET or problem.kind == "types":
+    if was_compiled or problem.node.opset > LATEST_OPSET or problem.kind == "types":
         return Fault(ERROR, message, READ)
     return Fault(ERROR, message, OBSERVED if problem.kind == "loader" else TESTED)
 
