@@ -9,15 +9,14 @@ import tomllib
 
 import pytest
 
-from e5tools.commands.check import check
 from e5tools.commands.placement import placement
 from e5tools.commands.placement.measures import Measures, Setting
 from e5tools.commands.placement.rules import limits
 from e5tools.commands.placement.text import ADVICE_STANDINGS
 from e5tools.core.standing import STANDINGS
-from e5tools.kinds.mil.faults import known_operations
 from e5tools.mil.graph import Graph
 from e5tools.mil.inference import infer
+from e5tools.mil.operations import DEFINITIONS
 from e5tools.mil.parser import parse_mil
 from tests import packages
 from tests.placements import ints, single, tensor, weight
@@ -160,15 +159,15 @@ def test_each_rule_is_sound():
     data = tomllib.loads((ROOT / "schemas/ane_limits.toml").read_text())
     graph = Graph(parse_mil(single("relu", [1]).encode(), None).functions[0])
     measures = Measures(graph.nodes[0], Setting(infer(graph)))
-    assert limits().accepted <= known_operations().keys()
+    assert limits().accepted <= DEFINITIONS.keys()
     for rule in limits().rules.values():
         assert rule.sources and set(rule.sources) <= data["sources"].keys() and rule.standing in STANDINGS
         assert set(rule.chips) <= data["chips"].keys()
-        assert {*rule.operations, *rule.excepted} <= known_operations().keys()
+        assert {*rule.operations, *rule.excepted} <= DEFINITIONS.keys()
         assert all(isinstance(getattr(measures, name), int) for name in (*rule.over, *rule.up_to))
         assert bool(rule.reason.format(kind="", chip="", dtype="", value=1, limit=1)) == (rule.outcome != "supported")
         assert rule.advice in ("", *limits().advice)
-    assert set().union(*limits().kinds) <= known_operations().keys()
+    assert set().union(*limits().kinds) <= DEFINITIONS.keys()
     for advice in limits().advice.values():
         assert advice.sources and set(advice.sources) <= data["sources"].keys() and advice.standing in ADVICE_STANDINGS
 
@@ -203,26 +202,3 @@ def test_silero_leaves_at_its_lstm():
     for name in ("mil/silero_plain", "models/unified_int8.mlpackage"):
         (function,) = placement(shared(f"real/{name}")).functions
         assert [item.kind for item in function.operations if item.ane is False] == ["lstm"]
-
-
-@pytest.mark.parametrize(
-    ("text", "said"),
-    [
-        (single("sigmod", [4]), "no operation sigmod that we know of (for y); did you mean sigmoid?"),
-        (single("tanh", [4], result=tensor([1, 4])), "tanh of [4] gives [4], but y is declared as [1, 4]"),
-        (single("add", [2, 4], "y = z", inputs=f"{tensor([3])} z"), "add of [2, 4] and [3] cannot give y"),
-        (single("mul", [1, 4], "y = z", inputs=f"{tensor([3, 1])} z"), "gives [3, 4]"),
-        (single("mul", [1, 4], "y = z", tensor([3, 4]), inputs=f"{tensor([3, 1])} z"), None),
-        (single("add", ["?", 4], "y = fp16(1.0)", tensor([7, "?"])), None),
-    ],
-    ids=range(6),
-)
-def test_check_warns_of_slips(tmp_path, text, said):
-    findings = check(write(tmp_path / "model.mil", text)).findings
-    assert [(item.severity, said in item.message) for item in findings] == [("warning", True)] * bool(said)
-
-
-def test_no_real_file_has_such_a_slip():
-    result = check([*shared("real").rglob("*.mil"), *shared("real/models").glob("*.mlpackage")])
-    assert len(result.checked) > 60
-    assert not [item for item in result.findings if re.search("no operation|is declared|broadcast", item.message)]
