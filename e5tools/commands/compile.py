@@ -35,7 +35,8 @@ def compile_model(
 ) -> Sweep:
     """Compile MIL text, an `.mlmodelc` or a package into the corpus at `output`: one case, or one for each target.
 
-    A compile that fails raises no error, and is part of the result. It needs macOS, and has not run on a Mac.
+    A compile that fails raises no error, and is part of the result. With `redact`, no file that is written holds a
+    user name or a container id. It needs macOS, and has not run on a Mac.
     """
     check_seconds(pause, timeout)
     check_output_folder(output)
@@ -71,7 +72,8 @@ def command(output: Output, model: str, folder: str, **options: Any) -> str:
     """Compile MIL text, an .mlmodelc or a package into a corpus that every command reads.
 
     e5rt gives the E5. coreml gives the E5 with its analytics.mil, and takes no MIL text. hwx gives an HWX
-    for each target. The exit code is 1 if a compile failed.
+    for each target. The exit code is 1 if a compile failed. With --redact, user names and container ids
+    are also taken out of every file that is written.
 
     It needs macOS, and has not run on a Mac yet.
     """

@@ -72,6 +72,21 @@ def test_no_corpus_is_written_into_a_model_a_bundle_or_a_cache(mocks, model, pla
     assert not (model.parent / place).exists()
 
 
+def test_redact_covers_every_file_that_is_written(mocks, tmp_path, monkeypatch):
+    model = mocks.model(TWO_INPUTS.replace("3520.4.1", "/Users/xxxxxxxx/net.py"))
+    shutil.copytree(mocks.bundles / model.name, mocks.bundles / "named")
+    for folder in (model, mocks.bundles / "named"):  # The stand-in compiler then knows the text in both forms.
+        write(folder / "model.mil", (folder / "model.mil").read_text().replace("xxxxxxxx", "lovelace"))
+    mocks.espresso([])
+    mocks.set(fault="leak")
+    monkeypatch.setenv("HOME", "/Users/lovelace")
+    for name, flags, leaks in (("plain", (), ["corpus.json", "log", "model.mil"]), ("out", ("--redact",), [])):
+        run("compile", model, "-o", tmp_path / name, *flags)
+        named = [path for path, data in contents(tmp_path / name).items() if b"lovelace" in data]
+        assert sorted(path.rsplit("/")[-1] for path in named) == leaks
+    run("check", tmp_path / "out")
+
+
 def test_a_renamed_model_is_not_written_into(mocks, model):
     mocks.espresso([])
     renamed = model.rename(model.with_name("renamed"))
@@ -155,7 +170,7 @@ def test_each_target_is_a_case_and_one_that_fails_is_not_tried_twice(mocks, mode
     arguments = ("compile", model, "--backend", "hwx", "-o", out, "--target")
     assert "Next: e5dump diff" in run(*arguments, "H13, h14g").stdout
     assert [load(out / name).subtype for name in ("h13", "h14g")] == [4, 5]
-    (out / "h14g/model.hwx").write_bytes(b"cut")
+    (out / "h14g/model.hwx").unlink()
     result = run_json(*arguments, "h13,h14g,h11", code=1)
     assert result["kept"] == 1 and load(out / "h14g").subtype == 5
     assert result["cases"][2]["extra"]["failures"] == ["ANECCompile returned 1; MIL is reported to need h13 or later"]
