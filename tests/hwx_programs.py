@@ -1,13 +1,21 @@
-"""HWX programs with chosen registers and weights, packed here by the documented rules. None of it is Apple's."""
+"""HWX programs with chosen registers and weights, packed here by the documented rules. Only RECORDS are Apple's."""
 
+import json
+import random
+import re
+import shutil
 import struct
+from pathlib import Path
 
 import numpy as np
 
 from tests import builders
+from tests.support import shared, shared_names, write
 
 BASE, START = 0x30800000, 0x4000
 SLOTS = {"x": 4, "y": 5, "z": 6}
+RECORDS = shared_names("hwx-*/h1*")
+"""Apple's task words and weights in a container of ours, each beside its MIL."""
 
 
 def h14(*tasks, shapes=None, constants=b"", subtype=5, header=(0,) * 7, kernels=b""):
@@ -86,6 +94,8 @@ def convolution(weight, bias=None, *, groups=1, lanes=1, cores=4, stride=1, spar
         0x20: 0x50000000 | (height - 1) // 2 << 22 | (width - 1) // 2 << 17 | stride * 0xA000 | height << 6 | width,
         0x28: 0x14001 if depthwise else 0x10000 | groups,
         0x38: 0,
+        0x1124: 512 * inputs,
+        0x151C: 512 * outputs // dealt,
         0xD00: 0x82 | sparse << 8,
         0xD04: 0x101C00 | (bias is not None) << 4 | bool(table) << 17,
         0x1900: 0x40,
@@ -115,3 +125,73 @@ def _round(weight, bias, sparse):
 def counted(*shape, start=1):
     """Bit patterns that are all different."""
     return np.arange(start, start + np.prod(shape), dtype="<u2").reshape(shape)
+
+
+def halves(values):
+    """The bit patterns of these values as fp16."""
+    return np.asarray(values, "<f2").view("<u2")
+
+
+def table(function, density_log2=1, bounds=(-np.inf, np.inf), beyond=(0, 0), lines=(0, 0, 0, 0), mode=1):
+    """An activation table whose middle knot stands at zero, or in another mode whose first does."""
+    knots = function((np.arange(33) - (16 if mode == 1 else 0)) / 2**density_log2)
+    return halves([*bounds, *beyond, *knots, *lines]).tobytes() + struct.pack("<HH42x", density_log2, mode)
+
+
+def in_l2(role, base, channel=16, row=64):
+    at = {"source": 0x508, "second": 0x51C, "result": 0x534}[role]
+    return {at: base, at + 4: channel, at + 8: row}
+
+
+LOOK_UP = COPY | {0xD04: 0x121C0C, 0x19E4: 1}
+PLANAR = sizes() | {0x38: 0x30}
+
+
+def softmax():
+    """A softmax over the channels in five tasks, which pass all their values through L2."""
+    one_channel = sizes(4, 1) | {0x38: 0, 0x28: 0x44001, 0xD10: 0x3C00}
+    tasks = [
+        one_channel | reads() | {0xD04: 0x101C0B, 0x504: 1} | in_l2("source", 0x1000) | in_l2("result", 0, row=16),
+        PLANAR | {0x900: 0xC0000, 0x904: 0x3DC50000, 0x34: 0x80}
+        | in_l2("source", 0x1000) | in_l2("second", 0, row=16) | in_l2("result", 0x2000),
+        LOOK_UP | in_l2("source", 0x2000) | in_l2("result", 0x2000),
+        one_channel | {0xD04: 0x121C08, 0x19E4: 1, 0x1A00: (1, 128)}
+        | in_l2("source", 0x2000) | in_l2("result", 0, row=16),
+        PLANAR | {0x900: 0x80004, 0x34: 0x08} | in_l2("source", 0, row=16) | in_l2("second", 0x2000) | writes(),
+    ]  # fmt: skip
+    power = table(np.exp2, 5, (-25, 16), (0, np.inf), mode=10)
+    reciprocal = table(lambda x: 1 / (x + 0.5), 6, (0, np.inf), (np.inf, 0), mode=0x67)
+    return h14(*tasks, constants=power + reciprocal)
+
+
+def weight_file(*arrays):
+    """Its bytes, and the offset of each array's record."""
+    data, offsets = struct.pack("<II56x", len(arrays), 2), []
+    for array in arrays:
+        offsets.append(len(data))
+        data += struct.pack("<IIQQ40x", 0xDEADBEEF, 1, array.nbytes, len(data) + 64) + array.tobytes()
+        data += bytes(-len(data) % 64)
+    return data, offsets
+
+
+def record_weights(name):
+    """The bit patterns of the weights and biases that the compiler was given for a record. Either may be empty."""
+    rule = json.loads(shared(f"{name}/record.json").read_text()).get("weights")
+    count, biases = (int(np.prod(rule["shape"])), rule["bias_count"]) if rule else (0, 0)
+    if not rule or rule["rule"] == "index":
+        return counted(count), counted(biases, start=count + 1)
+    if rule["rule"] == "uniform":
+        generator = random.Random(rule["seed"])
+        return np.split(halves([generator.uniform(-0.5, 0.5) for _ in range(count + biases)]), [count])
+    values = np.array([rule["head"].get(str(n), 0) for n in range(64)] + [rule["fill"]] * (count - 64), "<u2")
+    return values[:count], values[:biases]
+
+
+def whole_record(name, folder, change=lambda weight: weight):
+    """Copy a record, and give its MIL a weight file, whose weights `change` may alter."""
+    weight, bias = record_weights(name)
+    data, offsets = weight_file(change(weight.copy()), bias)
+    text = re.sub(r"uint64\(\d+\)", lambda _: f"uint64({offsets.pop(0)})", shared(f"{name}/model.mil").read_text())
+    write(folder / "model.mil", text)
+    write(folder / "weights.bin", data)
+    return Path(shutil.copyfile(shared(f"{name}/model.hwx"), folder / "model.hwx"))

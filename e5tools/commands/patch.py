@@ -31,7 +31,7 @@ class Edit:
     old: int | float | str
     new: int | float | str
     offset: int
-    """Of the bytes that hold it, as is `size`."""
+    """Where the bytes that hold the field start. `size` is their number."""
     size: int
 
 
@@ -78,7 +78,7 @@ def _assignments(changes: Mapping[str, object] | Iterable[str]) -> list[tuple[st
 
 
 def _edits(file: File[Any], assignments: list[tuple[str, str]]) -> tuple[list[Edit], dict[int, int], list[str]]:
-    """With the new bytes by their offsets, and warnings."""
+    """Work out the edits, the new byte at each changed offset, and any warnings."""
     entities = file.facts().entities
     facts = {path + step: fact for path, entity in entities.items() for step, fact in entity.facts.items()}
     edits, warnings = [], []
@@ -107,7 +107,7 @@ def _edits(file: File[Any], assignments: list[tuple[str, str]]) -> tuple[list[Ed
 
 
 def _fact(facts: Mapping[str, Fact], field: str) -> tuple[str | None, Fact | None]:
-    """A field's fact, which may be cut out of a vector's; with the path of the whole."""
+    """The path of a stored fact, and the fact for `field`. For an element, the path is that of its vector."""
     if field in facts:
         return field, facts[field]
     element = _ELEMENT.fullmatch(field)
@@ -141,7 +141,7 @@ def _scalar(file: File[Any], field: str, fact: Fact | None, facts: Mapping[str, 
 
 
 def _sharers(entities: Mapping[str, Entity], fact: Fact) -> list[str]:
-    """A FlatBuffer may point to one table or vector from several places."""
+    """The fields that share a fact's bytes, since a FlatBuffer may point to one table from several places."""
     found = {
         path: path + step
         for path, entity in entities.items()
@@ -161,7 +161,7 @@ def _write(data: Buffer, changed: Mapping[int, int], output: StrPath) -> None:
 
 
 def _damage(file: File[Any], output: StrPath, schema: SchemaSource) -> list[str]:
-    """A guess may well break a file, so it is written all the same."""
+    """Warnings about the copy. An experiment may well break a file, so it is written all the same."""
     try:
         warnings = load(output, schema=schema).warnings
     except E5Error as error:

@@ -16,13 +16,13 @@ from e5tools.hwx.specs import generation_of
 
 MAX_COMMANDS = 100_000
 MAX_ENTRIES = 1_000_000
-"""For each of sections, symbols, relocations and tasks."""
+"""The most sections, symbols, relocations or tasks that a file may have."""
 MAX_TEXT = 256 * MIB
-"""For all load commands together, and for all names together."""
+"""The most bytes that all load commands may take together, and likewise all names."""
 
 
 class Part(NamedTuple):
-    """What one spec read at one place."""
+    """The values that one Construct spec read at one offset."""
 
     offset: int
     spec: Any
@@ -41,7 +41,7 @@ class LoadCommand:
     kind: str = "unknown"
     """`segment`, `window`, `program`, `port`, `thread`, `banner`, `note`, `symtab` or `unknown`."""
     parts: list[Part] = field(default_factory=list)
-    """Its body; then a segment's sections, or a thread's state."""
+    """Its body, followed by a segment's sections or a thread's state."""
     texts: dict[str, Text] = field(default_factory=dict)
 
     @property
@@ -66,7 +66,7 @@ class Container:
         self.commands: list[LoadCommand] = []
         self.symbols: list[tuple[Part, Text]] = []
         self.relocations: list[tuple[Part, Part]] = []
-        """Each with its section."""
+        """Each relocation with the section that it belongs to."""
         self.damage: list[FormatError] = []
         self.doubts: list[str] = []
         self._tolerant = tolerant
@@ -75,7 +75,7 @@ class Container:
         self.subtype: int = self.header.values.cpusubtype
         self.generation = generation_of(self.subtype)
         self.verified = is_certain(self.generation.container)
-        """Whether real files of its generation are checked, so that what departs from them is damage."""
+        """Whether real files of this chip have been checked. Only then does a departure from them count as damage."""
         with self.attempt():
             if data[:4] != specs.MAGIC:
                 raise FormatError(f"not an HWX: expected {specs.MAGIC.hex()}, found {data[:4].hex()}", offset=0)

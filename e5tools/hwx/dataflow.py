@@ -1,144 +1,164 @@
-"""Joins tasks by what they read and write: ports, scratch memory and L2."""
+"""Joins tasks by the bytes that they read and write, in ports, scratch memory and L2."""
 
 from __future__ import annotations
 
-import bisect
-from collections import defaultdict
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+import functools
+from collections import defaultdict, deque
+from collections.abc import Iterable
+from dataclasses import replace
 from typing import NamedTuple
 
+from e5tools.core.files import MIB
 from e5tools.core.text import shape_text
-from e5tools.hwx.descriptors import CONSTANTS_SLOT, SCRATCH_SLOT, kernel_slot, shares_of
-from e5tools.hwx.operations import Operation, Shape, operation_of, operation_text
-from e5tools.hwx.program import Task
-from e5tools.hwx.registers import Values
+from e5tools.hwx.descriptors import Descriptor
+from e5tools.hwx.formulas import formula_text, operation_text
+from e5tools.hwx.operands import Operand, computed_kernel, operands_of
+from e5tools.hwx.operations import Operation, operation_of
 
-_SLOT_NAMES = {CONSTANTS_SLOT: "constants", SCRATCH_SLOT: "scratch"}
-_MAX_WRITERS, _SHOWN_WRITERS = 64, 4
-
-
-@dataclass(frozen=True, slots=True)
-class Operand:
-    role: str
-    """`source`, `second_source`, `kernel` (weights that are not constants) or `destination`."""
-    place: str
-    """`port`, `scratch`, `L2`, `constants`, `slot <n>` or `unknown`."""
-    port: str | None
-    offset: int
-    """In bytes from the start of its place."""
-    shape: Shape | None
-    """Of the part that this task takes."""
-    writers: tuple[int, ...] = ()
-    """The earlier tasks that wrote last within the span of bytes that it reads."""
+_REMEMBERED_WRITES = 1024
+"""How many of a buffer's latest writes are searched for an operand's writers."""
+_EXACT_BYTES = 32 * MIB
+"""For one operand, this many bytes are compared one by one. Further writes are taken to fill their whole span."""
+_SHOWN_WRITERS = 4
 
 
-class Step(NamedTuple):
+class Flow(NamedTuple):
     """One task in its program."""
 
     operation: Operation
     reads: tuple[Operand, ...]
     writes: tuple[Operand, ...]
     description: str
+    formula: str
+    """A line such as `t3 = 1 / sum(t2, axis=C)`, in which `t2` is the result of task 2."""
 
 
-class _Memory:
-    """Which task wrote each run of bytes last."""
+class _Write(NamedTuple):
+    operand: Operand
+    end: int
+    task: int
+    name: str
+    """What formulas call the value."""
+    swapped: bool
+    """Whether the bytes hold that value with C and W swapped."""
+
+
+class _Trace(NamedTuple):
+    """Where the value of an operand comes from. `name` and `swapped` are as in its writes."""
+
+    read: Operand
+    writes: list[_Write]
+    name: str
+    swapped: bool
+
+    @property
+    def text(self) -> str:
+        is_as_named = self.swapped == self.read.transposed or self.read.role == "kernel"
+        return self.name if is_as_named else f"transpose({self.name})"
+
+
+@functools.lru_cache(maxsize=32)
+def _footprint(shape: tuple[int, ...], strides: tuple[int, ...], item_size: int) -> int:
+    """A number with a bit set for each byte of a strided array."""
+    bits = (1 << item_size) - 1
+    for extent, stride in zip(reversed(shape), reversed(strides), strict=True):
+        done = 1
+        while done < extent:
+            step = min(done, extent - done)
+            bits, done = bits | bits << step * stride, done + step
+    return bits
+
+
+def _bytes_of(operand: Operand, origin: int) -> int:
+    """A number with a bit set for each byte of the operand. Bit 0 is the byte at `origin`."""
+    bits = 0
+    for _, start, shape, strides in operand.lanes():
+        own = _footprint(shape, strides, operand.item_size)
+        bits |= own << start - origin if start >= origin else own >> origin - start
+    return bits
+
+
+def _last_writes(history: deque[_Write], read: Operand) -> list[_Write]:
+    """The writes whose bytes an operand reads, in their order."""
+    found: list[_Write] = []
+    end, left, compared = read.end, None, 0
+    for write in reversed(history):
+        if write.operand.offset >= end or write.end <= read.offset:
+            continue
+        compared += max(end, write.end) - min(read.offset, write.operand.offset)
+        if compared > _EXACT_BYTES:
+            found.append(write)
+            if write.operand.offset <= read.offset and end <= write.end:
+                break
+            continue
+        left = _bytes_of(read, read.offset) if left is None else left
+        if shared := left & _bytes_of(write.operand, read.offset):
+            found.append(write)
+            if not (left := left ^ shared):
+                break
+    return found[::-1]
+
+
+class _Tracker:
+    """Follows the tasks of one procedure."""
 
     def __init__(self) -> None:
-        self._starts: list[int] = [0]
-        self._writers: list[int | None] = [None]
+        self._history: dict[int | None, deque[_Write]] = defaultdict(lambda: deque(maxlen=_REMEMBERED_WRITES))
 
-    def write(self, start: int, end: int, task: int) -> None:
-        first, last = bisect.bisect_left(self._starts, start), bisect.bisect_right(self._starts, end)
-        self._writers[first:last] = task, self._writers[last - 1]
-        self._starts[first:last] = start, end
+    def _trace(self, read: Operand) -> _Trace:
+        writes = [] if read.place == "unknown" else _last_writes(self._history[read.slot], read)
+        if not writes:
+            name = read.port if read.port is not None else "constants" if read.place == "constants" else "?"
+            return _Trace(read, writes, name, False)
+        names = list(dict.fromkeys(write.name for write in writes))
+        return _Trace(read, writes, names[0] if len(names) == 1 else f"[{_listed(names)}]", writes[0].swapped)
 
-    def writers(self, start: int, end: int) -> tuple[int, ...]:
-        first, last = bisect.bisect_right(self._starts, start) - 1, bisect.bisect_left(self._starts, end)
-        found = self._writers[first : min(last, first + 2 * _MAX_WRITERS)]
-        return tuple(sorted({task for task in found if task is not None}))
+    def _record(self, operand: Operand | None, task: int, name: str, swapped: bool) -> None:
+        if operand and operand.strides:
+            self._history[operand.slot].append(_Write(operand, operand.end, task, name, swapped))
 
-
-def steps_of(tasks: Iterable[Task]) -> list[Step]:
-    """One for each task."""
-    steps: list[Step] = []
-    memories: dict[tuple[str, str, str | None], _Memory] = defaultdict(_Memory)
-    staged: dict[tuple[str, int | None], int] = {}
-    for task in tasks:
-        values, procedure = task.values, task.procedure.name
+    def add(self, task: Descriptor) -> Flow:
+        values = task.values
         operation = operation_of(task, values)
-        reads = []
-        for read, size in _reads(task, values, operation):
-            writers = memories[procedure, read.place, read.port].writers(read.offset, read.offset + size)
-            # A result that goes out by DMA passes through L2, and may be read there too.
-            last = staged.get((procedure, read.offset)) if read.place == "L2" else None
-            writers = (last,) if last is not None and last > max(writers, default=-1) else writers
-            if writers:
-                shape = read.shape or (steps[writers[0]].operation.output_shape if len(writers) == 1 else None)
-                read = replace(read, writers=writers, shape=shape)
-            reads.append(read)
-        write, size = _operand(task, values, "destination", operation.output_shape)
-        if write.place != "unknown":
-            memories[procedure, write.place, write.port].write(write.offset, write.offset + size, task.index)
-        if write.place != "L2":
-            staged[procedure, values.get("l2_result_base")] = task.index
-        line = f"{operation_text(operation)}: {', '.join(map(_text, reads))} -> {_text(write)}"
-        steps.append(Step(operation, tuple(reads), (write,), line))
-    return steps
+        is_grouped = operation.kind == "conv" and operation.input_shape[0] == 1 and (values.get("groups") or 1) > 1
+        *reads, write = operands_of(task, values, merge_groups=is_grouped)
+        if operation.kind in ("conv", "unknown") and (kernel := computed_kernel(task, values)):
+            reads.append(kernel)
+        traces = [self._trace(read) for read in reads]
+        names = {trace.read.role: trace.text for trace in traces}
+        if operation.has_step("gain") and (both := reads[1]).shape and both.strides:
+            row = replace(both, shape=(*both.shape[:-2], 1, both.shape[-1]))
+            names["second_source"] = self._trace(row).text
+            names["gain"] = self._trace(replace(row, offset=row.offset + both.strides[-2])).text
+        for index, (read, writes, name, swapped) in enumerate(traces):
+            self._record(read.l2_copy, task.index, name, swapped)
+            if writes:
+                reads[index] = replace(read, writers=tuple(sorted({write.task for write in writes})))
+        formula, swapped = formula_text(operation, task.index, names), write.transposed
+        if swapped and not operation.steps:
+            formula, swapped = f"transpose({formula})", False
+        for place in (write, write.l2_copy):
+            self._record(place, task.index, f"t{task.index}", swapped)
+        description = f"{operation_text(operation)}: {', '.join(map(_text, reads))} -> {_text(write)}"
+        return Flow(operation, tuple(reads), (write,), description, f"t{task.index} = {formula}")
 
 
-def _reads(task: Task, values: Values, operation: Operation) -> Iterator[tuple[Operand, int]]:
-    engine = values.label("task_type")
-    may_have = engine != "neural" and operation.kind == "unknown"
-    has_second = engine == "two sources" or (
-        may_have and (values.get("second_operand") or values.get("second_source_enable"))
-    )
-    for role in ("source", "second_source") if has_second else ("source",):
-        # The sizes are not those of an operand that is spread over some axes.
-        is_whole = not (values.get(f"{role}_broadcast") or values.get(f"{role}_transposed"))
-        is_whole &= role == "source" or operation.kind != "unknown"
-        yield _operand(task, values, role, operation.input_shape if is_whole else None)
-    if (shares := shares_of(values)) and (slot := kernel_slot(task)) not in task.procedure.stored:
-        start = min(share.offset for share in shares)
-        end = max(share.offset + share.size for share in shares)
-        yield _in_slot(task, "kernel", slot, start, None), max(end - start, 1)
+def flows_of(tasks: Iterable[Descriptor]) -> list[Flow]:
+    """A `Flow` for each task."""
+    trackers: dict[str, _Tracker] = defaultdict(_Tracker)
+    return [trackers[task.procedure.name].add(task) for task in tasks]
 
 
-def _operand(task: Task, values: Values, role: str, shape: Shape | None) -> tuple[Operand, int]:
-    """With the bytes from its first element to the end of its last."""
-    # A slot that a task names need not be used: its DMA may be off.
-    if role in task.slots and values.get(f"{role}_enable") != 0:
-        offset = (values.get(f"{role}_offset") or 0) + ((values.get(f"{role}_offset_high") or 0) << 32)
-        return _in_slot(task, role, task.slots[role], offset, shape), _reach(values, role, shape)
-    prefix = "l2_result" if role == "destination" else f"l2_{role}"
-    base = values.get(f"{prefix}_base")
-    if base is None or (values.get(f"{role}_enable") and role not in task.slots):
-        return Operand(role, "unknown", None, 0, shape), 1
-    return Operand(role, "L2", None, base, shape), _reach(values, prefix, shape)
-
-
-def _in_slot(task: Task, role: str, slot: int, offset: int, shape: Shape | None) -> Operand:
-    if port := task.procedure.ports.get(slot):
-        return Operand(role, "port", port.name, offset, shape or port.shape)
-    return Operand(role, _SLOT_NAMES.get(slot, f"slot {slot}"), None, offset, shape)
-
-
-def _reach(values: Values, prefix: str, shape: Shape | None) -> int:
-    if shape is None:
-        return 1
-    groups = values.get("groups") or 1
-    channels = (shape[0] or 1) * (shape[1] or 1) // groups
-    extents = {"group": groups, "channel": channels, "depth": shape[2] if len(shape) > 4 else 1, "row": shape[-2]}
-    steps = (((count or 1) - 1) * (values.get(f"{prefix}_{axis}_stride") or 0) for axis, count in extents.items())
-    return sum(steps) + (shape[-1] or 1)  # at least a byte an element
+def _listed(items: list[str]) -> str:
+    return ", ".join([*items[:_SHOWN_WRITERS], "..."] if len(items) > _SHOWN_WRITERS else items)
 
 
 def _text(operand: Operand) -> str:
     name = operand.port if operand.port is not None else "?" if operand.place == "unknown" else operand.place
     name += f"+{operand.offset:#x}" if operand.offset and operand.place in ("port", "constants") else ""
     if writers := operand.writers:
-        shown = ", ".join(map(str, writers[:_SHOWN_WRITERS])) + ", ..." * (len(writers) > _SHOWN_WRITERS)
-        name += f" (task{'s' * (len(writers) > 1)} {shown})"
-    name += f" {shape_text(operand.shape)}" if operand.shape else ""
-    return f"kernel {name}" if operand.role == "kernel" else name
+        name += f" ({'tasks' if len(writers) > 1 else 'task'} {_listed([*map(str, writers)])})"
+    if operand.role == "kernel":
+        return f"kernel {name}"
+    name += f" {operand.dtype}" if operand.dtype not in (None, "fp16") else ""
+    return f"{name} {shape_text(operand.shape)}" if operand.shape else name

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import struct
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -53,6 +52,7 @@ class Procedure:
     """The port in each slot that has one."""
     stored: Mapping[int, range]
     """For each slot of constants, the bytes of the file from its base to the end of that section."""
+    scratch_size: int | None = None
 
     def slot_of_packet(self, packet: Packet) -> int | None:
         """From H14 on, a packet may name a slot. Its values are then offsets into that slot."""
@@ -107,9 +107,11 @@ class Descriptor:
 
 
 class Share(NamedTuple):
+    """One core's part of a task's weights."""
+
     core: int
     offset: int
-    """In the kernel's slot."""
+    """Its offset in the kernel's slot."""
     size: int
 
 
@@ -132,7 +134,7 @@ def kernel_slot(task: Descriptor, base: str = "kernel_base") -> int:
 
 
 def stored_bytes(task: Descriptor, slot: int, offset: int, size: int) -> range | None:
-    """Where the file holds these bytes of a slot. None unless it holds them all."""
+    """Where the file holds these bytes of a slot, or None unless it holds them all."""
     found = task.procedure.stored.get(slot, range(0))[offset : offset + size]
     return found if len(found) == size else None
 
@@ -146,13 +148,11 @@ def table_place(task: Descriptor, values: Values) -> range | None:
     if table_in_shares(values):
         shares = shares_of(values)
         return stored_bytes(task, kernel_slot(task), shares[0].offset, TABLE_SIZE) if shares else None
-    # For a program's second table, mil-hwx-compiler found the same offset in both registers.
+    # On H14 both registers hold the same offset, and they are not added.
     offset = values.get("table_base") or values.get("table_offset") or 0
     return stored_bytes(task, kernel_slot(task, "table_base"), offset, TABLE_SIZE)
 
 
-def table_name(task: Descriptor, values: Values) -> str:
-    """Sigmoid and tanh have the same registers, and differ only in their table."""
+def table_bytes(task: Descriptor, values: Values) -> bytes | None:
     place = table_place(task, values)
-    digest = hashlib.sha256(task.procedure.data[place.start : place.stop]).hexdigest() if place else ""
-    return next((name for name, start in values.registers.tables.items() if digest.startswith(start)), "table")
+    return task.procedure.data[place.start : place.stop] if place else None

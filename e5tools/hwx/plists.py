@@ -37,6 +37,8 @@ class NetPort:
     dtype: str | None
     shape: Extents
     strides: Extents
+    bottom: str | None = None
+    """For an output, the unit whose result it is."""
 
 
 class NetArray(NamedTuple):
@@ -49,11 +51,14 @@ class NetUnit(NamedTuple):
     network: str
     name: str
     kind: str
-    """Its `Type`; for a `Neuron` or an `ElementWise`, that of its parameters."""
+    """Its `Type`. For a `Neuron` or an `ElementWise`, this is the `Type` in its parameters."""
     channels: int | None
     kernel: tuple[int, int] | None
     arrays: dict[str, NetArray]
     """Where its `weight` and its `bias` lie."""
+    bottoms: list[str]
+    """The inputs or units whose results it takes."""
+    parameters: dict[str, Any]
 
 
 def dtype_of(stated: object) -> str | None:
@@ -74,7 +79,9 @@ def parse_net_units(data: bytes) -> Iterator[NetUnit]:
             arrays = {role: array for role, key, entry in places if (array := _array(entry, key, files))}
             kernel = (height, width) if height and width else None
             channels = integer_at(unit, "OutputChannels")
-            yield NetUnit(network, name, kind if isinstance(kind, str) else "unknown", channels, kernel, arrays)
+            kind = kind if isinstance(kind, str) else "unknown"
+            flat = {key: value for key, value in params.items() if key != "BiasScaleGroupData"} | places[1][2]
+            yield NetUnit(network, name, kind, channels, kernel, arrays, _names(unit, "Bottom", repeats=True), flat)
 
 
 def _optional_entry(parent: dict[str, Any], name: str) -> dict[str, Any]:
@@ -145,12 +152,12 @@ def load_plist(data: bytes) -> dict[str, Any]:
     return root
 
 
-def _names(entry: dict[str, Any], key: str) -> list[str]:
+def _names(entry: dict[str, Any], key: str, *, repeats: bool = False) -> list[str]:
     value = entry.get(key, [])
     names = [value] if isinstance(value, str) else value
     if not isinstance(names, list) or not all(isinstance(name, str) for name in names):
         raise FormatError("expected a name or a list of names", field=key)
-    return list(dict.fromkeys(names))
+    return names if repeats else list(dict.fromkeys(names))
 
 
 def _entry(parent: dict[str, Any], name: str) -> dict[str, Any]:
@@ -172,7 +179,7 @@ def _input_shape(entry: dict[str, Any]) -> Extents:
 
 
 def _unit_shape(unit: dict[str, Any], shapes: dict[str, Extents]) -> Extents:
-    """Only what is stated outright, or passes unchanged through a unit that works element by element."""
+    """The extents that are stated outright, or that pass unchanged through an elementwise unit."""
     bottoms = _names(unit, "Bottom")
     keeps = unit.get("Type") in _KEEP_SHAPE and len(bottoms) == 1
     batch, channels, height, width = shapes.get(bottoms[0], _UNSTATED) if keeps else _UNSTATED
@@ -181,7 +188,8 @@ def _unit_shape(unit: dict[str, Any], shapes: dict[str, Extents]) -> Extents:
 
 def _port(network: str, name: str, side: str, entry: dict[str, Any], shape: Extents) -> NetPort:
     strides = (*(integer_at(entry, f"{side}{axis}Stride") for axis in ("Batch", "Plane", "Row")), None)
-    return NetPort(network, name, side.lower(), dtype_of(entry.get(f"{side}Type")), shape, strides)
+    bottom = next(iter(_names(entry, "Bottom")), None) if side == "Output" else None
+    return NetPort(network, name, side.lower(), dtype_of(entry.get(f"{side}Type")), shape, strides, bottom)
 
 
 @dataclass(frozen=True, slots=True)
@@ -193,7 +201,7 @@ class StatusPort:
     shape: Extents
     """N, C, H, W; with a depth, N, D, C, H, W."""
     outer_strides: Extents
-    """In bytes, for all but W."""
+    """The strides in bytes of all axes but W."""
     interleaved: bool
 
 

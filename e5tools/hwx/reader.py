@@ -10,7 +10,7 @@ from e5tools.core.errors import FormatError
 from e5tools.core.standing import is_certain
 from e5tools.hwx import specs
 from e5tools.hwx.container import Container, LoadCommand, text_of
-from e5tools.hwx.descriptors import CONSTANTS_SLOT, FIRST_PORT_SLOT, Port, Procedure
+from e5tools.hwx.descriptors import CONSTANTS_SLOT, FIRST_PORT_SLOT, SCRATCH_SLOT, Port, Procedure
 from e5tools.hwx.program import Command, HwxProgram, Kernel, Relocation, Section, Segment, Stab, Symbol
 from e5tools.hwx.register_file import RegisterFile, bundled_registers
 from e5tools.hwx.tasks import read_tasks
@@ -82,6 +82,7 @@ def _procedures(
 ) -> dict[str, Procedure]:
     stored = {s.address: range(s.offset, s.offset + s.size) for s in sections if s.offset and s.name != "__text"}
     first = next((stored[s.address] for s in sections if s.offset and s.name == "__const"), range(0))
+    sizes = {section.address: section.size for section in sections}
     bases = {"": [], **_slots(container)}
     slotted: dict[str, dict[int, Port]] = {procedure: {} for procedure in bases}
     for port in ports:
@@ -96,9 +97,9 @@ def _procedures(
         for address, place in stored.items() if slots and len(stored) < 64 else ():
             if 0 < slots[CONSTANTS_SLOT] - address < place.stop - place.start:
                 own[CONSTANTS_SLOT] = place[slots[CONSTANTS_SLOT] - address :]
-        procedures[procedure] = Procedure(
-            procedure, container.data, container.generation, named, slotted[procedure], own
-        )
+        scratch = sizes.get(slots[SCRATCH_SLOT]) if slots and slots[SCRATCH_SLOT] else None
+        chip = container.data, container.generation, named
+        procedures[procedure] = Procedure(procedure, *chip, slotted[procedure], own, scratch)
     return procedures
 
 

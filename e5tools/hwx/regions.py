@@ -30,7 +30,7 @@ class Owner(NamedTuple):
     """What a region belongs to."""
 
     path: str
-    """Such as `ports[x]`, `header` or `stabs[x]#2`."""
+    """A path such as `ports[x]`, `header` or `stabs[x]#2`."""
     group: str
     label: str | None = None
     """The text between the path's brackets."""
@@ -220,7 +220,7 @@ def task_owner(task: Task) -> Owner:
 
 
 def framing_members(task: Task) -> Iterator[Member]:
-    """A task's header, and the word that leads each packet: its key is `packet`, or `slot_packet` if it names one."""
+    """A task's header, and the word that leads each packet. That has the key `slot_packet` if it names a slot."""
     owner, data, generation = task_owner(task), task.procedure.data, task.procedure.generation
     guess, end = not is_certain(generation.tasks), task.offset
     for key, offset, size in fields_of_spec(specs.H13_TASK_HEADER if generation.chained else specs.H14_TASK_HEADER):
@@ -243,7 +243,7 @@ def framing_members(task: Task) -> Iterator[Member]:
 
 
 def writes_of(task: Task) -> Iterator[tuple[int, int, int, str]]:
-    """Each word written: its offset, its register's address, its value, and `#2` for a second write."""
+    """For each word that a task writes: its offset, its register's address, its value, and `#2` if it is a repeat."""
     uses: dict[int, int] = {}
     for packet in task.packets:
         for place, (address, word) in enumerate(zip(packet.addresses, packet.values, strict=True), 1):
@@ -274,7 +274,7 @@ def _task_regions(task: Task) -> Iterator[Region]:
 
 @functools.lru_cache(maxsize=1 << 12)
 def _parts(register: Register, word: int) -> list[tuple[str, int, int, int, Bits | None]]:
-    """The word, or its halves where each is a field: their names, first bytes, sizes, values and bits."""
+    """Split a word into halves if each is a field. A part has its name, first byte, size, value and bit fields."""
     fields = register.fields
     if [field.low for field in fields] == [0, 16]:
         halves = [(fields[half].name, 2 * half, 2, fields[half : half + 1]) for half in (0, 1)]

@@ -18,14 +18,14 @@ from e5tools.hwx.specs import GENERATIONS
 MAX_SIZE = MIB
 _MAX_COUNT, _MAX_REGISTERS = 256, 10_000
 _CATEGORIES = ("structure", "layout", "weights", "unknown")
-_FIELD_KEYS = ("bits", "enum", "type", "standing", "category", "evidence", "doc")
-_REGISTER_KEYS = ("at", "fields", "default", "default_standing", "count", *_FIELD_KEYS)
+_FIELD_KEYS = ("bits", "enum", "type", "standing", "category", "usual", "evidence", "doc")
+_REGISTER_KEYS = ("at", "fields", "default", "default_standing", "count", "harmless", *_FIELD_KEYS)
 _INHERITED = ("standing", "category", "evidence")
 # A field's path is `tasks[0].<name>`, where the words of the task's header lie too.
 _TAKEN = "operation|number|flags|cycles|next_words|next_offset|slots|kernel_slots|length|packets|(reg|word)_0x.*"
 _NAME = re.compile(rf"(?!(?:{_TAKEN})\Z)[A-Za-z_][A-Za-z0-9_]{{0,99}}")
 _BITS = re.compile(r"\s*([0-9]{1,2})\s*(?:-\s*([0-9]{1,2})\s*)?")
-_TYPE_NAMES = {dict: "a table", str: "text", int: "an integer"}
+_TYPE_NAMES = {dict: "a table", list: "a list", str: "text", int: "an integer"}
 
 T = TypeVar("T")
 
@@ -34,6 +34,8 @@ class Chip(NamedTuple):
     standing: str
     default_standing: str
     doc: str
+    harmless: dict[int, int]
+    """For words that have no name: the mask of the bits that change no result, by address."""
 
 
 def registers_path() -> Path:
@@ -51,7 +53,7 @@ def load_registers(path: StrPath) -> RegisterFile:
 
 
 def parse_registers(text: str) -> RegisterFile:
-    """A user's copy, with every chip checked."""
+    """Read a user's copy, and check its entries for every chip at once."""
     file = RegisterFile(text, bundled_registers())
     for chip in file.chips:
         file.map_of(chip)
@@ -95,6 +97,16 @@ def _name(name: str, where: str) -> str:
     return name
 
 
+def _numbered(value: object, of: type[T], where: str) -> dict[int, T]:
+    """A table whose keys are numbers."""
+    found = {}
+    for key, item in _typed(value, dict, where).items():
+        if not re.fullmatch("0x[0-9a-fA-F]{1,8}|[0-9]{1,10}", key):
+            raise FormatError(f"expected a number as the key, found {_shown(key)}", field=where)
+        found[int(key, 16 if "x" in key else 10)] = _typed(item, of, f"{where}.{key}")
+    return found
+
+
 def _toml(text: str) -> dict[str, Any]:
     try:
         return tomllib.loads(text)
@@ -121,14 +133,16 @@ class RegisterFile:
             if not re.fullmatch("[0-9a-f]{8,64}", digest):
                 raise FormatError("expected 8 to 64 hex digits in lower case", field=f"tables.{name}")
         enums = _typed(root.get("enums", {}), dict, "enums")
-        self._enums = {name: dict(self._enum(entry, f"enums.{name}")) for name, entry in enums.items()}
+        self._enums = {name: _numbered(entry, str, f"enums.{name}") for name, entry in enums.items()}
         self._blocks = _typed(root.get("registers"), dict, "registers")
 
     def map_of(self, chip: str | None) -> RegisterMap:
-        """Empty for a chip that the file does not list."""
+        """The map is empty for a chip that the file does not list."""
         if chip not in self._maps:
             registers = self._registers(chip) if chip is not None and chip in self.chips else []
-            self._maps[chip] = RegisterMap(registers, self._tables, self._base.map_of(chip) if self._base else None)
+            harmless = self.chips[chip].harmless if chip in self.chips else {}
+            base = self._base.map_of(chip) if self._base else None
+            self._maps[chip] = RegisterMap(registers, self._tables, harmless, base)
         return self._maps[chip]
 
     @staticmethod
@@ -136,17 +150,11 @@ class RegisterFile:
         entry = _table(value, Chip._fields, where)
         standing = _one_of(entry.get("standing", READ), STANDINGS, where)
         defaults = _one_of(entry.get("default_standing", standing), STANDINGS, where)
-        return Chip(standing, defaults, _typed(entry.get("doc", ""), str, where))
-
-    @staticmethod
-    def _enum(value: object, where: str) -> Iterator[tuple[int, str]]:
-        for key, label in _typed(value, dict, where).items():
-            if not re.fullmatch("0x[0-9a-fA-F]{1,8}|[0-9]{1,10}", key):
-                raise FormatError(f"expected a number as the key, found {_shown(key)}", field=where)
-            yield int(key, 16 if "x" in key else 10), _typed(label, str, f"{where}.{key}")
+        harmless = _numbered(entry.get("harmless", {}), int, f"{where}.harmless")
+        return Chip(standing, defaults, _typed(entry.get("doc", ""), str, where), harmless)
 
     def _for(self, chip: str, value: object, where: str) -> Any:
-        """A value that may be given by chip."""
+        """Choose this chip's value from one that may be given by chip."""
         if not isinstance(value, dict):
             return value
         order, found = list(self.chips), []
@@ -186,6 +194,8 @@ class RegisterFile:
         address = _within(at, range(0, 1 << 26, 4), "a byte address that is a multiple of 4", f"{where}.at")
         if (default := self._for(chip, entry.get("default"), f"{where}.default")) is not None:
             _within(default, range(1 << 32), "a word of 32 bits", f"{where}.default")
+        harmless = self._for(chip, entry.get("harmless"), f"{where}.harmless") or 0
+        _within(harmless, range(1 << 32), "a mask of 32 bits", f"{where}.harmless")
         standing = self.chips[chip].default_standing
         standing = weakest(standing, _one_of(entry.get("default_standing", standing), STANDINGS, where))
         if "fields" in entry and (misplaced := entry.keys() & {"bits", "enum", "type"}):
@@ -208,10 +218,10 @@ class RegisterFile:
         for index in range(count if fields else 0):
             step, at = f"[{index}]" if "count" in entry else "", address + 4 * index
             placed = tuple(field._replace(name=field.name + step, address=at) for field in fields)
-            yield Register(_name(name, where) + step, block, at, placed, unnamed, default, standing)
+            yield Register(_name(name, where) + step, block, at, placed, unnamed, default, standing, harmless)
 
     def _field(self, chip: str, name: str, address: int, entry: dict[str, Any], where: str) -> list[Field]:
-        """None or one."""
+        """A list with the field, or an empty one if this chip lacks it."""
         if (bits := self._for(chip, entry.get("bits", "0-31"), f"{where}.bits")) is None:
             return []
         found = _BITS.fullmatch(str(bits) if type(bits) is int and 0 <= bits < 32 else _typed(bits, str, where))
@@ -224,4 +234,7 @@ class RegisterFile:
         category = _one_of(entry.get("category", _CATEGORIES[0]), _CATEGORIES, f"{where}.category")
         members = None if enum is None else self._enums[_one_of(enum, self._enums, f"{where}.enum")]
         evidence, doc = (_typed(entry.get(key, ""), str, f"{where}.{key}") for key in ("evidence", "doc"))
-        return [Field(_name(name, where), address, low, high + 1 - low, standing, category, members, of, evidence, doc)]
+        listed = _typed(self._for(chip, entry.get("usual"), f"{where}.usual") or [], list, f"{where}.usual")
+        usual = tuple(_typed(value, int, f"{where}.usual") for value in listed)
+        place = address, low, high + 1 - low
+        return [Field(_name(name, where), *place, standing, category, members, of, usual, evidence, doc)]

@@ -152,10 +152,10 @@ GENERATIONS = {
     3: Generation("h12", True, 10, extra_header_word=False),
     4: Generation("h13", True, 10, TESTED, TESTED, sparse_mask_bits=8),
     5: Generation("h14", False, 8, READ, TESTED),
-    6: Generation("h15", False, 8),
-    7: Generation("h16", False, 9),
-    9: Generation("h17", False, 9),
-    10: Generation("h18", False, 9),
+    6: Generation("h15", False, 8, READ, TESTED),
+    7: Generation("h16", False, 9, READ, TESTED),
+    9: Generation("h17", False, 9, READ, TESTED),
+    10: Generation("h18", False, 9, READ, TESTED),
     11: Generation("h18g", False, 12, extra_header_word=False),
 }
 

@@ -21,7 +21,7 @@ _ALIGNMENT = 16
 
 
 def read_tasks(container: Container, procedures: Mapping[str, Procedure]) -> list[Task]:
-    """The tasks that can be read. Only where the layout is checked on real files is a broken chain an error.
+    """Read the tasks as far as they go. A broken chain is an error only on a chip whose real files are checked.
 
     `procedures` has them by name. The one named "" is for tasks that belong to none.
     """
@@ -127,13 +127,13 @@ def _packets(words: tuple[int, ...], position: int, at: int, chained: bool) -> t
 def _task(
     container: Container, procedure: Procedure, index: int, at: int, count: int, slots: dict[str, int] | None
 ) -> Task:
-    """Without `slots` from the header, they are those that the packets name."""
+    """Read one task. If its header gives no `slots`, they are taken from the packets."""
     if at + 4 * count > len(container.data):
         raise FormatError(f"expected {4 * count} bytes before the file's end", offset=at, field=f"tasks[{index}]")
     words, generation = struct.unpack_from(f"<{count}I", container.data, at), container.generation
     header = generation.header_words
     packets, problem = _packets(words, header, at, generation.chained)
-    # No sample has the extra word, so it is not taken where only the shorter header makes sense.
+    # The extra word has been seen only on H14, so it is not taken where only the shorter header makes sense.
     if generation.extra_header_word and words[header - 1] & 3 == 3 and header < count:
         longer = _packets(words, header + 1, at, generation.chained)
         if problem or not longer[1]:

@@ -1,7 +1,7 @@
 """Unpacks a convolution's weights and biases from its cores' shares, bit for bit.
 
-With L lanes, output channels are dealt L at a time to core 0, 1, ... and round again. Each group is dealt afresh.
-A round is L biases, then L weights for each input channel and tap.
+The output channels are dealt to the cores in rounds, each core taking up to L of them, its lanes. Each group is dealt
+afresh. A core's part of a round is its biases, and then a weight for each lane, for each input channel and tap.
 """
 
 from __future__ import annotations
@@ -14,13 +14,13 @@ from numpy.typing import NDArray
 
 from e5tools.core.files import Buffer
 from e5tools.core.regions import is_zero
-from e5tools.core.standing import INFERRED, READ, is_certain, weakest
-from e5tools.hwx.descriptors import TABLE_SIZE, Descriptor, table_in_shares
+from e5tools.core.standing import INFERRED, READ, TESTED, is_certain
+from e5tools.hwx.descriptors import TABLE_SIZE, Descriptor, shares_of, table_in_shares
 from e5tools.hwx.operations import Operation
 from e5tools.hwx.registers import Values
 
-LENGTH_SIZE = 3
-"""Of the number of bytes that leads a sparse round's masks and values."""
+_LENGTH_SIZE = 3
+"""The size of the byte count that leads a sparse round's masks and values."""
 _ALIGNMENT = 64
 _UNSEEN = {
     "palettized": "a palette",
@@ -30,26 +30,33 @@ _UNSEEN = {
 
 
 class NotEstablished(Exception):
-    """Why a task's weights can only be given as bytes."""
+    """The reason why a task's weights can only be given as bytes."""
 
 
 class Packing(NamedTuple):
     shares: tuple[range, ...]
-    """Each core's bytes in the file."""
+    """The bytes of each set of cores that takes its own output channels."""
+    duplicates: tuple[tuple[range, range], ...]
+    """The share of each further core of a set, with the share that it must repeat."""
     skipped: int
-    """The activation table at the start of each."""
+    """The size of the activation table at the start of each share."""
     shape: tuple[int, int, int, int]
-    """Output channels, input channels of a group, height and width."""
+    """The output channels, the input channels of a group, the height and the width."""
     groups: int
-    """Those that are dealt on their own. A depthwise convolution has one."""
+    """The number of groups that are dealt on their own. A depthwise convolution has one."""
     lanes: int
     bias: bool
     steps: tuple[int, int]
-    """Where one is 2, the kernel is padded to an even side and split by parity."""
+    """Along an axis whose step is 2, the kernel is padded to an even side and split by parity."""
     copies: int
-    """The outputs of one step along the width. Each has the kernel, moved by a column."""
+    """The outputs of one step along the width. Each has its own copy of the kernel, moved by a column."""
     mask_bits: int
-    """0 unless it is sparse."""
+    """The width of a mask, or 0 if the weights are not sparse."""
+    least_lanes: int
+    """A sparse round with fewer lanes than this is padded with lanes of zeros."""
+    strides: tuple[int, int]
+    """The bytes between a core's groups and between its rounds, or zeros where those follow each other."""
+    is_later_chip: bool
 
     @property
     def sides(self) -> tuple[int, int]:
@@ -59,8 +66,22 @@ class Packing(NamedTuple):
 
     @property
     def lane_size(self) -> int:
-        """The weights stored for one output channel."""
+        """The number of weights that are stored for one output channel."""
         return self.shape[1] * self.sides[0] * self.sides[1] * self.copies
+
+    @property
+    def standing(self) -> str:
+        """How far this layout is checked. Some follow from the rules, and fit, but are in no sample."""
+        count, cores = self.shape[0] // self.groups, len(self.shares)
+        has_rounds = count > cores * self.lanes
+        if self.copies > 1 < self.lanes or (any(self.strides) and (has_rounds or self.groups > 1)):
+            return INFERRED
+        if self.is_later_chip and self.groups > 1:
+            return INFERRED
+        if not self.is_later_chip and (count % cores or (self.mask_bits and (has_rounds or self.groups > 1))):
+            return INFERRED
+        # The samples with several rounds of several lanes have mostly equal weights, which leaves their order open.
+        return READ if has_rounds and self.lanes > 1 else TESTED
 
 
 class Round(NamedTuple):
@@ -68,11 +89,12 @@ class Round(NamedTuple):
     """The first of its output channels."""
     lanes: int
     biases: int
-    """Their offset in the file."""
+    """The offset of its biases."""
     weights: range
 
 
-def packing_of(task: Descriptor, values: Values, operation: Operation, shares: tuple[range, ...]) -> Packing:
+def packing_of(task: Descriptor, values: Values, operation: Operation, places: Sequence[range]) -> Packing:
+    """`places` has the bytes of each enabled core's share."""
     generation = task.procedure.generation
     if not is_certain(generation.tasks):
         raise NotEstablished(f"the layout of weights on {generation.name or 'this chip'} is not known")
@@ -86,86 +108,107 @@ def packing_of(task: Descriptor, values: Values, operation: Operation, shares: t
     steps, copies = (values.get("input_step_y") or 1, values.get("input_step_x") or 1), values.get("output_step_x") or 1
     if max(steps) > 2 or values.get("output_step_y") != 1:
         raise NotEstablished("the layout with these steps is not known")
-    inputs, outputs, lanes = operation.input_shape[1] or 0, operation.output_shape[1] or 0, values.get("lanes_log2")
-    if operation.transposed:
-        outputs = operation.output_shape[-1] or 0
-    if lanes is None:
+    if (lanes := values.get("lanes_log2")) is None:
         raise NotEstablished("the task does not say how many channels a core takes at once")
+    inputs, outputs = operation.input_shape[1] or 0, operation.output_shape[-1 if operation.transposed else 1] or 0
+    by_core = {share.core: place for share, place in zip(shares_of(values), places, strict=True)}
+    size = _cores_in_a_set(task, values)
+    if any(core - core % size not in by_core for core in by_core):
+        raise NotEstablished("the first core of a set has no share")
+    is_later_chip = generation.name not in ("h13", "h14")
     return Packing(
-        shares,
-        TABLE_SIZE if table_in_shares(values) else 0,
-        (outputs, inputs // operation.groups, *operation.kernel),
-        outputs // (values.get("output_channels") or 1) or 1,
-        1 << lanes,
-        bool(operation.bias),
-        steps,
-        copies,
-        generation.sparse_mask_bits if values.get("sparse") else 0,
+        shares=tuple(place for core, place in by_core.items() if core % size == 0),
+        duplicates=tuple((place, by_core[core - core % size]) for core, place in by_core.items() if core % size),
+        skipped=TABLE_SIZE if table_in_shares(values) else 0,
+        shape=(outputs, inputs // operation.groups, *operation.kernel),
+        groups=outputs // (values.get("output_channels") or 1) or 1,
+        lanes=1 << lanes,
+        bias=bool(values.get("bias_mode")),
+        steps=steps,
+        copies=copies,
+        mask_bits=generation.sparse_mask_bits if values.get("sparse") else 0,
+        least_lanes=(4 if values.get("small_source") else 2) if is_later_chip else 1,
+        strides=(values.get("kernel_group_stride") or 0, values.get("kernel_round_stride") or 0),
+        is_later_chip=is_later_chip,
     )
+
+
+def _cores_in_a_set(task: Descriptor, values: Values) -> int:
+    """From H14 on the header gives the number of cores, which may be more than the sets of output channels."""
+    generation = task.procedure.generation
+    cores_log2 = 0 if generation.chained else (task.header[generation.header_words - 1] >> 16 & 7) - 1
+    return 1 << max(cores_log2 - (values.get("cores_log2") or 0), 0)
 
 
 def _deal(packing: Packing, core: int) -> Iterator[tuple[int, int]]:
     """The first channel and the lanes of each round that a core has of one group."""
     cores, count = len(packing.shares), packing.shape[0] // packing.groups
     for first in range(0, count, cores * packing.lanes):
-        # A last round that cannot fill the cores is narrower.
-        lanes = min(packing.lanes, -(-(count - first) // cores))
-        if lanes & lanes - 1 or (lanes > 1 and count - first < lanes * cores):
-            raise NotEstablished(f"how {count} channels are dealt to {cores} cores is not known")
-        if first + core * lanes < count:
-            yield first + core * lanes, lanes
+        each, extra = divmod(min(count - first, cores * packing.lanes), cores)
+        if lanes := each + (core < extra):
+            yield first + core * each + min(core, extra), lanes
 
 
 def rounds_of(packing: Packing, data: Buffer) -> list[Round]:
-    """They must fill each share exactly, up to its padding: that is the check that the layout is the known one."""
-    rounds = []
+    """The rounds must fill each share exactly, up to its padding. That checks that the layout is the known one."""
+    if any(data[one.start : one.stop] != data[other.start : other.stop] for one, other in packing.duplicates):
+        raise NotEstablished("the cores of one set have different shares")
+    rounds: list[Round] = []
     for core, share in enumerate(packing.shares):
-        at = share.start + packing.skipped
-        misfit = NotEstablished(f"a share of {len(share):,} bytes does not fit the known layout")
-        if not (dealt := list(_deal(packing, core))):
-            raise misfit
-        for first in range(0, packing.shape[0], packing.shape[0] // packing.groups):
-            for channel, lanes in dealt:
-                start, size = at + 2 * lanes * packing.copies * packing.bias, 2 * lanes * packing.lane_size
-                if packing.mask_bits:
-                    masks, size = size // 16, int.from_bytes(data[start : start + LENGTH_SIZE], "little")
-                    start += LENGTH_SIZE
-                    if size < masks:
-                        raise misfit
-                rounds.append(Round(first + channel, lanes, at, range(start, start + size)))
-                if (at := start + size) > share.stop:
-                    raise misfit
-            end, at = at, at + (share.start - at) % _ALIGNMENT
-            if not is_zero(data, end, at):
-                raise misfit
-        if at != share.stop:
-            raise misfit
+        own = (_spaced_rounds if any(packing.strides) else _packed_rounds)(packing, core, data)
+        if not own:
+            raise NotEstablished(f"a share of {len(share):,} bytes does not fit the known layout")
+        rounds += own
     return rounds
 
 
-def standing_of(packing: Packing, known: str) -> str:
-    """`known` is the chip's. Some layouts follow from the rules, and fit, but are in no sample."""
-    count, cores = packing.shape[0] // packing.groups, len(packing.shares)
-    has_rounds = count > cores * packing.lanes
-    if (
-        count % cores
-        or (packing.mask_bits and (has_rounds or packing.groups > 1))
-        or packing.copies > 1 < packing.lanes
-    ):
-        return weakest(known, INFERRED)
-    # The samples' weights are mostly equal, so the order of later rounds of several lanes is mil-hwx-compiler's.
-    return weakest(known, READ) if has_rounds and packing.lanes > 1 else known
+def _round(packing: Packing, channel: int, lanes: int, at: int, data: Buffer) -> Round:
+    start, size = at + 2 * lanes * packing.copies * packing.bias, 2 * lanes * packing.lane_size
+    if packing.mask_bits:
+        start, size = start + _LENGTH_SIZE, int.from_bytes(data[start : start + _LENGTH_SIZE], "little")
+    return Round(channel, lanes, at, range(start, start + size))
+
+
+def _packed_rounds(packing: Packing, core: int, data: Buffer) -> list[Round] | None:
+    share, rounds = packing.shares[core], []
+    at, dealt = share.start + packing.skipped, list(_deal(packing, core))
+    for first in range(0, packing.shape[0], packing.shape[0] // packing.groups) if dealt else ():
+        for channel, lanes in dealt:
+            rounds.append(found := _round(packing, first + channel, lanes, at, data))
+            if (at := found.weights.stop) > share.stop or 8 * len(found.weights) < lanes * packing.lane_size:
+                return None
+        end, at = at, at + (share.start - at) % _ALIGNMENT
+        if not is_zero(data, end, at):
+            return None
+    return rounds if at == share.stop else None
+
+
+def _spaced_rounds(packing: Packing, core: int, data: Buffer) -> list[Round] | None:
+    """Weights that a task computed lie at fixed strides, and the bytes between them may hold anything."""
+    share, rounds, dealt = packing.shares[core], [], list(_deal(packing, core))
+    group_stride, round_stride = packing.strides
+    if packing.mask_bits or (packing.groups > 1 and not group_stride) or (len(dealt) > 1 and not round_stride):
+        return None
+    if 2 * packing.shape[0] * packing.lane_size > len(data):
+        return None
+    for group, first in enumerate(range(0, packing.shape[0], packing.shape[0] // packing.groups)):
+        for number, (channel, lanes) in enumerate(dealt):
+            at = share.start + packing.skipped + group * group_stride + number * round_stride
+            rounds.append(found := _round(packing, first + channel, lanes, at, data))
+            if found.weights.stop > len(data) or found.weights.stop - at > len(share):
+                return None
+    return rounds
 
 
 def kernel_of(packing: Packing, rounds: Sequence[Round], data: Buffer) -> NDArray[np.float16]:
-    """OIHW."""
+    """The weights, in the order output channel, input channel, row, column."""
     outputs, inputs, height, width = packing.shape
     (rows, columns), (step_y, step_x), copies = packing.sides, packing.steps, packing.copies
     stored = np.empty((outputs, inputs * rows * columns, copies), "<u2")
     for channel, lanes, _, place in rounds:
         raw = data[place.start : place.stop]
-        halves = _expand(raw, lanes * packing.lane_size, packing.mask_bits) if packing.mask_bits else _halves(raw)
-        stored[channel : channel + lanes] = halves.reshape(-1, lanes, copies).swapaxes(0, 1)
+        halves = _expand(raw, packing, lanes) if packing.mask_bits else _halves(raw).reshape(-1, lanes, copies)
+        stored[channel : channel + lanes] = halves.swapaxes(0, 1)
     by_parity = stored.reshape(outputs, inputs, step_y, step_x, rows // step_y, columns // step_x, copies)
     padded = by_parity.transpose(6, 0, 1, 4, 2, 5, 3).reshape(copies, outputs, inputs, rows, columns)
     kernel = padded[0, :, :, :height, :width]
@@ -195,20 +238,24 @@ def _halves(raw: bytes) -> NDArray[np.uint16]:
     return np.frombuffer(raw, "<u2")
 
 
-def _expand(raw: bytes, count: int, mask_bits: int) -> NDArray[np.uint16]:
-    """Runs of a mask and the values that it marks, lowest bit first. Every other value is zero."""
-    size, at, masks = mask_bits // 8, 0, []
-    misfit = NotEstablished("its sparse runs do not have the length that leads them")
-    for _ in range(-(-count // mask_bits)):
+def _expand(raw: bytes, packing: Packing, lanes: int) -> NDArray[np.uint16]:
+    """Decode runs of a mask and the values that it marks, lowest bit first. Every other value is zero."""
+    size, at, masks = packing.mask_bits // 8, 0, []
+    while at < len(raw):
         masks.append(at)
         at += size + 2 * int.from_bytes(raw[at : at + size]).bit_count()
-    if at != len(raw):
+    # The number of masks shows whether a narrow round was padded with lanes of zeros, which not every sample settles.
+    widths = (max(lanes, least) for least in (packing.least_lanes, 1, 2, 4))
+    width = next((n for n in widths if -(-n * packing.lane_size // packing.mask_bits) == len(masks)), None)
+    misfit = NotEstablished("its sparse runs do not have the length that leads them")
+    if at != len(raw) or width is None:
         raise misfit
     content, is_mask = np.frombuffer(raw, np.uint8), np.zeros(len(raw), bool)
     is_mask[np.add.outer(masks, range(size))] = True
     marked = np.unpackbits(content[is_mask], bitorder="little").view(bool)
-    if marked[count:].any():
+    halves = np.zeros(len(marked), "<u2")
+    halves[marked] = content[~is_mask].view("<u2")
+    used = halves[: width * packing.lane_size].reshape(-1, width, packing.copies)[:, :lanes]
+    if np.count_nonzero(used) != np.count_nonzero(halves):
         raise misfit
-    halves = np.zeros(count, "<u2")
-    halves[marked[:count]] = content[~is_mask].view("<u2")
-    return halves
+    return used

@@ -7,7 +7,9 @@ import struct
 import tempfile
 from pathlib import Path
 
+import e5tools
 from e5tools.commands.check import check, check_file
+from e5tools.commands.correlate import correlate
 from e5tools.commands.diff import diff
 from e5tools.commands.hex import byte_map, raw_tree
 from e5tools.commands.hex.command import hex_document, hex_lines
@@ -37,7 +39,7 @@ from e5tools.mil.weight_file import parse_weights
 from e5tools.models.corpus import parse_corpus
 from e5tools.models.model import lone_model
 from e5tools.models.store import Store
-from tests import builders, packages, placements, programs
+from tests import builders, hwx_programs, packages, placements, programs
 from tests.support import SAMPLES, write
 
 
@@ -123,6 +125,21 @@ def hwx(data):
     show(data)
     arrays(data)
     assert bool(diff(builders.hwx(), data).changes) == (data != builders.hwx())
+
+
+def execute(data):
+    """Execute an HWX, and hold it against a softmax."""
+    shape = builders.fp16(1, 4, 8, 8)
+    source = f"func main<ios18>({shape} x) {{ {shape} y = softmax(x = x, axis = int32(1)); }} -> (y);"
+    with tempfile.TemporaryDirectory() as folder:
+        path = write(Path(folder, "model.hwx"), data)
+        to_json(correlate(path, write(Path(folder, "model.mil"), builders.program(source))))
+        to_json(e5tools.simulate(path, precision="ane"))
+
+
+def _execute_seeds():
+    registers, constants = hwx_programs.convolution(hwx_programs.counted(4, 4, 3, 3), lanes=2, cores=2, sparse=True)
+    return [hwx_programs.softmax(), hwx_programs.h14(registers | hwx_programs.PORTS, constants=constants)]
 
 
 def mil(data):
@@ -247,6 +264,7 @@ SEEDS = {
     e5: lambda: [builders.matmul(), *_samples("*.e5")],
     flatbuffer: lambda: [builders.matmul(), *_samples("*.e5")],
     hwx: lambda: [builders.hwx(), builders.hwx(subtype=5)],
+    execute: _execute_seeds,
     mil: lambda: [builders.RICH_MIL.encode(), *_samples("*.mil")],
     analytics: lambda: [placements.MIXED.encode(), placements.ON_ANE.encode()],
     package: packages.seeds,

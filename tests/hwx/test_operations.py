@@ -2,22 +2,38 @@ import json
 import pickle
 import struct
 
+import numpy as np
 import pytest
 
 import e5tools
 from e5tools.commands.disasm import disassemble_tasks
 from tests import builders
-from tests.hwx_programs import ADD, COPY, PORTS, THREE_PORTS, convolution, counted, h14, reads, sizes, writes
+from tests.hwx_programs import (
+    ADD,
+    COPY,
+    LOOK_UP,
+    PLANAR,
+    PORTS,
+    RECORDS,
+    THREE_PORTS,
+    convolution,
+    counted,
+    h14,
+    in_l2,
+    reads,
+    sizes,
+    softmax,
+    table,
+    writes,
+)
 from tests.support import SAMPLES, run, run_json, shared, shared_names, write
-
-RECORDS = shared_names("hwx-records/*")
 
 
 def lines(data):
     return [task.description for task in disassemble_tasks(data).tasks]
 
 
-@pytest.mark.parametrize("name", RECORDS)
+@pytest.mark.parametrize("name", shared_names("hwx-records/*"))
 def test_apples_tasks_say_what_their_source_does(name):
     wanted = json.loads(shared(f"{name}/record.json").read_text())["expected"]
     (found,) = run_json("inspect", shared(f"{name}/model.hwx"))["files"]
@@ -86,10 +102,11 @@ def test_the_size_of_a_batch_covers_one_item(tmp_path):
         (ADD, "add"),
         (ADD | {0x900: 0xC0020}, "sub, relu"),
         (ADD | {0x500: 1}, "add (also sets input_relu=1)"),
-        (ADD | {0x900: 0x80010}, "unknown"),  # the square of the sum
-        (ADD | {0x900: 0xC0004}, "unknown"),
-        (ADD | {0x900: 0x80040}, "unknown"),  # a bit with no name
-        (ADD | {0x904: 0x38000000}, "unknown"),
+        (ADD | {0x900: 0x80010}, "square"),
+        (ADD | {0x900: 0x8001C}, "unknown"),
+        (ADD | {0x900: 0x80040}, "unknown"),  # a condition on two sources
+        (ADD | {0x900: 0x80400}, "add (also sets planar_config.unnamed_bits=0x400)"),
+        (ADD | {0x904: 0x38000000}, "add * 0.5"),
         (sizes() | {0x38: 0x20, 0x904: 0x38000000}, "mul 0.5"),
         (sizes() | {0x38: 0x20, 0x904: 0x3C00B800}, "add -0.5"),
         (sizes() | {0x38: 0x50}, "reduce_sum"),
@@ -98,11 +115,11 @@ def test_the_size_of_a_batch_covers_one_item(tmp_path):
         (sizes() | {0x38: 0x50, 0x900: 3}, "unknown"),
         (sizes(out=(4, 4)) | {0x38: 0x50}, "unknown"),
         (sizes() | {0x38: 0x50, 0x20: 0x5000A082}, "unknown"),  # a window of 2x2
-        (sizes() | {0x38: 0x40}, "unknown"),
+        (sizes() | {0x38: 0x70}, "unknown"),
         (COPY | {0xD10: 0x3000}, "copy * 0.125"),
-        (COPY | {0xD0C: 17}, "copy (also sets accumulator_bias=17)"),
+        (COPY | {0xD0C: 1 << 16}, "copy (also sets accumulator_bias_shift=1)"),
         (COPY | {0xD04: 0x121C0C, 0x19E4: 1}, "copy, table"),
-        (COPY | {0xD04: 0x101C08}, "unknown"),
+        (COPY | {0xD04: 0x101C09}, "unknown"),
         (COPY | {0x10: 1}, "unknown"),
         (sizes(), "unknown"),
     ],
@@ -145,7 +162,7 @@ def test_tasks_are_joined_through_scratch_and_l2():
 def test_weights_from_scratch_are_an_operand():
     registers, _ = convolution(counted(4, 4, 1, 1))
     data = h14(COPY | reads() | writes(3), registers | PORTS | {0x1908: (3, 0)})
-    assert lines(data)[1] == "conv 1x1: x [1, 4, 8, 8], kernel scratch (task 0) [1, 4, 8, 8] -> y [1, 4, 8, 8]"
+    assert lines(data)[1] == "conv 1x1: x [1, 4, 8, 8], kernel scratch (task 0) -> y [1, 4, 8, 8]"
 
 
 def test_a_longer_header_is_stepped_over():
@@ -153,18 +170,110 @@ def test_a_longer_header_is_stepped_over():
     assert (len(task.header), task.operation.kind, task.slots) == (9, "copy", {"source": 4, "destination": 5})
 
 
-def test_a_later_chip_is_described_and_labelled_as_read(tmp_path):
+def test_what_no_sample_of_a_chip_shows_is_labelled(tmp_path):
     common = {0x04: 8, 0x08: 8, 0x0C: 4, 0x14: 8, 0x18: 8, 0x1C: 4, 0x3C: 0x30, 0x4500: 0x80004}
-    slots = {0x4D18: (4, 0), 0x4D30: (6, 0), 0x5110: (5, 0)}
-    path = write(tmp_path / "a.hwx", h14(common | slots, shapes=THREE_PORTS, subtype=10, header=(0,) * 8))
-    output = run("disasm", path).stdout
-    assert "mul: x [1, 4, 8, 8], z [1, 4, 8, 8] -> y [1, 4, 8, 8]  [read]" in output
-    assert "not checked on a real file" in output
+    common |= {0x4D18: (4, 0), 0x4D30: (6, 0), 0x5110: (5, 0)}
+    data = h14(common, common | {0x48: 0x80}, shapes=THREE_PORTS, subtype=10, header=(0,) * 8)
+    output = run("disasm", write(tmp_path / "a.hwx", data)).stdout
+    assert "task 0: mul: x [1, 4, 8, 8], z [1, 4, 8, 8] -> y [1, 4, 8, 8]\n" in output
+    assert "z [1, 1, 8, 8] -> y [1, 4, 8, 8]  [read]" in output and "not checked on a real file" in output
+    assert "not checked: the meaning of second_source_broadcast on h18" in output
+
+
+@pytest.mark.parametrize("name", RECORDS)
+def test_each_of_apples_tasks_is_understood(name):
+    for task in disassemble_tasks(shared(f"{name}/model.hwx")).tasks:
+        operation = task.operation
+        assert operation.kind != "unknown" and operation.activation != "table" and operation.standing == "tested"
+        assert not operation.unexplained and "?" not in task.description + task.formula
+
+
+def formulas(source):
+    return [task.formula for task in disassemble_tasks(source).tasks]
+
+
+SOFTMAX = [
+    "t0 = max(x, axis=C)",
+    "t1 = (x - t0) * 1.44238",
+    "t2 = exp2(t1)",
+    "t3 = 1 / sum(t2, axis=C)",
+    "t4 = t3 * t2",
+]
+
+
+@pytest.mark.parametrize(
+    ("name", "wanted"),
+    [
+        ("chains/h14_softmax_a1_1x32x4x4", SOFTMAX),
+        (
+            "chains/h13_chain_pair_ln_gelu_d256_s64",
+            [
+                "t0 = mean(x, axis=W)",
+                "t1 = rsqrt(mean((-t0 + x)^2, axis=W) + 1.00136e-05)",
+                "t2 = (x - t0) * t1",
+                "t3 = gelu(t2)",
+            ],
+        ),
+        ("later/h16_binary_real_div_1x64x8x8", ["t0 = 1 / z", "t1 = x * t0"]),
+        ("later/h16_binary_add_c64_constant_scalar", ["t0 = x + 0.5"]),
+        ("later/h16_boundary_quantize_fp16_to_int8", ["t0 = int8(x * 8)"]),
+        ("later/h16_conv_sweep_pw_c16_o16_256x256", ["t0 = relu(conv(x, w0) + b0)"]),
+    ],
+)
+def test_apples_programs_read_as_arithmetic(name, wanted):
+    assert formulas(shared(f"hwx-{name}/model.hwx")) == wanted
+
+
+def test_a_softmax_reads_as_one_although_its_tables_have_other_hashes(tmp_path):
+    assert formulas(softmax()) == SOFTMAX
+    assert "\n".join(f"  {line}" for line in SOFTMAX) in run("disasm", write(tmp_path / "a.hwx", softmax())).stdout
+
+
+def test_data_that_stayed_in_l2_has_its_writer():
+    first, second, *_ = disassemble_tasks(softmax()).tasks
+    assert (first.reads[0].l2_copy.offset, first.reads[0].strides) == (0x1000, (0, 512, 64, 2))
+    assert [(read.place, read.dtype, read.shape, read.writers) for read in second.reads] == [
+        ("L2", "fp16", (1, 4, 8, 8), (0,)),
+        ("L2", "fp16", (1, 1, 8, 8), (0,)),
+    ]
+
+
+def test_a_writer_of_the_gaps_between_rows_is_no_writer():
+    one, other = (COPY | reads() | in_l2("result", base, 32, 128) for base in (0, 16))
+    last = PLANAR | {0x900: 0xC0000} | in_l2("source", 0, 32, 128) | in_l2("second", 16, 32, 128) | writes()
+    assert formulas(h14(one, other, last))[2] == "t2 = t0 - t1"
+
+
+@pytest.mark.parametrize(
+    ("content", "wanted"),
+    [
+        (table(np.tanh, 3, (0, 4), (0, 1), mode=0x60), "tanh"),
+        (table(np.sqrt, 4, (0, np.inf), (0, np.inf), mode=0xC5), "sqrt"),
+        (table(np.abs, lines=(-1, 0, 1, 0)), "table"),
+        (table(np.tanh, mode=0x1F), "table"),
+    ],
+    ids=["tanh", "sqrt", "abs", "an unknown mode"],
+)
+def test_a_table_is_named_by_what_it_computes(content, wanted):
+    assert formulas(h14(LOOK_UP | PORTS, constants=content)) == [f"t0 = {wanted}(x)"]
+
+
+def test_the_listing_has_each_word_with_its_standing_and_default():
+    (task,) = disassemble_tasks(h14(COPY | PORTS | {0x7000: 9, 0xD04: 0x40101C0C})).tasks
+    words = {word.name: word for word in task.words}
+    assert (words["mac_config"].unnamed_bits, words["reg_0x7000"].unnamed_bits) == (0x40000000, 9)
+    assert (words["convolution"].offset, words["convolution"].default_standing) == (None, "tested")
+    assert {(field.name, field.label, field.standing) for field in words["mac_config"].fields} >= {
+        ("op_mode", "copy", "tested"),
+        ("matrix_bias", None, "read"),
+    }
 
 
 def test_disasm_lists_every_field_under_the_description(tmp_path):
     path = write(tmp_path / "model.hwx", h14(COPY | PORTS | {0x7000: 9}, ADD | PORTS, shapes=THREE_PORTS))
-    before, _, after = run("disasm", tmp_path, "--task", 0).stdout.partition("task 0: copy: x [1, 4, 8, 8] -> y")
+    before, _, after = run("disasm", tmp_path, "--task", 0).stdout.partition(
+        "task 0: copy (also sets reg_0x7000=0x9): x"
+    )
     fields = run_json("disasm", path)["tasks"][0]["fields"]
     assert all(f"{name}={value}" in after for name, value in fields.items()) and len(fields) > 50
     assert "reg_0x7000=9" in after and "task 1" not in before + after

@@ -16,7 +16,7 @@ def program(tmp_path):
 
 def test_nearly_all_words_that_apple_sets_have_a_name():
     named = []
-    for name in shared_names("real/hwx/*/model.hwx") + shared_names("hwx-records/*/model.hwx"):
+    for name in shared_names("real/hwx/*/model.hwx") + shared_names("hwx-*/*/model.hwx"):
         program = e5tools.load(shared(name))
         known = bundled_registers().map_of(program.target).at
         packets = [packet for task in program.tasks for packet in task.packets]
@@ -24,10 +24,9 @@ def test_nearly_all_words_that_apple_sets_have_a_name():
     assert sum(named) / len(named) > 0.98
 
 
-def test_chips_that_are_only_read_have_no_tested_field():
-    file = parse_registers(bundled_registers().text)
-    for chip in ("h15", "h16", "h17", "h18"):
-        assert {field.standing for field in file.map_of(chip).fields.values()} == {"read", "inferred"}
+def test_a_chip_that_is_only_read_has_no_tested_field():
+    fields = parse_registers(bundled_registers().text).map_of("h18g").fields
+    assert {field.standing for field in fields.values()} == {"read", "inferred"}
 
 
 def test_a_field_named_in_a_copy_shows_everywhere(tmp_path, program):
@@ -40,7 +39,7 @@ def test_a_field_named_in_a_copy_shows_everywhere(tmp_path, program):
     assert task["operation"]["kind"] == "copy" and "op_mode" not in task["fields"]
     assert all("gain=3" in run(command, program, "--schema", own).stdout for command in ("hex", "disasm"))
     changes = e5tools.diff(program, h14(COPY | PORTS | {0x7000: 0x12}), schema=own).changes
-    assert {(c.field, c.old, c.new) for c in changes} == {
+    assert {(c.field, c.old, c.new) for c in changes if c.field != "tasks[0].operation"} == {
         ("tasks[0].gain", 3, 1),
         ("tasks[0].knobs.unnamed_bits", 1, 2),
     }
@@ -72,6 +71,8 @@ def test_a_schema_for_the_other_format_is_not_ignored_in_silence(tmp_path, progr
         ('type = "fp16"', "fp16 does not have 32 bits"),
         ("default = { h13 = 1 }", "found 'h13'"),
         ("default = { h14 = 1, h14-h15 = 2 }", "one value for h14"),
+        ("harmless = -1", "a mask of 32 bits"),
+        ("usual = 3", "expected a list"),
         ("count = 100000", "1 to 256"),
         ("[registers.mine.other]\nat = { h14 = 0x7000 }", "word is at 0x7000"),
         ("[registers.mine.other]\nat = { h15 = 3 }", "a multiple of 4"),

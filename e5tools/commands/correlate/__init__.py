@@ -1,54 +1,31 @@
-"""`correlate`: each port of a compiled program beside what its source says; and each task of an HWX."""
+"""`correlate` compares a compiled program with its source: its ports, and for an HWX what it computes."""
 
 from __future__ import annotations
 
 import os
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from e5tools.commands.correlate.ports import PortMatch, match_ports
+from e5tools.commands.correlate.result import DIFFERS, EQUIVALENT, UNDECIDED, Correlation, ExecutionMatch
 from e5tools.commands.correlate.stated import Stated, StatusFile, read_stated, status_file, status_ports, with_strides
-from e5tools.commands.correlate.tasks import OperationMatch, WeightMatch, match_tasks
 from e5tools.core.errors import E5Error
 from e5tools.core.files import StrPath, is_file, is_folder
+from e5tools.core.verdict import judge
 from e5tools.hwx.plists import STATUS_NAME
 from e5tools.kinds.file import File
 from e5tools.kinds.hwx import HwxFile
 from e5tools.models.sources import NEARBY, Found, find_source
 from e5tools.models.store import SchemaSource, Store
 
-if TYPE_CHECKING:
-    from e5tools.hwx.program import Task
-
 __all__ = ["Correlation", "PortMatch", "correlate"]
-
-
-@dataclass(frozen=True)
-class Correlation:
-    path: str | None
-    kind: str
-    synthetic: bool
-    source: str
-    source_kind: str
-    """`mil`, `plist` or `status`."""
-    found: str
-    """How the source was found."""
-    ports: tuple[PortMatch, ...]
-    warnings: tuple[str, ...]
-    operations: tuple[OperationMatch, ...] = ()
-    """For an HWX: each operation of the source with its tasks, and then the other tasks. `ok` does not count them."""
-    weights: tuple[WeightMatch, ...] = ()
-
-    @property
-    def ok(self) -> bool:
-        return all(port.ok for port in self.ports)
 
 
 def correlate(path: StrPath, source: StrPath | None = None, *, schema: SchemaSource = None) -> Correlation:
     """Match an E5 or HWX to its MIL, or an HWX to its `net.plist`. Without `source`, that is looked for.
 
-    A `model.hwx.status.plist` may stand for either side.
+    An HWX and its source are also run on the same inputs. A `model.hwx.status.plist` may stand for either side.
     """
     with Store(schema) as store:
         path, source = store.locate(path), source and store.locate(source)
@@ -77,7 +54,7 @@ def correlate(path: StrPath, source: StrPath | None = None, *, schema: SchemaSou
 
 
 def correlate_with(file: File[Any], found: Found, *, tasks: bool = False) -> Correlation:
-    """With `tasks`, an HWX's tasks and weights are compared too."""
+    """Compare a file with a source that was found. With `tasks`, an HWX is also executed, which may take a while."""
     if isinstance(file, StatusFile):
         compiled, is_part = status_ports(file.program), True
         warnings = [f"the compiler reports: {error}" for error in file.program.errors]
@@ -110,39 +87,37 @@ def correlate_with(file: File[Any], found: Found, *, tasks: bool = False) -> Cor
         file.path, file.kind, file.synthetic, source, stated.kind, found.how, tuple(ports), tuple(warnings)
     )
     if tasks and isinstance(file, HwxFile) and stated.kind != "status":
-        return _with_tasks(result, file, file.store.file(found.path), partners)
-    return result
+        result = _with_tasks(result, file, file.store.file(found.path), partners)
+    return replace(result, verdict=judge(failed=not result.ok, undecided=result.not_judged))
 
 
 def _with_tasks(result: Correlation, file: HwxFile, source: File[Any], partners: dict[str, str | None]) -> Correlation:
     """`partners` has the source's function for each procedure."""
-    from e5tools.commands.correlate.operations import stated_operations
+    from e5tools.commands.correlate.execution import compare_tasks
     from e5tools.kinds.hwx.tensors import hwx_tensors
 
-    procedures: dict[str, list[Task]] = {}
-    for task in file.program.tasks:
-        procedures.setdefault(task.procedure.name, []).append(task)
+    procedures = file.procedures
     stored = hwx_tensors(file.program)
     by_name = {tensor.name: tensor for tensor in stored.tensors}
-    operations: list[OperationMatch] = []
-    weights: list[WeightMatch] = []
-    warnings = [*result.warnings, *stored.warnings]
+    outcomes = []
     for procedure, tasks in procedures.items():
-        # Tasks belong to no procedure where the program's thread cannot be read.
-        function = partners.get(procedure) or (next(iter(partners.values())) if len(partners) == 1 else None)
-        try:
-            if function is None:
-                raise E5Error("the source has no function for them")
-            stated = stated_operations(source, function)
-        except E5Error as error:
-            warnings.append(f"the tasks of {procedure or 'the program'} are not compared: {error.detail}")
-            continue
         names = (f"task{task.index}.{role}" for task in tasks for role in ("weight", "bias", "raw"))
         tensors = {name: by_name[name] for name in names if name in by_name}
-        found = match_tasks({task.index: file.steps[task.index] for task in tasks}, stated, tensors)
-        operations += found[0]
-        weights += found[1]
-    return replace(result, warnings=tuple(warnings), operations=tuple(operations), weights=tuple(weights))
+        ports = [port for port in result.ports if port.function == procedure]
+        # Tasks belong to no procedure where the program's thread cannot be read.
+        function = partners.get(procedure) or (next(iter(partners.values())) if len(partners) == 1 else None)
+        execution, operations, weights = compare_tasks(file, tasks, tensors, source, function, ports)
+        outcomes.append(
+            replace(execution, reason=f"{procedure}: {execution.reason}")
+            if partners.keys() - {procedure}
+            else execution
+        )
+        result = replace(result, operations=(*result.operations, *operations), weights=(*result.weights, *weights))
+    if idle := sorted(partners.keys() - procedures.keys()) or ([] if procedures else ["the program"]):
+        outcomes.append(ExecutionMatch(UNDECIDED, None, f"no task of {idle[0]} could be read"))
+    worst = max(outcomes, key=lambda item: ((EQUIVALENT, UNDECIDED, DIFFERS).index(item.status), item.error or 0))
+    doubts = tuple(item.reason for item in outcomes if item.status == UNDECIDED)
+    return replace(result, execution=worst, not_judged=doubts)
 
 
 def _near(source: Path, program: str | None) -> str:
@@ -151,7 +126,7 @@ def _near(source: Path, program: str | None) -> str:
 
 
 def _source_function(name: str, stated: Stated, functions: int, folders: tuple[str, ...]) -> str | None:
-    """In a bundle, the `folders` above an HWX are named after its function."""
+    """The source's function for a compiled one. In a bundle, the `folders` above an HWX are named after it."""
     if name in stated.functions:
         return name
     # Enumerated shapes seem to compile to one function each, with names made from the source's.

@@ -11,9 +11,8 @@ from e5tools.commands.console import PATH, Output, examples, schema_option, with
 from e5tools.commands.correlate import Correlation, PortMatch, correlate
 from e5tools.core.terminal import Line, Span, columns, synthetic_lines, warning_lines
 from e5tools.core.text import count, shape_text
-from e5tools.core.verdict import judge
 
-_STYLES = {"match": "green", "padded": "yellow", "undecided": "yellow", "copy": "dim"}
+_STYLES = {"match": "green", "equivalent": "green", "padded": "yellow", "undecided": "yellow", "copy": "dim"}
 _SOURCES = {"mil": "MIL"}
 
 
@@ -35,6 +34,8 @@ def correlation_lines(result: Correlation) -> Iterator[Line]:
         yield _tally("operation", named)
     if result.weights:
         yield _tally("tensor", [weight.status for weight in result.weights])
+    if result.execution:
+        yield ["execution: ", _status(result.execution.status), f", {result.execution.reason}"]
     yield from warning_lines(result.warnings)
 
 
@@ -56,7 +57,8 @@ def _task_lines(result: Correlation) -> Iterator[Line]:
             yield ["  (", _status(operation.status), f": {alone})"]
         else:
             yield [f"  {operation.kind} ", Span(operation.name, "cyan"), ": ", _status(operation.status)]
-        yield from (f"    task {i}: {text}" for i, text in zip(operation.tasks, operation.descriptions, strict=True))
+        for task, formula, description in zip(operation.tasks, operation.formulas, operation.descriptions, strict=True):
+            yield [f"    {formula}", Span(f"  (task {task}: {description})", "dim")]
         for note in operation.notes:
             yield [Span(f"    {note}", "yellow")]
     if result.weights:
@@ -122,14 +124,14 @@ def _stride_origin(axes: Sequence[int], source: str) -> str:
 @schema_option
 @with_output
 def command(output: Output, path: str, source: str | None, schema: str | None) -> str:
-    """Match the ports of an E5 or HWX to those of its source.
+    """Compare an E5 or HWX with its source.
 
     The source is looked for beside the bundle, in the case's folder, and at the recorded path. The exit code
     is 1 if a port is a mismatch, missing or extra; padding is no fault.
 
-    An HWX's tasks and weights are held against the source's operations and constants too, which never changes
-    the exit code. A model.hwx.status.plist may stand for the HWX, or for its source.
+    An HWX and its source are also run on the same inputs. The exit code is 1 if they differ, and 2 if that
+    cannot be decided. A model.hwx.status.plist may stand for the HWX, or for its source.
     """
     result = correlate(path, source, schema=schema)
     output.result(lambda: result, lambda: correlation_lines(result))
-    return judge(failed=not result.ok)
+    return result.verdict

@@ -1,4 +1,4 @@
-"""Which axis of the source each axis of a descriptor comes from."""
+"""Pairs the ports of a compiled program with its source's, and compares their types, shapes and strides."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from e5tools.kinds.padding import TensorLayout, padding_of
 from e5tools.kinds.ports import CompiledPort
 
 Axes = tuple[int | None, ...]
-"""For each axis of the descriptor, the source's; None for a 1 that pads the rank."""
+"""The source's axis for each compiled one, or None for an extent of 1 that only pads the rank."""
 
 _MAX_RANK = 32
 
@@ -24,7 +24,7 @@ def _allows(limits: Range, extent: int | None) -> bool:
 
 
 def map_axes(form: Sequence[Range], shape: Sequence[int | None]) -> Axes | None:
-    """None if `shape` is not of that form. The side of higher rank may have extra axes of extent 1.
+    """Pair the axes, or give None if `shape` is not of that form. The higher rank may have extra extents of 1.
 
     Where that leaves a choice the innermost axes are paired, as they are in broadcasting.
     """
@@ -71,7 +71,7 @@ class AxisMatch:
     extent: int | None
     stride: int | None
     source_axis: int | None
-    """None for a 1 that pads the rank."""
+    """This is None for an extent of 1 that only pads the rank."""
     stride_from: tuple[int, ...]
     """The source's axes whose extents make this stride."""
 
@@ -98,7 +98,7 @@ class PortMatch:
     problems: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
     standing: str = TESTED
-    """That of the facts behind its status."""
+    """The standing of the facts behind its status."""
 
     @property
     def ok(self) -> bool:
@@ -106,7 +106,7 @@ class PortMatch:
 
 
 def _judged(port: PortMatch, status: str, problems: Sequence[tuple[str, str]]) -> PortMatch:
-    """`problems` have a standing each. This is the one place that fails a port, and it does not over a guess."""
+    """Give a port its status. Each problem has a standing, and one that rests on a guess does not fail the port."""
     sure = tuple(message for message, standing in problems if is_certain(standing))
     doubts = (f"{message} (standing: {standing})" for message, standing in problems if not is_certain(standing))
     standing = min((standing for _, standing in problems), key=STANDINGS.index)

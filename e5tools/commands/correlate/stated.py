@@ -1,4 +1,4 @@
-"""What a source, MIL, `net.plist` or a status file, states of its ports, in one form."""
+"""The ports that a source states, whether it is MIL, a `net.plist` or a status file."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ from e5tools.models.sources import is_plist
 from e5tools.models.store import Store
 
 Range = tuple[int, int | None]
-"""The least and the greatest extent; None where there is no greatest."""
+"""The least and the greatest extent. The greatest is None if there is no bound."""
 ANY: Range = (0, None)
 
 
@@ -41,9 +41,9 @@ class StatedPort(NamedTuple):
     allowed: tuple[tuple[Range, ...], ...]
     """The forms that its shape may take. Empty where it has no shape."""
     strides: Shape | None = None
-    """In bytes."""
+    """The strides in bytes, where the source states them."""
     groups: tuple[tuple[int, tuple[Range, ...]], ...] = ()
-    """Where shapes are only enumerated: its form in each set of shapes that go together, by the set's number."""
+    """If its shapes are enumerated, the number of each set of shapes that go together, with its form in that set."""
 
 
 class Stated(NamedTuple):
@@ -152,7 +152,7 @@ def plist_bytes(file: File[Any]) -> bytes:
 
 
 def status_file(store: Store, path: StrPath) -> StatusFile | None:
-    """`path` if it is one, or the one in a folder that has no compiled program."""
+    """The status file at `path`, or the one in that folder if the folder has no compiled program."""
     if is_folder(path):
         if not is_file(inside := Path(path, STATUS_NAME)) or any(f.source_names for f in store.folder(path).programs):
             return None
@@ -167,7 +167,7 @@ def status_file(store: Store, path: StrPath) -> StatusFile | None:
 
 
 def status_ports(status: Status) -> dict[str, list[CompiledPort]]:
-    """By network."""
+    """The ports of each network."""
     networks: dict[str, list[CompiledPort]] = {}
     for port in status.ports:
         layout = _layout(port)

@@ -2,20 +2,51 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 from e5tools.core.errors import E5Error
 from e5tools.core.files import is_folder
-from e5tools.core.frozen import NOT_IN_JSON, FrozenMap
-from e5tools.hwx.dataflow import Operand, Step
+from e5tools.core.frozen import FrozenMap
+from e5tools.hwx.dataflow import Flow
+from e5tools.hwx.operands import Operand
 from e5tools.hwx.operations import Operation
 from e5tools.hwx.program import Task
+from e5tools.hwx.regions import framing_members, writes_of
+from e5tools.hwx.registers import Register, unnamed_register
 from e5tools.hwx.specs import generation_of
 from e5tools.kinds.file import File
 from e5tools.kinds.hwx import HwxFile
 from e5tools.models.store import SchemaSource, Source, Store
+
+
+@dataclass(frozen=True, slots=True)
+class FieldValue:
+    name: str
+    value: int
+    label: str | None
+    """The name or the number that the value stands for."""
+    standing: str
+
+
+@dataclass(frozen=True, slots=True)
+class Word:
+    """One register of a task: a word that it writes, or the default of one that it leaves out."""
+
+    address: int
+    name: str
+    block: str | None
+    """None for a register that has no name."""
+    value: int
+    offset: int | None
+    """Where the file holds it, or None for a default."""
+    default_standing: str | None
+    """For a default, how well that is known."""
+    fields: tuple[FieldValue, ...]
+    unnamed_bits: int
+    """The bits that it sets outside all named fields."""
 
 
 @dataclass(frozen=True)
@@ -24,12 +55,16 @@ class ListedTask:
     offset: int
     size: int
     description: str
+    formula: str
     operation: Operation
     reads: tuple[Operand, ...]
     writes: tuple[Operand, ...]
+    header: Mapping[str, int]
+    slots: Mapping[str, int]
     fields: Mapping[str, int]
     registers: Mapping[str, int]
-    stored: Task = field(repr=False, compare=False, metadata=NOT_IN_JSON)
+    words: tuple[Word, ...]
+    """Its registers in the order of their addresses."""
 
 
 @dataclass(frozen=True)
@@ -47,13 +82,13 @@ class NotAnHwx(E5Error):
 
 
 def disassemble_tasks(source: Source, *, tasks: Iterable[int] = (), schema: SchemaSource = None) -> TaskListing:
-    """All tasks of an HWX, or those numbered in `tasks`. `source` may be a folder that holds one."""
+    """List all tasks of an HWX, or those numbered in `tasks`. `source` may be a folder that holds one."""
     with Store(schema) as store:
         file = _hwx(store, source := store.locate(source))
         program, wanted = file.program, list(tasks)
         if wrong := [index for index in wanted if index not in range(len(program.tasks))]:
             raise E5Error(f"expected a task below {len(program.tasks)}, found {wrong[0]}", path=file.path)
-        listed = tuple(_listed(program.tasks[i], file.steps[i]) for i in wanted or range(len(program.tasks)))
+        listed = tuple(_listed(program.tasks[i], file.flows[i]) for i in wanted or range(len(program.tasks)))
         warnings = (*program.warnings, *store.passed_over(source))
         caveat = generation_of(program.subtype).caveat
         return TaskListing(store.shown(file.path), program.target, caveat, listed, store.shown(warnings))
@@ -76,8 +111,32 @@ def _hwx(store: Store, source: Source) -> HwxFile:
     raise NotAnHwx("expected an HWX", path=path)
 
 
-def _listed(task: Task, step: Step) -> ListedTask:
-    words = FrozenMap(task.fields), FrozenMap(task.registers)
+def _listed(task: Task, flow: Flow) -> ListedTask:
+    end = task.offset + 4 * len(task.header)
+    framing = (item for item in framing_members(task) if item.region.offset < end)
+    header = {item.step[1:]: item.region.value for item in framing if isinstance(item.region.value, int)}
     return ListedTask(
-        task.index, task.offset, task.size, step.description, step.operation, step.reads, step.writes, *words, task
-    )
+        task.index, task.offset, task.size, flow.description, flow.formula, flow.operation, flow.reads, flow.writes,
+        FrozenMap(header), task.slots, FrozenMap(task.fields), FrozenMap(task.registers), _words(task),
+    )  # fmt: skip
+
+
+def _words(task: Task) -> tuple[Word, ...]:
+    known = task.procedure.registers
+    found: list[tuple[int, int, int | None]] = [(address, word, at) for at, address, word, _ in writes_of(task)]
+    written = {address for address, _, _ in found}
+    found += [(address, word, None) for address, word in known.defaults.items() if address not in written]
+    words = []
+    for address, word, at in sorted(found, key=lambda row: row[0]):
+        if register := known.at.get(address):
+            default = register.default_standing if at is None else None
+            parts = _field_values(register, word), word & register.unnamed
+            words.append(Word(address, register.name, register.block, word, at, default, *parts))
+        else:
+            words.append(Word(address, unnamed_register(address), None, word, at, None, (), word))
+    return tuple(words)
+
+
+@functools.lru_cache(maxsize=1 << 12)
+def _field_values(register: Register, word: int) -> tuple[FieldValue, ...]:
+    return tuple(FieldValue(f.name, f.read(word), f.label(f.read(word)), f.standing) for f in register.fields)

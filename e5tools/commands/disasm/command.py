@@ -1,4 +1,4 @@
-"""`disasm` of an HWX as text: a task's description, then a line for each of its registers."""
+"""`disasm` of an HWX as text: the program as arithmetic, and then each task with its registers."""
 
 from __future__ import annotations
 
@@ -8,67 +8,83 @@ from collections.abc import Iterator
 import click
 
 from e5tools.commands.console import PATH, Output, examples, schema_option, with_output
-from e5tools.commands.disasm import TaskListing
+from e5tools.commands.disasm import FieldValue, ListedTask, TaskListing
 from e5tools.core.standing import STANDINGS, is_certain
 from e5tools.core.terminal import Cell, Line, Span, warning_lines
-from e5tools.core.text import count
-from e5tools.hwx.program import Task
-from e5tools.hwx.regions import framing_members, writes_of
-from e5tools.hwx.registers import UNNAMED, Register, unnamed_register
+from e5tools.core.text import count, shape_text
+from e5tools.hwx.operands import Operand
+from e5tools.hwx.registers import UNNAMED
 
 
 def task_lines(listing: TaskListing) -> Iterator[Line]:
     caveat = Span(f" ({listing.caveat})" if listing.caveat else "", "yellow")
     chip = listing.target or "unknown chip"
     yield [Span(listing.path or "(bytes)", "bold"), f": {chip}, {count(len(listing.tasks), 'task')}", caveat]
+    yield ""
+    for task in listing.tasks:
+        ports = "".join(f"  -> {write.port}" for write in task.writes if write.port is not None)
+        yield [f"  {task.formula}", Span(ports, "cyan")]
+    yield ""
     yield [
         Span("offset, register, word and fields. Names that follow a standing, such as [read], are not tested", "dim")
     ]
     for task in listing.tasks:
-        standing = task.operation.standing
-        doubt = "" if is_certain(standing) or task.operation.kind == "unknown" else f"  [{standing}]"
         yield ""
-        yield [Span(f"task {task.index}: {task.description}", "bold"), Span(doubt, "yellow")]
-        yield from _register_lines(task.stored)
+        yield from _summary_lines(task)
+        yield from _register_lines(task)
     yield from warning_lines(listing.warnings)
 
 
-def _register_lines(task: Task) -> Iterator[Line]:
-    end = task.offset + 4 * len(task.header)
-    header = (item for item in framing_members(task) if item.region.offset < end and item.region.value is not None)
-    words = ", ".join(f"{item.step[1:]}={_number(item.region.value)}" for item in header)
-    yield [Span(f"  {task.offset:<#8x} {'header':<17} ", "dim"), words]
+def _summary_lines(task: ListedTask) -> Iterator[Line]:
+    operation = task.operation
+    doubt = "" if is_certain(operation.standing) or operation.kind == "unknown" else f"  [{operation.standing}]"
+    yield [Span(f"task {task.index}: {task.description}", "bold"), Span(doubt, "yellow")]
+    yield f"  {task.formula}"
+    if operation.unexplained:
+        yield [Span(f"  not understood: {', '.join(operation.unexplained)}", "yellow")]
+    for assumption in operation.assumptions:
+        yield [Span(f"  not checked: {assumption}", "yellow")]
+    for operand in (*task.reads, *task.writes):
+        yield f"  {operand.role.replace('_', ' ')}: {_operand_text(operand)}"
+
+
+def _operand_text(operand: Operand) -> str:
+    parts = [f"{operand.port or operand.place}+{operand.offset:#x}"]
+    if operand.role != "kernel" and operand.shape and operand.strides:
+        parts += [f"{operand.dtype} {shape_text(operand.shape)}", f"strides {shape_text(operand.strides)}"]
+    parts += [f"interleave {operand.interleave}"] if operand.interleave > 1 else []
+    parts += ["transposed"] if operand.transposed else []
+    parts += [f"stays at L2+{operand.l2_copy.offset:#x}"] if operand.l2_copy else []
+    return ", ".join(parts)
+
+
+def _register_lines(task: ListedTask) -> Iterator[Line]:
+    header = ", ".join(f"{name}={_number(value)}" for name, value in task.header.items())
+    yield [Span(f"  {task.offset:<#8x} {'header':<17} ", "dim"), header]
     yield "  slots: " + (", ".join(f"{role}={slot}" for role, slot in task.slots.items()) or "none")
-    registers = task.procedure.registers
-    rows = [(address, f"{at:#x}", word) for at, address, word, _ in writes_of(task)]
-    written = {address for address, _, _ in rows}
-    rows += [(address, "default", word) for address, word in registers.defaults.items() if address not in written]
     block = None
-    for address, place, word in sorted(rows, key=lambda row: row[0]):
-        register = registers.at.get(address)
-        if register and register.block != block:
-            block = register.block
+    for word in task.words:
+        if word.block not in (None, block):
+            block = word.block
             yield [Span(f"  {block}", "cyan")]
-        named = _cells(register, word) if register else [Span(f"{unnamed_register(address)}={_number(word)}", "yellow")]
-        yield [Span(f"  {place:<8} {address:<#8x} {word:08x} ", "dim"), *named]
+        place = "default" if word.offset is None else f"{word.offset:#x}"
+        unnamed = [Span(f"{word.name}={_number(word.value)}", "yellow")]
+        cells = _cells(word.fields, word.unnamed_bits) if word.block else unnamed
+        yield [Span(f"  {place:<8} {word.address:<#8x} {word.value:08x} ", "dim"), *cells]
 
 
-def _number(value: object) -> str:
-    return f"{value:#x}" if isinstance(value, int) and value > 0xFFFF else str(value)
+def _number(value: int) -> str:
+    return f"{value:#x}" if value > 0xFFFF else str(value)
 
 
 @functools.lru_cache(maxsize=1 << 12)
-def _cells(register: Register, word: int) -> list[Cell]:
+def _cells(fields: tuple[FieldValue, ...], unnamed_bits: int) -> list[Cell]:
     cells: list[Cell] = []
     for standing in STANDINGS:
-        values = [(field, field.read(word)) for field in register.fields if field.standing == standing]
-        texts = [
-            f"{field.name}={value}" + (f" ({label})" if (label := field.label(value)) else "")
-            for field, value in values
-        ]
-        if texts:
+        own = (field for field in fields if field.standing == standing)
+        if texts := [f"{field.name}={field.value}" + (f" ({field.label})" if field.label else "") for field in own]:
             cells += [" ", Span("" if is_certain(standing) else f"[{standing}] ", "dim"), ", ".join(texts), " "]
-    return cells + ([Span(f" {UNNAMED}={word & register.unnamed:#x}", "yellow")] if word & register.unnamed else [])
+    return cells + ([Span(f" {UNNAMED}={unnamed_bits:#x}", "yellow")] if unnamed_bits else [])
 
 
 @click.command(
@@ -90,7 +106,7 @@ def command(
 ) -> None:
     """List an HWX's tasks, or a library's functions.
 
-    Each task says what it computes, above its registers and their bit fields.
+    First each task is given as a line of arithmetic. Then come its operands, its registers and their bit fields.
 
     An ARM64 library needs --symbol. Calls show their demangled targets, and a FlatBuffers verifier shows the
     slots that it checks. A PATTERN is a part of a name, a glob or a regular expression, demangled or not.

@@ -46,7 +46,7 @@ def chosen_registers(schema: StrPath | None) -> RegisterFile:
 def register_page(file: RegisterFile) -> str:
     lines = [_HEAD]
     lines += _table(
-        ("Chip", "Standing", "Of its defaults", "Notes"), [[name, *chip] for name, chip in file.chips.items()]
+        ("Chip", "Standing", "Of its defaults", "Notes"), [[name, *chip[:3]] for name, chip in file.chips.items()]
     )
     lines += _table(("Source", "Is"), [*file.sources.items()])
     blocks: dict[str, dict[str, ByChip]] = {}
@@ -83,9 +83,16 @@ def _row(name: str, uses: ByChip, chips: Mapping[str, Chip], count: int) -> list
         if f.standing == best or f.standing != weakest(best, chips[chip].standing)
     }
     columns.append(_by_chip(own, chips, always=False))
-    field = next(iter(uses.values()))[1]
+    register, field = next(iter(uses.values()))
     members = ", ".join(f"{value} {label}" for value, label in (field.enum or {}).items())
-    notes = (field.type, members, field.doc, field.evidence and f"Evidence: {field.evidence}")
+    is_harmless = field.mask & register.harmless == field.mask
+    notes = (
+        field.type,
+        members,
+        field.doc,
+        "It changes no result" if is_harmless else "",
+        field.evidence and f"Evidence: {field.evidence}",
+    )
     return [f"`{name}`" if count == 1 else f"`{name}[0..{count - 1}]`", *columns, ". ".join(filter(None, notes))]
 
 

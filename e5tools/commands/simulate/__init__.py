@@ -27,7 +27,7 @@ from e5tools.kinds.hwx import HwxFile
 from e5tools.kinds.mil import MilFile
 from e5tools.mil.arrays import Array
 from e5tools.mil.inputs import as_array
-from e5tools.models.store import Store
+from e5tools.models.store import SchemaSource, Store
 
 PRECISIONS = ("declared", "fp32", "ane")
 Program = MilFile | HwxFile
@@ -37,7 +37,7 @@ Other = Program | Mapping[str, Array]
 def simulate(
     path: StrPath,
     inputs: Mapping[str, Any] | StrPath | None = None,
-    precision: str = "declared",
+    precision: str | None = None,
     *,
     function: str | None = None,
     shapes: Mapping[str, Sequence[int]] | None = None,
@@ -47,6 +47,7 @@ def simulate(
     keep: str | Iterable[str] = (),
     output: StrPath | None = None,
     seed: int = 0,
+    schema: SchemaSource = None,
     progress: Progress | None = None,
 ) -> Simulation:
     """Run a package, a compiled model, MIL text or an HWX in numpy.
@@ -56,11 +57,13 @@ def simulate(
     `ane`. The result's `arrays` has the outputs, the states, and the values whose names match a pattern in `keep`.
     They are also written to the file `output`, if that is given.
 
+    The default precision is `declared`, but `ane` for an HWX, whose registers `schema` may name.
+
     `against` is another model, an `.npz` file or a mapping of expected values, or the word `fp32`. An output with less
     than `min_snr` decibels then fails. `effects` is the number of layers whose effect on the outputs is measured, with
     one more run each.
     """
-    if precision not in PRECISIONS:
+    if precision is not None and precision not in PRECISIONS:
         raise E5Error(f"expected the precision {' or '.join(PRECISIONS)}, found {str(precision)[:40]!r}")
     if against is None and (min_snr is not None or effects is not None):
         raise E5Error("--min-snr and --effects need --against")
@@ -71,9 +74,12 @@ def simulate(
     if output is not None:
         check_array_file(output, read)
     patterns = (keep,) if isinstance(keep, str) else tuple(keep)
-    request = Request(given, precision, function, shapes or {}, patterns, seed, progress or (lambda done, total: None))
-    with Store() as store:
+    with Store(schema) as store:
         program = _program(store, path)
+        precision = precision or ("ane" if isinstance(program, HwxFile) else "declared")
+        request = Request(
+            given, precision, function, shapes or {}, patterns, seed, progress or (lambda done, total: None)
+        )
         if against is None:
             result = _run(program, request)
         else:

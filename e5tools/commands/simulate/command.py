@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from e5tools.commands.console import PATH, Output, examples, pairs, with_output
+from e5tools.commands.console import PATH, Output, examples, pairs, schema_option, with_output
 from e5tools.core.errors import E5Error
 
 
@@ -28,9 +28,8 @@ from e5tools.core.errors import E5Error
 @click.option(
     "--precision",
     type=click.Choice(("declared", "fp32", "ane"), case_sensitive=False),
-    default="declared",
-    show_default=True,
-    help="Round each result to its declared type, never round to fp16, or compute as the Neural Engine does.",
+    help="Round each result to its declared type (the default), never round to fp16, or compute as the Neural Engine "
+    "does (the default for an HWX).",
 )
 @click.option(
     "--against", metavar="OTHER", type=PATH, help="Compare with a model, an .npz of expected values, or fp32."
@@ -39,6 +38,7 @@ from e5tools.core.errors import E5Error
 @click.option("--effects", type=click.IntRange(0), metavar="N", help="Measure the effect of N layers on the outputs.")
 @click.option("--keep", multiple=True, metavar="GLOB", help="Also save the values whose names match. Repeatable.")
 @click.option("-o", "--output", "target", type=PATH, metavar="F.npz", help="Save the outputs, states and kept values.")
+@schema_option
 @with_output
 def command(
     output: Output, path: str, named: tuple[str, ...], inputs: str | None, shape: tuple[str, ...], target: str | None,

@@ -15,8 +15,8 @@ if TYPE_CHECKING:
     from e5tools.core.terminal import Line
     from e5tools.flatbuffer.nodes import SlotId
     from e5tools.hwx.container import Container
-    from e5tools.hwx.dataflow import Step
-    from e5tools.hwx.program import HwxProgram
+    from e5tools.hwx.dataflow import Flow
+    from e5tools.hwx.program import HwxProgram, Task
     from e5tools.kinds.facts import Fact, Facts
     from e5tools.kinds.faults import Checking, Fault
     from e5tools.kinds.graph import Graphs, Labelled
@@ -52,11 +52,19 @@ class HwxFile(File["HwxProgram"]):
         return replace(program, warnings=(*program.warnings, UNUSED_SCHEMA)) if self.store.schema else program
 
     @derived
-    def steps(self) -> list[Step]:
+    def flows(self) -> list[Flow]:
         """What each task computes, reads and writes."""
-        from e5tools.hwx.dataflow import steps_of
+        from e5tools.hwx.dataflow import flows_of
 
-        return steps_of(self.program.tasks)
+        return flows_of(self.program.tasks)
+
+    @property
+    def procedures(self) -> dict[str, list[Task]]:
+        """The tasks of each procedure that has some."""
+        found: dict[str, list[Task]] = {}
+        for task in self.program.tasks:
+            found.setdefault(task.procedure.name, []).append(task)
+        return found
 
     @property
     def recorded_source(self) -> str | None:
@@ -83,7 +91,7 @@ class HwxFile(File["HwxProgram"]):
     def facts(self, numbers: Collection[SlotId] = ()) -> Facts:
         from e5tools.kinds.hwx.facts import hwx_facts
 
-        return hwx_facts(self, self.container, self.steps)
+        return hwx_facts(self, self.container, self.flows)
 
     def faults(self, checking: Checking) -> Iterator[Fault]:
         from e5tools.kinds.hwx.faults import hwx_faults
@@ -101,7 +109,7 @@ class HwxFile(File["HwxProgram"]):
         return procedures
 
     def operation_kinds(self) -> Iterable[str]:
-        return (step.operation.kind for step in self.steps)
+        return (flow.operation.kind for flow in self.flows)
 
     def find_tensors(self) -> StoredTensors:
         from e5tools.kinds.hwx.tensors import hwx_tensors
@@ -121,7 +129,7 @@ class HwxFile(File["HwxProgram"]):
     def document(self) -> dict[str, Any]:
         from e5tools.kinds.hwx.views import document
 
-        return super().document() | document(self.program, self.steps)
+        return super().document() | document(self.program, self.flows)
 
     def figures(self) -> Labelled:
         from e5tools.kinds.hwx.views import figures
@@ -134,4 +142,4 @@ class HwxFile(File["HwxProgram"]):
     def draw(self, graphs: Graphs) -> None:
         from e5tools.kinds.hwx.views import draw
 
-        draw(self.program, self.steps, graphs)
+        draw(self.program, self.flows, graphs)

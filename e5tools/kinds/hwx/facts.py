@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from e5tools.core.files import Buffer, fingerprint
 from e5tools.core.text import shape_text
 from e5tools.hwx.container import Container
-from e5tools.hwx.dataflow import Step
+from e5tools.hwx.dataflow import Flow
 from e5tools.hwx.program import HwxProgram, Task
 from e5tools.hwx.regions import Member, container_members, framing_members, task_owner, writes_of
 from e5tools.hwx.registers import UNNAMED, Register, unnamed_register
@@ -30,7 +30,7 @@ from e5tools.kinds.facts import (
 from e5tools.kinds.file import File
 
 Rule = tuple[str, str | None]
-"""A category, and what explains a change."""
+"""A fact's category, and the kind of bookkeeping that may explain a change in it."""
 
 _FILE_OFFSETS = (
     "cmdsize", "sizeofcmds", "ncmds", "strx", "fileoff", "reloff", "offset", "name_offset", "port_name_offset",
@@ -75,15 +75,15 @@ def _fact(item: Member) -> Fact:
     return Fact(item.region.value, category, item.region.offset, item.region.size, bookkeeping)
 
 
-def hwx_facts(file: File[HwxProgram], container: Container, steps: Sequence[Step]) -> Facts:
+def hwx_facts(file: File[HwxProgram], container: Container, flows: Sequence[Flow]) -> Facts:
     program = file.program
     facts = Facts(regions=lambda: file.regions)
     counts = {"task_count": program.task_count, "kernel_count": len(program.kernels), "port_count": len(program.ports)}
     facts.add("file", file_entity(len(program.data), **counts))
     members = sorted(container_members(container, program), key=lambda item: item.region.offset)
     _add_members(facts, (item for item in members if item.region.size and item.region.value is not None))
-    for task, step in zip(program.tasks, steps, strict=True):
-        facts.entities[task_owner(task).path] = _task(task, step.description)
+    for task, flow in zip(program.tasks, flows, strict=True):
+        facts.entities[task_owner(task).path] = _task(task, flow.description)
     _add_members(facts, _fingerprinted(members, program.data))
     for port in program.ports:
         if found := facts.entities.get(f"ports[{port.name}]"):
@@ -98,7 +98,7 @@ def hwx_facts(file: File[HwxProgram], container: Container, steps: Sequence[Step
 
 
 def _fingerprinted(members: Iterable[Member], data: Buffer) -> Iterable[Member]:
-    """Runs of bytes may overlap, and no byte is hashed twice."""
+    """Give each run of bytes its hash as a value. Runs may overlap, but no byte is hashed twice."""
     end = 0
     for item in members:
         start, stop = max(item.region.offset, end), item.region.offset + item.region.size

@@ -1,4 +1,4 @@
-"""Rules for an HWX. It tells each port's layout three times, and the accounts must agree."""
+"""What `check` tests in an HWX. The file states each port's layout three times, and these must agree."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ def with_whole_batch(port: Port) -> Port:
 
 
 def hwx_faults(program: HwxProgram) -> Iterator[Fault]:
-    # The rules were found on H13. Of any other generation they are only expected.
+    # The rules were found on H13. On any other chip, breaking one is only a warning.
     generation = generation_of(program.subtype)
     standing = generation.container
     sections = [section for segment in program.segments for section in segment.sections]

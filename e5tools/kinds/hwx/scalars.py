@@ -31,7 +31,7 @@ def hwx_scalar(program: HwxProgram, field: str, fact: Fact | None) -> Scalar | N
 
 
 def _scalars(task: Task) -> Iterator[tuple[str, Scalar]]:
-    """Each bit field; and each word as a whole, by its register's name and by its address."""
+    """Each bit field of a task, and each whole word under its register's name and under its address."""
     for at, address, _, again in writes_of(task):
         if register := task.procedure.registers.at.get(address):
             for field in register.fields:

@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from e5tools.core.files import MIB, Buffer
 from e5tools.core.regions import is_zero
 from e5tools.core.standing import UNKNOWN
@@ -22,12 +24,11 @@ from e5tools.hwx.weights import (
     kernel_of,
     packing_of,
     rounds_of,
-    standing_of,
 )
 from e5tools.kinds.stored import DENSE, RAW, StoredTensor, StoredTensors
 
 Decoded = dict[Packing, list[StoredTensor] | str]
-"""Tasks may share their weights. Text says why these cannot be decoded."""
+"""Tasks may share their weights. A string says why some cannot be decoded."""
 
 
 def hwx_tensors(program: HwxProgram) -> StoredTensors:
@@ -67,14 +68,19 @@ def _of_task(
         return [_raw("raw", places, data, str(reason))]
     if packing not in decoded:
         try:
-            decoded[packing] = _decode(packing, data, standing_of(packing, operation.standing))
+            decoded[packing] = _decode(packing, data)
         except NotEstablished as reason:
             decoded[packing] = str(reason)
     tensors = decoded[packing]
-    return [_raw("raw", places, data, tensors)] if isinstance(tensors, str) else tensors
+    if isinstance(tensors, str):
+        return [_raw("raw", places, data, tensors)]
+    if operation.bias and not packing.bias:  # A lone output channel has its bias in a register.
+        bits = values.get("accumulator_bias")
+        return [*tensors, StoredTensor("bias", "fp16", (1,), DENSE, 2, lambda: np.array([bits], "<u2").view("<f2"))]
+    return tensors
 
 
-def _decode(packing: Packing, data: Buffer, standing: str) -> list[StoredTensor]:
+def _decode(packing: Packing, data: Buffer) -> list[StoredTensor]:
     rounds = rounds_of(packing, data)
 
     def tensor(name: str, shape: tuple[int, ...], encoding: str, size: int, read: Callable[[], Any]) -> StoredTensor:
@@ -84,11 +90,12 @@ def _decode(packing: Packing, data: Buffer, standing: str) -> list[StoredTensor]
         shared = (((name, packing.shares), size),)
         return StoredTensor(
             name, "fp16", shape, encoding, size, read,
-            standing=standing, shared_parts=shared, content=lambda: _content(packing, rounds, name, data),
+            standing=packing.standing, shared_parts=shared, content=lambda: _content(packing, rounds, name, data),
         )  # fmt: skip
 
     biases = 2 * packing.shape[0] * packing.copies * packing.bias
-    size = sum(len(share) - packing.skipped for share in packing.shares) - biases
+    shares = (*packing.shares, *(duplicate for duplicate, _ in packing.duplicates))
+    size = sum(len(share) - packing.skipped for share in shares) - biases
     tensors = [
         tensor(
             "weight",
@@ -104,7 +111,7 @@ def _decode(packing: Packing, data: Buffer, standing: str) -> list[StoredTensor]
 
 
 def _content(packing: Packing, rounds: Sequence[Round], name: str, data: Buffer) -> Iterator[object]:
-    yield packing._replace(shares=(), skipped=0), len(packing.shares)
+    yield packing._replace(shares=(), duplicates=(), skipped=0), len(packing.shares)
     for _, lanes, biases, weights in rounds:
         yield (
             data[biases : biases + 2 * lanes * packing.copies] if name == "bias" else data[weights.start : weights.stop]

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 from e5tools.core.document import fields_of
 from e5tools.core.terminal import SHOWN_ROWS, Line, Span, columns, fact_lines, first_rows
 from e5tools.core.text import count, figure, size_text
-from e5tools.hwx.dataflow import Step, steps_of
-from e5tools.hwx.operations import operation_text
+from e5tools.hwx.dataflow import Flow, flows_of
+from e5tools.hwx.formulas import operation_text
 from e5tools.hwx.program import HwxProgram
 from e5tools.hwx.specs import generation_of
 from e5tools.kinds.padding import PORT_HEAD, layout_cells, with_padding
@@ -18,10 +18,10 @@ if TYPE_CHECKING:
     from e5tools.kinds.graph import Graphs, Labelled
 
 
-def document(program: HwxProgram, steps: Sequence[Step]) -> dict[str, Any]:
+def document(program: HwxProgram, flows: Sequence[Flow]) -> dict[str, Any]:
     tasks = [
-        fields_of(task) | {"registers": task.registers, "fields": task.fields} | step._asdict()
-        for task, step in zip(program.tasks, steps, strict=True)
+        fields_of(task) | {"registers": task.registers, "fields": task.fields} | flow._asdict()
+        for task, flow in zip(program.tasks, flows, strict=True)
     ]
     own = {"ports": [*map(with_padding, program.ports)], "tasks": tasks}
     return own | {"caveat": generation_of(program.subtype).caveat}
@@ -41,9 +41,11 @@ def lines(program: HwxProgram) -> Iterator[Line]:
     yield ""
     caveat = generation_of(program.subtype).caveat
     yield [Span(count(program.task_count, "task"), "bold"), Span(f" ({caveat})" if caveat else "", "yellow")]
-    shown = zip(program.tasks, steps_of(program.tasks[:SHOWN_ROWS]), strict=False)
-    rows = [[str(task.index), f"{task.offset:#x}", step.description] for task, step in shown]
-    yield from first_rows(rows + [[]] * (len(program.tasks) - SHOWN_ROWS), SHOWN_ROWS, ("task", "offset", "computes"))
+    shown = zip(program.tasks, flows_of(program.tasks[:SHOWN_ROWS]), strict=False)
+    rows = [[str(task.index), f"{task.offset:#x}", flow.formula, flow.description] for task, flow in shown]
+    yield from first_rows(
+        rows + [[]] * (len(program.tasks) - SHOWN_ROWS), SHOWN_ROWS, ("task", "offset", "formula", "description")
+    )
 
 
 def figures(program: HwxProgram) -> Labelled:
@@ -51,7 +53,7 @@ def figures(program: HwxProgram) -> Labelled:
     yield figure(program.task_count, "task")
 
 
-def draw(program: HwxProgram, steps: Sequence[Step], graphs: Graphs) -> None:
+def draw(program: HwxProgram, flows: Sequence[Flow], graphs: Graphs) -> None:
     for port in program.ports:
         item = graphs.add_tensor(port.name, port.dtype or "unknown type", port, f"ports[{port.port_name}]")
         item |= {"direction": port.direction, "function": port.procedure}
@@ -59,19 +61,20 @@ def draw(program: HwxProgram, steps: Sequence[Step], graphs: Graphs) -> None:
     caveat = generation_of(program.subtype).caveat
     tasks = [
         {
-            "name": operation_text(step.operation),
+            "name": operation_text(flow.operation),
             "label": f"task {task.index}",
             "backend": "ane",
             "field": f"tasks[{task.index}]",
             "facts": [
-                ("computes", step.description),
+                ("computes", flow.description),
+                ("formula", flow.formula),
                 ("bytes", f"{task.size:,} at {task.offset:#x}"),
                 ("layout", caveat),
             ],
-            "reads": [places[operand.port] for operand in step.reads if operand.port in places],
-            "writes": [places[operand.port] for operand in step.writes if operand.port in places],
-            "after": sorted({writer for operand in step.reads if not operand.port for writer in operand.writers}),
+            "reads": [places[operand.port] for operand in flow.reads if operand.port in places],
+            "writes": [places[operand.port] for operand in flow.writes if operand.port in places],
+            "after": sorted({writer for operand in flow.reads for writer in operand.writers}),
         }
-        for task, step in zip(program.tasks, steps, strict=True)
+        for task, flow in zip(program.tasks, flows, strict=True)
     ]
     graphs.functions.append({"name": "tasks", "ports": list(range(len(program.ports))), "operations": tasks})

@@ -24,8 +24,10 @@ def status_of_x(tmp_path, shape, stated, attributes=""):
 @pytest.mark.parametrize("name", shared_names("real/hwx/*/net.plist"))
 def test_true_plists_pass_and_the_stale_ones_do_not(name):
     is_stale = "relu_a5aced8" in name or "gemm_73ae6d7" in name
-    found = run_json("correlate", shared(name).parent, code=int(is_stale))["ports"]
-    assert {port["status"] for port in found} == {"mismatch" if is_stale else "padded"}
+    lacks_weights = "gemm_aae2e35" in name
+    found = run_json("correlate", shared(name).parent, code=2 if lacks_weights else int(is_stale))
+    assert {port["status"] for port in found["ports"]} == {"mismatch" if is_stale else "padded"}
+    assert found["execution"]["status"] == ("undecided" if is_stale or lacks_weights else "equivalent")
 
 
 def test_an_independent_e5_against_mil(tmp_path):
@@ -120,8 +122,9 @@ def test_a_recorded_path_that_is_no_source_is_not_read(tmp_path):
     assert "--source" in stderr and "hunter2" not in stderr
 
 
-@pytest.mark.parametrize(("width", "code"), [(77, 0), (78, 1)])
+@pytest.mark.parametrize(("width", "code"), [(77, 2), (78, 1)])
 def test_an_hwx_against_a_binary_plist_and_against_mil(tmp_path, width, code):
+    """The tasks of this program compute nothing, so where its ports agree it is left undecided."""
     program = write(tmp_path / "model.hwx", builders.hwx())
     write(tmp_path / "net.plist", plistlib.dumps(builders.net(width), fmt=plistlib.FMT_BINARY))
     run("correlate", tmp_path, code=code)
