@@ -11,7 +11,7 @@ import numpy as np
 from e5tools.mil.arrays import Array
 from e5tools.mil.operations.definition import Context, operation
 from e5tools.mil.operations.elementwise import sigmoid
-from e5tools.mil.operations.shapes import Tensor, has_rank, has_shape, one_of, require
+from e5tools.mil.operations.shapes import UNKNOWN, Tensor, has_rank, has_shape, one_of, require
 
 _ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
     "sigmoid": sigmoid,
@@ -36,7 +36,8 @@ def _layer(a: Any, gates: int, states: int = 1) -> list[Tensor]:
     shapes = {"weight_ih": (gates * hidden, features), "weight_hh": (gates * hidden, hidden), "peephole": (3 * hidden,)}
     for name, shape in {**shapes, "bias": (gates * hidden,), "input_bias": (gates * hidden,)}.items():
         has_shape(shape, **{key: given.get(key) for key in (name, f"{name}_back")})
-    has_shape((batch, width), initial_h=a.initial_h, initial_c=given.get("initial_c"))
+    # For a packed sequence coremltools gives an LSTM initial states of zeros whose batch is not that of `x`.
+    has_shape((batch if states == 1 else UNKNOWN, width), initial_h=a.initial_h, initial_c=given.get("initial_c"))
     if a.direction == "bidirectional":
         require(a.weight_ih_back and a.weight_hh_back, "`weight_ih_back` and `weight_hh_back`", "not both")
     return [a.x.shaped(steps if a.output_sequence else 1, batch, width), *[a.x.shaped(batch, width)] * states]
@@ -103,6 +104,12 @@ def gru(
     return [sequence if output_sequence else h[None], h]
 
 
+def _for_batch(state: Array, batch: int) -> Array:
+    """An initial state for a batch of another size has a clear meaning only if it is all zeros."""
+    require(len(state) == batch or not state.any(), f"initial states for a batch of {batch}", state.shape)
+    return state if len(state) == batch else np.zeros((batch, state.shape[1]), state.dtype)
+
+
 @operation(lambda a: _layer(a, 4, states=2), flops=_flops)
 def lstm(
     context: Context,
@@ -139,6 +146,7 @@ def lstm(
             sequence[step] = h = opening(to_output, 2) * squash(c)
         return [sequence if output_sequence else h[None], h, c]
 
+    initial_h, initial_c = _for_batch(initial_h, x.shape[1]), _for_batch(initial_c, x.shape[1])
     hidden, shares = weight_hh.shape[1], _projected(context, x, weight_ih, bias, direction)
     forward = one_way(shares, initial_h[:, :hidden], initial_c[:, :hidden], weight_hh, peephole)
     if direction != "bidirectional":

@@ -5,6 +5,7 @@ import itertools
 import numpy as np
 import pytest
 
+from e5tools.core.errors import E5Error
 from e5tools.mil.evaluate import Evaluation
 from e5tools.mil.operations import convolution, products
 from tests.mil.programs import check, f32, floats, one_operation
@@ -155,6 +156,16 @@ def test_bidirectional_lstm_with_peepholes_and_a_clip():
     both = np.tile(START, 2)
     options = {"direction": "bidirectional", "output_sequence": True, "clip": 0.5}
     check("lstm", wanted, x=SEQUENCE, initial_h=both, initial_c=-both, **arguments, **options)
+
+
+def test_an_lstm_takes_states_for_another_batch_only_if_they_are_zeros():
+    def run(state):
+        arguments = {"x": SEQUENCE, "initial_h": state, "initial_c": state, **layer(4)}
+        return Evaluation(*one_operation("lstm", arguments, [START[None], START, START])).finish()
+
+    np.testing.assert_equal(run(np.zeros((7, 4))), run(np.zeros((2, 4))))
+    with pytest.raises(E5Error, match="initial states for a batch of 2"):
+        run(np.ones((7, 4)))
 
 
 @pytest.mark.parametrize(
