@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import importlib
 import os
+import re
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -102,6 +103,18 @@ def pairs(flag: str, form: str, arguments: Iterable[str]) -> dict[str, str]:
             raise E5Error(f"expected one {flag} for {name[:40]}, found two{joined}")
         found[name] = value
     return found
+
+
+def named_shapes(context: click.Context, option: click.Parameter, texts: tuple[str, ...]) -> dict[str, list[int]]:
+    """The callback of a repeated `--shape NAME=1,3,320,320` option."""
+    shapes: dict[str, list[int]] = {}
+    for text in texts:
+        if not (match := re.fullmatch(r"(.+?)=\[?([0-9]{1,18}(?:[,x][0-9]{1,18})*)\]?", text.replace(" ", ""))):
+            raise click.BadParameter(f"expected a name and extents, as in image=1,3,320,320; found {text!r}")
+        if match[1] in shapes:
+            raise click.BadParameter(f"{match[1]!r} is given twice")
+        shapes[match[1]] = [*map(int, re.split("[,x]", match[2]))]
+    return shapes
 
 
 # Whether a path exists is for the library to say, so that the message is ours and `--redact` covers it.

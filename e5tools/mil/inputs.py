@@ -265,7 +265,13 @@ def _table_rows(port: Operand) -> int | None:
             rows.append(_written_integer(node.argument("one_hot_vector_size")))
     if not (known := [extent for extent in rows if extent and extent > 0]):
         return None
-    return min(*known, _exact_below(port.type.dtype or ""))
+    # An `add` that does not wrap negative indices is an offset, which needs room in the table.
+    has_offset = any(user.kind != "select" for node, _ in uses if node.kind == "add" for user in _users(node))
+    return min(-(-min(known) // 2) if has_offset else min(known), _exact_below(port.type.dtype or ""))
+
+
+def _users(node: Node) -> Iterator[Node]:
+    return (user for output in node.outputs for user in output.users)
 
 
 def _written_integer(operand: Operand | None) -> int:

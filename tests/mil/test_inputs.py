@@ -21,6 +21,7 @@ def test_token_ids_stay_within_the_table(tmp_path):
     steps = "i[1, 200] a = expand_dims(axes = i[1]([0]), x = ids)", f"h[1, 200, 1] e = gather(indices = a, x = {TABLE})"
     array, words = seeded(tmp_path, "i[200] ids", *steps)
     assert {*array.tolist()} == {0, 1, 2, 3, 4} and words == "indices below 5"
+    assert seeded(tmp_path, "i[200] ids", "i[1, 200] a = add(x = ids, y = i[1, 1]([[2]]))", steps[1])[0].max() == 2
 
 
 @pytest.mark.parametrize(
@@ -99,6 +100,15 @@ def test_a_wrong_input_is_named_with_what_was_expected_and_found(tmp_path, attri
     with pytest.raises(E5Error) as error:
         simulate(saved(tmp_path, *PAIR, attributes=attributes), inputs)
     assert message in str(error.value)
+
+
+@pytest.mark.parametrize("dtype", [">f2", ">f8", "<i8", "?"])
+def test_an_array_is_read_as_it_was_saved(tmp_path, dtype):
+    x = np.asfortranarray(np.tri(40, 30), dtype)
+    np.save(tmp_path / "x.npy", x)
+    result = simulate(saved(tmp_path, "h[40, 30] x", "h[40, 30] y = abs(x = x)"), {"x": tmp_path / "x.npy"}, keep="x")
+    for name in "xy":
+        np.testing.assert_array_equal(result.arrays[name], np.tri(40, 30, dtype=np.float16), strict=True)
 
 
 def test_an_integer_port_takes_only_whole_numbers(tmp_path):

@@ -2,24 +2,11 @@
 
 from __future__ import annotations
 
-import re
-
 import click
 
-from e5tools.commands.console import PATH, Output, examples, with_output
+from e5tools.commands.console import PATH, Output, examples, named_shapes, with_output
 from e5tools.commands.placement import placement
 from e5tools.commands.placement.text import placement_lines
-
-
-def _shapes(context: click.Context, option: click.Parameter, texts: tuple[str, ...]) -> dict[str, list[int]]:
-    shapes: dict[str, list[int]] = {}
-    for text in texts:
-        if not (match := re.fullmatch(r"(.+?)=\[?([0-9]{1,18}(?:[,x][0-9]{1,18})*)\]?", text.replace(" ", ""))):
-            raise click.BadParameter(f"expected a name and extents, as in image=1,3,320,320; found {text!r}")
-        if match[1] in shapes:
-            raise click.BadParameter(f"{match[1]!r} is given twice")
-        shapes[match[1]] = [*map(int, re.split("[,x]", match[2]))]
-    return shapes
 
 
 @click.command(
@@ -35,7 +22,7 @@ def _shapes(context: click.Context, option: click.Parameter, texts: tuple[str, .
 @click.option("--chip", metavar="NAME", help="What to predict for: M1 to M5, A14 to A19, or h13 to h18.  [default: M4]")
 @click.option("--predict", is_flag=True, help="Predict even where Apple's own answer is at hand.")
 @click.option(
-    "--shape", "shapes", multiple=True, metavar="NAME=1,3,320,320", callback=_shapes,
+    "--shape", "shapes", multiple=True, metavar="NAME=1,3,320,320", callback=named_shapes,
     help="Predict for this shape of an input. May be repeated for other inputs.",
 )  # fmt: skip
 @click.option("--allow", multiple=True, metavar="GLOB", help="Accept operations of this name or kind. May be repeated.")

@@ -9,10 +9,13 @@ compare.py    `--against`
 
 from __future__ import annotations
 
+import math
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
+
+import numpy as np
 
 from e5tools.commands.simulate.call import Call, graph_of, prepare
 from e5tools.commands.simulate.compare import Comparison, comparable, pair_names, snr_db
@@ -67,6 +70,8 @@ def simulate(
         raise E5Error(f"expected the precision {' or '.join(PRECISIONS)}, found {str(precision)[:40]!r}")
     if against is None and (min_snr is not None or effects is not None):
         raise E5Error("--min-snr and --effects need --against")
+    if min_snr is not None and math.isnan(min_snr):
+        raise E5Error("expected a number of decibels for --min-snr, found NaN")
     if seed < 0 or (effects or 0) < 0:
         raise E5Error(f"expected a seed and a number of effects that are not negative, found {min(seed, effects or 0)}")
     given = read_arrays(inputs) if isinstance(inputs, str | os.PathLike) else inputs or {}
@@ -185,12 +190,14 @@ def _with_output_errors(result: Simulation, arrays: Mapping[str, Array], is_mode
         found, wanted = result.arrays[port.name], arrays[pairs[port.name]] if port.name in pairs else None
         if wanted is None:
             (doubts if is_model else notes).append(f"{port.name} is not compared: the other side does not have it")
+        elif port.label is not None and found.shape == wanted.shape == ():
+            return replace(port, snr_db=math.inf if str(wanted) == port.label else -math.inf)
+        elif comparable(found, wanted) and np.isnan(wanted).any():
+            doubts.append(f"{port.name} is not compared: it holds NaN on the other side")
         elif comparable(found, wanted):
             if pairs[port.name] != port.name:
                 notes.append(f"{port.name} is compared with the other side's {pairs[port.name]}")
             return replace(port, snr_db=snr_db(found, wanted))
-        elif port.label is not None and found.shape == wanted.shape == ():
-            return replace(port, snr_db=float("inf" if found == wanted else "-inf"))
         else:
             sides = (f"{side.dtype.name} {shape_text(side.shape)}" for side in (found, wanted))
             doubts.append(f"{port.name} is not compared: it is {', and the other side has '.join(sides)}")

@@ -6,8 +6,7 @@ from typing import Any
 
 import click
 
-from e5tools.commands.console import PATH, Output, examples, pairs, schema_option, with_output
-from e5tools.core.errors import E5Error
+from e5tools.commands.console import PATH, Output, examples, named_shapes, pairs, schema_option, with_output
 
 
 @click.command(
@@ -23,7 +22,10 @@ from e5tools.core.errors import E5Error
 @click.option("--function", metavar="NAME", help="The function to run, if not the default one.")
 @click.option("--input", "named", multiple=True, metavar="NAME=F.npy", help="An input or a state. Repeatable.")
 @click.option("--inputs", type=PATH, metavar="F.npz", help="Several inputs and states, by name.")
-@click.option("--shape", multiple=True, metavar="NAME=1,3,320,320", help="The shape of a seeded input. Repeatable.")
+@click.option(
+    "--shape", "shapes", multiple=True, metavar="NAME=1,3,320,320", callback=named_shapes,
+    help="The shape of a seeded input. Repeatable.",
+)  # fmt: skip
 @click.option("--seed", type=click.IntRange(0), default=0, show_default=True, help="For inputs that are not given.")
 @click.option(
     "--precision",
@@ -41,9 +43,8 @@ from e5tools.core.errors import E5Error
 @schema_option
 @with_output
 def command(
-    output: Output, path: str, named: tuple[str, ...], inputs: str | None, shape: tuple[str, ...], target: str | None,
-    **options: Any,
-) -> str:  # fmt: skip
+    output: Output, path: str, named: tuple[str, ...], inputs: str | None, target: str | None, **options: Any
+) -> str:
     """Run a package, a compiled model, MIL text or an HWX in numpy, on any system.
 
     An input that is not given gets seeded values that suit it. The exit code is 1 if an operation overflows or makes
@@ -56,21 +57,13 @@ def command(
     from e5tools.core.array_files import check_array_file, read_arrays
 
     given = {**(read_arrays(inputs) if inputs is not None else {}), **pairs("--input", "NAME=F.npy", named)}
-    shapes = {name: _extents(text) for name, text in pairs("--shape", "NAME=1,3,320,320", shape).items()}
     if target is not None:
         check_array_file(target, [inputs])
     with output.progress("simulating") as progress:
-        result = simulate(path, given, shapes=shapes, output=target, progress=progress, **options)
+        result = simulate(path, given, output=target, progress=progress, **options)
     output.result(lambda: result, lambda: simulation_lines(result))
     if target is not None:
         output.note(f"wrote {target}")
     elif options["keep"]:
         output.warn("--keep saves nothing without -o")
     return result.verdict
-
-
-def _extents(text: str) -> tuple[int, ...]:
-    try:
-        return tuple(map(int, text.strip("[]()").lower().replace("x", ",").split(",")))
-    except ValueError:
-        raise E5Error(f"expected --shape NAME=1,3,320,320, found the shape {text[:40]!r}") from None

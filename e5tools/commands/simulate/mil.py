@@ -17,6 +17,7 @@ from e5tools.core.text import size_text
 from e5tools.mil.arrays import Array, memory_size
 from e5tools.mil.evaluate import Evaluation, Step
 from e5tools.mil.graph import Operand
+from e5tools.mil.inputs import SEEDED
 
 
 def simulate_mil(
@@ -27,15 +28,21 @@ def simulate_mil(
     with naming(call.file.path):
         wanted = _matching(evaluation, request.keep)
         kept = {item.name: evaluation.exported(item, evaluation.constant(item)) for item in wanted if item.constant}
-    kept |= {port.name: call.inputs[port.name].array for port in graph.inputs if port in wanted}
+    kept |= {
+        port.name: evaluation.exported(port, call.inputs[port.name].array) for port in graph.inputs if port in wanted
+    }
     places = {node: place for place, node in enumerate((node for node in graph.nodes if not node.is_constant), 1)}
     done = 0
-    for step in call.steps(evaluation):
-        watch.see(step)
-        also(step)
-        kept.update(_kept(evaluation, step, wanted))
-        request.progress(done := places.get(step.node, done), len(places))
-        del step  # Otherwise its operands would stay alive during the next operation.
+    try:
+        for step in call.steps(evaluation):
+            watch.see(step)
+            also(step)
+            kept.update(_kept(evaluation, step, wanted))
+            request.progress(done := places.get(step.node, done), len(places))
+            del step  # Otherwise its operands would stay alive during the next operation.
+    except E5Error as error:
+        error.message += _likely_cause(call, watch) if error.line else ""
+        raise
     states = [port for port in graph.inputs if port.name in evaluation.states]
     inputs = (
         Input(port.name, port.type.dtype or "", (chosen := call.inputs[port.name]).array.shape, *chosen[1:])
@@ -58,6 +65,14 @@ def simulate_mil(
         arrays=FrozenMap(kept | evaluation.states | evaluation.outputs),
         input_arrays=FrozenMap({name: chosen.array for name, chosen in call.inputs.items()}),
     )
+
+
+def _likely_cause(call: Call, watch: Watch) -> str:
+    """A clause for an error in the middle of a run, which is often a bad index or shape that something earlier made."""
+    for first in watch.overflows.values():
+        return f"; before that, {first.kind} {first.name} on line {first.line} made {first.makes}"
+    seeded = [name for name, chosen in call.inputs.items() if chosen.origin == SEEDED]
+    return f"; seeded values may not suit {', '.join(seeded)[:200]}, so try real ones" if seeded else ""
 
 
 def _matching(evaluation: Evaluation, patterns: Iterable[str]) -> set[Operand]:
@@ -88,7 +103,7 @@ def _output(evaluation: Evaluation, port: Operand, array: Array) -> Output:
             label = str(array)
         elif classes and classes.constant:
             label = str(evaluation.constant(classes).reshape(-1)[array.argmax()])
-    return output_of(port.name, port.type.dtype or str(port.type), array, label)
+    return output_of(port.name, port.type.dtype or port.type.name, array, label)
 
 
 def _warnings(call: Call, evaluation: Evaluation) -> Iterator[str]:

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from e5tools.commands.simulate.result import FP16_MAX, Output, Range, Simulation, number_text
 from e5tools.core.terminal import Cell, Line, Span, columns, first_rows, synthetic_lines, warning_lines
 from e5tools.core.text import count, shape_text
+from e5tools.mil.inputs import SEEDED
 
 _PRECISIONS = {"declared": "in their declared types", "fp32": "in fp32", "ane": "with the Neural Engine's arithmetic"}
 _SHOWN_ROWS = _SHOWN_WARNINGS = 10
@@ -147,6 +148,6 @@ def _summary_lines(result: Simulation) -> Iterator[Line]:
         against = f"{share:,.3g} times" if share > 1 else f"{100 * share:.2g}% of" if share < 0.99 else "at"
         yield f"The largest value is {number_text(_magnitude(largest))} in {largest.name}, {against} fp16's limit."
     hazards = f"; {count(len(result.hazards), 'hazard')}" if result.hazards else ""
-    seeded = " (with seeded inputs)" if any(item.origin == "seeded" for item in result.inputs) else ""
+    seeded = " (with seeded inputs)" if any(item.origin == SEEDED for item in result.inputs) else ""
     style = "red" if faults else "green" if result.ok else "yellow"
     yield [Span("; ".join(faults) or "no overflow", style), hazards, seeded]

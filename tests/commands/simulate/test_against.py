@@ -69,6 +69,7 @@ def test_saved_values_serve_as_the_other_side(tmp_path):
     ("arrays", "message"),
     [
         ({"y": np.zeros(3)}, "y is not compared: it is float32 [64], and the other side has float64 [3]"),
+        ({"y": np.full(64, np.nan)}, "y is not compared: it holds NaN on the other side"),
         ({"p": np.zeros(64), "q": np.zeros(64)}, "nothing is compared: the other side has only p, q"),
     ],
 )

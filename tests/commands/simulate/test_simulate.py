@@ -151,6 +151,14 @@ def test_only_the_operation_that_makes_a_bad_value_is_blamed(tmp_path, steps, x,
     assert [(item.name, item.makes) for item in result.overflows] == found and result.ok == (not found)
 
 
+def test_a_run_that_stops_names_what_may_have_caused_it(tmp_path):
+    steps = "h[1] a = mul(x = x, y = fp16(6e4))", 'i[1] n = cast(dtype = string("int32"), x = a)'
+    path = saved(tmp_path, "h[1] x", *steps, "h[1] y = gather(indices = n, x = h[2]([1, 2]))")
+    assert "seeded values may not suit x" in run("simulate", path, code=2).stderr
+    with pytest.raises(e5tools.E5Error, match=r"line 5: gather y: .*before that, mul a on line 3 made infinity"):
+        simulate(path, {"x": [2]})
+
+
 def test_an_output_that_is_not_finite_fails_without_an_overflow(tmp_path):
     said = run("simulate", saved(tmp_path, "h[2] x", f"h[2] y = add(x = x, y = {MASK})"), code=1).stdout
     assert "y is not finite" in said and "y on line 3 takes a value that is not finite" in said
