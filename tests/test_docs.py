@@ -8,6 +8,7 @@ import subprocess
 import sys
 
 import pytest
+import yaml
 
 from tests.support import ROOT, SAMPLES, run_json, shared, write
 
@@ -57,9 +58,8 @@ def assert_shown(examples):
     for command, shown in re.findall(r"^\$ (.*)\n((?:(?!\$ ).*\n)*)", examples, re.MULTILINE):
         result = shell(command)
         pattern = "".join("(?:.*\n)*" if line == "..." else re.escape(line) + "\n" for line in shown.splitlines())
-        assert result.returncode == (1 if re.match(r"e5dump (diff [^|]*|placement analytics.mil)$", command) else 0), (
-            result.stderr
-        )
+        finds = re.match(r"e5dump (diff [^|]*|placement analytics.mil|\w+ \S+/Before.mlpackage)$", command)
+        assert result.returncode == (1 if finds else 0), result.stderr
         assert re.fullmatch(pattern, result.stdout), f"{command}\n{result.stdout}"
 
 
@@ -88,3 +88,14 @@ def test_links_lead_somewhere(page):
         assert (page.parent / target).exists()
         headings = re.findall(r"^#+ (.*)", (page.parent / target).read_text(), re.MULTILINE) if anchor else [""]
         assert anchor in [re.sub(r"[^\w-]", "", heading.lower().replace(" ", "-")) for heading in headings]
+
+
+@pytest.mark.parametrize(("model", "failing"), [("After", []), ("Before", ["placement", "simulate"])])
+def test_the_ci_job_passes_a_sound_model_and_fails_a_faulty_one(model, failing):
+    (job,) = yaml.safe_load(blocks(ROOT / "docs/ci.md", "yaml")[0])["jobs"].values()
+    shutil.copytree(f"samples/models/{model}.mlpackage", job["env"]["MODEL"])
+    shutil.copytree("samples/models/After.mlpackage", job["env"]["RELEASED"])
+    variables = "".join(f"{name}={value}\n" for name, value in job["env"].items())
+    steps = [step["run"] for step in job["steps"] if step.get("run", "").startswith("e5dump")]
+    assert len(steps) == 5
+    assert [step.split()[1] for step in steps if shell(variables + step).returncode] == failing
