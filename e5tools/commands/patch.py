@@ -12,6 +12,7 @@ from typing import Any
 import click
 
 from e5tools.commands.console import PATH, Output, examples, schema_option, with_output
+from e5tools.core.display import Result
 from e5tools.core.errors import E5Error, naming
 from e5tools.core.files import MIB, Buffer, StrPath
 from e5tools.core.outputs import OutputKind, check_output, replacing
@@ -36,7 +37,7 @@ class Edit:
 
 
 @dataclass(frozen=True)
-class Patch:
+class Patch(Result):
     path: str | None
     output: str
     synthetic: bool

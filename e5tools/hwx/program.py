@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import ClassVar, Literal
 
+from e5tools.core.display import Result
 from e5tools.core.files import Buffer
 from e5tools.core.frozen import NOT_IN_JSON
 from e5tools.hwx.descriptors import Descriptor, Port
@@ -87,7 +88,7 @@ class Task(Descriptor):
 
 
 @dataclass(frozen=True, slots=True)
-class HwxProgram:
+class HwxProgram(Result):
     kind: ClassVar[Literal["hwx"]] = "hwx"
 
     path: str | None = field(compare=False)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from e5tools.commands.correlate.ports import PortMatch
+from e5tools.core.display import Result
 from e5tools.core.verdict import PASSED
 
 EQUIVALENT, DIFFERS, UNDECIDED = "equivalent", "differs", "undecided"
@@ -49,7 +50,7 @@ class WeightMatch:
 
 
 @dataclass(frozen=True)
-class Correlation:
+class Correlation(Result):
     path: str | None
     kind: str
     synthetic: bool

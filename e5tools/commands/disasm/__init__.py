@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from e5tools.core.display import Result
 from e5tools.core.errors import E5Error
 from e5tools.core.files import is_folder
 from e5tools.core.frozen import FrozenMap
@@ -68,7 +69,7 @@ class ListedTask:
 
 
 @dataclass(frozen=True)
-class TaskListing:
+class TaskListing(Result):
     path: str | None
     target: str | None
     caveat: str | None

@@ -13,6 +13,7 @@ from dataclasses import dataclass
 
 from e5tools.commands.report.gather import gather
 from e5tools.commands.report.html import page_html
+from e5tools.core.display import Result
 from e5tools.core.files import Paths, Progress, StrPath, path_list
 from e5tools.core.outputs import OutputKind, check_output, write_whole
 from e5tools.models.store import SchemaSource, Store
@@ -23,7 +24,7 @@ _REPORT = OutputKind("a report", lambda data: b'<meta name="generator" content="
 
 
 @dataclass(frozen=True)
-class WrittenReport:
+class WrittenReport(Result):
     path: str
     size: int
     views: tuple[str, ...]

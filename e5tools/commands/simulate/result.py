@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from e5tools.core.display import Result
 from e5tools.core.files import Progress
 from e5tools.core.frozen import EMPTY, NOT_IN_JSON
 from e5tools.core.verdict import PASSED
@@ -127,7 +128,7 @@ class Layer:
 
 
 @dataclass(frozen=True)
-class Simulation:
+class Simulation(Result):
     path: str
     function: str
     precision: str
