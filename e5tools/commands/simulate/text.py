@@ -27,7 +27,8 @@ def simulation_lines(result: Simulation) -> Iterator[Line]:
     yield from warning_lines(result.warnings[:_SHOWN_WARNINGS])
     if more := result.warnings[_SHOWN_WARNINGS:]:
         yield [Span(f"and {count(len(more), 'more warning')}: see --json", "dim")]
-    yield from ([Span("not judged: ", "yellow"), doubt] for doubt in result.not_judged)
+    for doubt in result.not_judged:
+        yield [Span("not judged: ", "yellow"), doubt]
     yield from _summary_lines(result)
 
 

@@ -230,6 +230,17 @@ def test_progress_reaches_its_total_and_dead_values_are_not_kept(tmp_path):
         assert peak < most << 20 and calls[-1] == (60, 60)
 
 
+def test_names_from_a_file_stay_text_and_paths_can_be_redacted(tmp_path):
+    model = packages.model(programs.text("h[1] x", "h[1] y = real_div(x = x, y = fp16(0))"))
+    body = model["mlProgram"]["functions"]["main"]["block_specializations"]["CoreML8"]
+    body["outputs"][0] = body["operations"][0]["outputs"][0]["name"] = "../\x1b[2J\nerror: y"
+    path = packages.package(tmp_path / "Users/alice/a.mlpackage", model)
+    for form in ([], ["--json"]):
+        said = run("simulate", path, "--against", path, "--redact", *form, code=1).output
+        assert "alice" not in said and all(n.isprintable() and not n.startswith("error") for n in said.split("\n"))
+    assert "not safe in an archive" in run("simulate", path, "-o", tmp_path / "out.npz", code=2).stderr
+
+
 @pytest.mark.parametrize("options", [{"precision": "fp8"}, {"min_snr": 3}, {"seed": -1}])
 def test_arguments_that_make_no_sense_are_refused(tmp_path, options):
     with pytest.raises(e5tools.E5Error):
