@@ -46,6 +46,8 @@ def saved_functions(document: Any) -> list[FunctionPlacement]:
                 tuple(map(_saved_operation, function["operations"])),
                 {name: tuple(shape) for name, shape in function.get("shapes", {}).items()},
                 function.get("shape_source", ""),
+                model_name=_text(function, "model_name"),
+                model_path=_text(function, "model_path"),
                 chip=document.get("chip"),
             )
             for function in document["functions"]
@@ -54,8 +56,12 @@ def saved_functions(document: Any) -> list[FunctionPlacement]:
         raise FormatError("expected the JSON of `e5dump placement --json`, found that of another command") from None
 
 
+def _text(item: dict[str, Any], key: str) -> str | None:
+    return None if item.get(key) is None else str(item[key])
+
+
 def _saved_operation(item: dict[str, Any]) -> PlacedOperation:
-    name, reason = (None if item.get(key) is None else str(item[key]) for key in ("name", "reason"))
+    name, reason = _text(item, "name"), _text(item, "reason")
     kind, status, backend = (str(item[key]) for key in ("kind", "status", "backend"))
     return PlacedOperation(name, kind, status, reason=reason, backend=backend, edge=bool(item.get("edge")))
 
@@ -140,7 +146,9 @@ def _known(function: FunctionPlacement, old: FunctionPlacement) -> Iterator[int]
 
 
 def _parts(function: FunctionPlacement) -> tuple[str, ...]:
-    return PurePath(function.model_path or function.path or "").parts
+    """The path of a function's model. The model of a plan that is read alone is taken to lie beside the plan."""
+    path = PurePath(function.model_path or function.path or "")
+    return (*path.parent.parts, function.model_name) if function.model_name and not function.model_path else path.parts
 
 
 def _model(function: FunctionPlacement) -> tuple[str, ...]:

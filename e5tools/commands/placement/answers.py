@@ -10,7 +10,7 @@ from typing import Any
 
 from e5tools.commands.placement.assess import Located
 from e5tools.commands.placement.bundles import reported_operations
-from e5tools.commands.placement.edges import HEAD, INTEGERS, MOVE, Link, Work, role_of_kind
+from e5tools.commands.placement.edges import CAST, HEAD, LIGHT, MOVE, Link, Work, role_of_kind
 from e5tools.commands.placement.plans import Plan
 from e5tools.commands.placement.predict import predict_operations
 from e5tools.commands.placement.result import (
@@ -67,7 +67,7 @@ def plan_answer(plan: Plan, source: MilFile, chip: str) -> Located:
         else PlacedOperation(name_of(node), node.kind, UNDECIDED, reason=missing, standing=UNKNOWN)
         for node in workload.nodes
     ]
-    return _joined(workload, operations, PLAN, chip, path=plan.path, model_path=source.path)
+    return _joined(workload, operations, PLAN, chip, path=plan.path, model_name=plan.model_name, model_path=source.path)
 
 
 def plan_alone(plan: Plan, chip: str) -> Located:
@@ -76,9 +76,7 @@ def plan_alone(plan: Plan, chip: str) -> Located:
     products = [index for index, operation in enumerate(operations) if operation.kind in kinds.products]
     start = products[0] if products else 0
     last_lookup = max((index for index in range(start) if operations[index].kind in kinds.lookups), default=0)
-    roles = [
-        _role_in_plan(item) or (INTEGERS if index < last_lookup else None) for index, item in enumerate(operations)
-    ]
+    roles = [_role_in_plan(item) or (LIGHT if index < last_lookup else None) for index, item in enumerate(operations)]
     work: list[Work] = []
     for _, group in groupby(range(len(operations)), lambda index: operations[index].is_off):
         run = list(group)
@@ -88,12 +86,12 @@ def plan_alone(plan: Plan, chip: str) -> Located:
             links = (Link(index - 1, "", None),) if index else ()
             work.append(Work(links, roles[index], operations[index].kind in kinds.products, doubt))
     explained = tuple(_explained_by_kind(operation, chip) for operation in operations)
-    return Located(FunctionPlacement("main", plan.path, PLAN, explained), tuple(work))
+    return Located(FunctionPlacement("main", plan.path, PLAN, explained, model_name=plan.model_name), tuple(work))
 
 
 def _role_in_plan(operation: PlacedOperation) -> str | None:
     is_light = operation.is_off and (operation.cost_percent or 0) <= _MASK_PERCENT
-    return role_of_kind(operation.kind) or (INTEGERS if is_light and operation.kind in _MASK_ARITHMETIC else None)
+    return role_of_kind(operation.kind) or (LIGHT if is_light and operation.kind in _MASK_ARITHMETIC else None)
 
 
 def _explained_by_kind(operation: PlacedOperation, chip: str) -> PlacedOperation:
@@ -119,9 +117,12 @@ def _joined(workload: Workload, answers: Sequence[PlacedOperation], source: str,
 
 def _disagreements(pairs: Sequence[tuple[PlacedOperation, PlacedOperation]]) -> Iterator[Disagreement]:
     for theirs, ours in pairs:
-        # Some plans do not say whether the Neural Engine could run an operation. A cast on the CPU proves nothing.
-        is_unexplained = theirs.status == ELSEWHERE and not role_of_kind(theirs.kind)
-        if ours.ane is not None and (False if is_unexplained else theirs.ane) is (not ours.ane):
+        role, can_run = role_of_kind(theirs.kind), theirs.ane
+        if theirs.status == ELSEWHERE and not role:
+            can_run = False  # Some plans say only where an operation runs. Arithmetic is expected on the Neural Engine.
+        elif role == CAST and can_run is False and not theirs.reason:
+            can_run = None  # Healthy models leave their casts on the CPU, so there is nothing to report.
+        if None not in (can_run, ours.ane) and can_run != ours.ane:
             yield Disagreement(theirs.name, theirs.kind, ours.ane, ours.reason or theirs.reason, ours.rule)
 
 

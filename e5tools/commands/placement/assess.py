@@ -9,7 +9,7 @@ from dataclasses import replace
 from itertools import groupby
 from typing import NamedTuple
 
-from e5tools.commands.placement.edges import Work, find_edges
+from e5tools.commands.placement.edges import CAST, Work, find_edges
 from e5tools.commands.placement.result import (
     ACCEPTED,
     BY_COST,
@@ -217,7 +217,9 @@ def _doubt(function: FunctionPlacement, work: Sequence[Work]) -> str | None:
             return f"cannot tell whether {operation.name} is at the edge: {item.doubt}"
     share = next(share for share in function.arithmetic if share.outcome == UNDECIDED)
     reason = next((group.reason for group in function.groups if group.outcome == UNDECIDED), None)
-    if share.fraction > MOST_UNDECIDED + 1e-12:
+    # A small function is weighed by counting, where the casts at its ports would outweigh its arithmetic.
+    is_casts = all(item.role == CAST for _, item in undecided) and any(not item.role for item in work)
+    if share.fraction > MOST_UNDECIDED + 1e-12 and not is_casts:
         return f"cannot tell for {percent_text(share.fraction)} of the {work_name(function)}: {reason}"
     for operation, item in undecided:
         if item.is_product and operation.flops is None:

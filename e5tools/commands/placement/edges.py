@@ -22,6 +22,7 @@ MOVE = "reshaping or slicing"
 HEAD = "classifier's head"
 CONSTANT = "computed from constants"
 SMALL = "too small to be worth moving"
+LIGHT = "light work, perhaps on indices or masks"  # A plan without its model has no types that would tell.
 
 _SMALL = 0.01
 """The share of the body's work that may stay on the CPU at the edge. Healthy models are reported to leave 0.1%."""
@@ -77,18 +78,25 @@ def find_edges(
         return {}, []  # Lookups or integer arithmetic are all that this function does, so they are not its edge.
     outside = [index for index in off if index not in follows or index not in precedes]
     before_body = _upstream(body, work)
-    roles = {index: role for index in outside if (role := work[index].role)}
+    # If the whole body is off the Neural Engine, what lies between its parts is off with it, and at no edge.
+    inside = set() if on_ane else before_body & _downstream(body, work)
+    roles = {index: role for index in outside if (role := work[index].role) and index not in inside}
     roles = {index: role for index, role in roles.items() if role != HEAD or index not in before_body}
     # The compiler keeps a few light operations beside those that must run on the CPU, to save a switch.
-    spared = [index for index in outside if index not in roles and _may_be_cheaper(operations[index])]
+    spared = [index for index in outside if index not in roles and _may_be_small(operations[index], work[index])]
     share = sum(fractions[index] for index in spared if index in body)
     if on_ane and share <= _SMALL and sum(operations[index].cost_percent or 0 for index in spared) <= _SMALL_COST:
         roles |= dict.fromkeys(spared, SMALL)
     return roles, _splits(middle, operations, work)
 
 
-def _may_be_cheaper(operation: PlacedOperation) -> bool:
-    """Whether the compiler had the choice. Where a plan does not say, we take it so unless a rule of ours refuses."""
+def _may_be_small(operation: PlacedOperation, work: Work) -> bool:
+    """Whether the compiler may have left an operation on the CPU for its size.
+
+    Where a plan does not say that the compiler had the choice, we take it so unless a rule of ours refuses.
+    """
+    if work.is_product and operation.flops is None and not operation.cost_percent:
+        return False  # Nothing shows how large it is.
     is_unexplained = operation.status == ELSEWHERE and operation.cost_percent is not None
     return operation.status == CHEAPER or (is_unexplained and not operation.rule)
 

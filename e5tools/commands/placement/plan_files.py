@@ -16,7 +16,7 @@ from e5tools.mil.operations import DEFINITIONS
 from e5tools.models.model import Model
 from e5tools.models.store import Source, Store
 
-_MODEL_SUFFIXES = (".mlmodelc", ".mlpackage", ".mlmodel")
+_MODEL_SUFFIXES = (".mlmodelc", ".mlpackage", ".mlmodel", ".mil")
 
 
 def plans_under(store: Store, place: Source) -> list[Plan]:
@@ -24,7 +24,7 @@ def plans_under(store: Store, place: Source) -> list[Plan]:
     if isinstance(place, str | os.PathLike) and is_folder(place):
         return [plan for path in store.files_below(place) for plan in _plans_in(store, path)]
     file = store.file(place)
-    is_plan = (file.path or "").lower().endswith(PLAN_SUFFIX) or (not file.problem and is_json(file.data))
+    is_plan = (file.path or "").lower().endswith(".json") or (not file.problem and is_json(file.data))
     return _read(file) if is_plan else []
 
 

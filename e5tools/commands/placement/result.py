@@ -191,6 +191,8 @@ class FunctionPlacement(Result):
     """What the compiler reckons for starting the Neural Engine."""
     switch_ms: float | None = None
     """The most that the compiler reckons for a switch to or from it."""
+    model_name: str | None = None
+    """The name that a plan gives its model. One file of coreml-cli may hold the plans of several."""
     model_path: str | None = None
     """The model that a plan was matched with."""
     chip: str | None = None

@@ -12,9 +12,9 @@ from e5tools.commands.placement.bundles import bundle_answers
 from e5tools.commands.placement.plan_files import model_beside, models_under, plans_beside, plans_under
 from e5tools.commands.placement.plans import Plan
 from e5tools.commands.placement.predict import predict_case, weight_size
-from e5tools.commands.placement.result import PREDICTED, REFUSED
+from e5tools.commands.placement.result import FIXED, PREDICTED, REFUSED
 from e5tools.commands.placement.rules import chip_named, limits
-from e5tools.commands.placement.shapes import Extents, cases, default_case, undeclared
+from e5tools.commands.placement.shapes import Case, Extents, cases, default_case, undeclared
 from e5tools.commands.placement.sources import is_newer, why_uncompiled
 from e5tools.commands.placement.workload import Workload
 from e5tools.core.errors import E5Error
@@ -27,6 +27,13 @@ from e5tools.mil.program import Function
 from e5tools.models.model import Model
 from e5tools.models.sources import find_source
 from e5tools.models.store import Source, Store
+
+
+def _maker(plan: Plan) -> str | None:
+    """The chip that made a plan, if the plan names one that we know."""
+    with suppress(E5Error):
+        return chip_named(plan.chip) if plan.chip else None
+    return None
 
 
 class Run:
@@ -73,8 +80,9 @@ class Run:
                 raise file.not_one_of("MIL, a Core ML package, a compiled program or a compute plan")
             self._add_mil(file)
         plans = plans_beside(self._store, model, found) if model.sources else []
+        set_aside = [plan for plan in plans if self._predict or not self._is_for_chip(plan)]
         answered = model.reports or [f for f in model.compiled if f.analytics or (f.kind == "e5" and not self._predict)]
-        seen, used = [], plans if self._predict else []
+        seen, used = [], set_aside
         for source in model.sources:
             if answered and (reason := why_uncompiled(source, model)):
                 self.warnings.append(f"{source.path} is predicted apart: {reason}")
@@ -88,7 +96,7 @@ class Run:
             if outline not in seen or not model.source_forms[1:]:
                 fitting = [plan for plan in plans if plan not in used and self._add_joined(plan, source)]
                 used = [*used, *fitting]
-                self._add_mil(source, skipped="main" if fitting else None)
+                self._add_mil(source, planned=bool(fitting))
             seen.append(outline)
         return used
 
@@ -104,6 +112,8 @@ class Run:
         elif not source or not self._add_joined(plan, source):
             self.located.append(plan_alone(plan, self._chip_of(plan)))
             self.warnings += plan.warnings
+        elif self.located[-1].function.shape_source != FIXED:
+            self.warnings.append(f"the plan is for the default shape only; name {source.path} to judge the others too")
 
     def _add_joined(self, plan: Plan, source: MilFile) -> bool:
         """Add a plan together with its model, and say whether it could be used for that model."""
@@ -120,11 +130,12 @@ class Run:
         self.warnings += plan.warnings
         return True
 
+    def _is_for_chip(self, plan: Plan) -> bool:
+        """Whether a plan answers for the chip that the user asks about. With no `--chip`, any chip will do."""
+        return not self._chip_given or _maker(plan) == self.chip
+
     def _chip_of(self, plan: Plan) -> str:
-        """The chip that made a plan, if the plan names one that we know."""
-        with suppress(E5Error):
-            return chip_named(plan.chip) if plan.chip else self.chip
-        return self.chip
+        return _maker(plan) or self.chip
 
     def _add_compiled(self, file: File[Any], model: Model) -> None:
         if isinstance(file, E5File) and not self._predict:
@@ -162,28 +173,31 @@ class Run:
                 said = f"it refuses nothing in {function.name}, which may be too small to be worth moving"
                 self.warnings.append(f"{ours} disagrees: {said}")
 
-    def _add_mil(self, file: MilFile, skipped: str | None = None) -> None:
-        """Add the functions of a MIL file, apart from one for which a plan has spoken."""
+    def _add_mil(self, file: MilFile, planned: bool = False) -> None:
+        """Add the functions of a MIL file. If it is `planned`, a plan has answered for `main` at its default shape."""
         program = file.program
         answers = {} if self._predict else {item.function.name: item for item in report_answers(file, self.chip)}
-        functions = [function for function in program.functions if function.name != skipped]
-        size = weight_size(program)
-        for function in functions:
-            self.located += [answers[function.name]] if function.name in answers else self._cases(function, file, size)
+        size, predicted = weight_size(program), []
+        for function in program.functions:
+            if function.name in answers:
+                self.located.append(answers[function.name])
+            elif own := cases(function, self._shapes)[1 if planned and function.name == "main" else 0 :]:
+                self.located += self._predicted(function, own, file, size)
+                predicted.append(function)
         self.synthetic |= file.synthetic
         self.warnings += [warning for warning in program.warnings if warning not in program.unread]
         self.problems += [E5Error(message, path=file.path) for message in program.unread]
         if not program.functions and not program.unread:
             raise E5Error("the program has no function")
-        if len(answers) < len(functions) and size > (limit := limits().weight_bytes.get(self.chip, size)):
+        if predicted and size > (limit := limits().weight_bytes.get(self.chip, size)):
             said = f"on an {self.chip}, Core ML is reported to run such a model on the CPU"
-            self.warnings.append(f"the weights of {file.path} are over {size_text(limit)}: {said}")
+            self.warnings.append(f"the weights of {file.path or 'the model'} are over {size_text(limit)}: {said}")
 
-    def _cases(self, function: Function, file: MilFile, weight_bytes: int) -> list[Located]:
+    def _predicted(self, function: Function, own: Sequence[Case], file: MilFile, weight_bytes: int) -> list[Located]:
         workload = Workload(function, file.path, file.program.form == "text")
         if undefined := next(iter(workload.graph.undefined.items()), None):
             raise E5Error(f"{undefined[0].name} is used, but not defined; `e5dump check` says more", line=undefined[1])
-        located = [predict_case(workload, case, self.chip, weight_bytes) for case in cases(function, self._shapes)]
+        located = [predict_case(workload, case, self.chip, weight_bytes) for case in own]
         self.warnings += undeclared(function, self._shapes)
         if unsized := [name for name, shape in located[0].function.shapes.items() if None in shape]:
             self.warnings.append(f"{function.name} does not state the shape of {unsized[0]}; give it with --shape")

@@ -72,7 +72,7 @@ CAVEAT = (
 
 
 def placement_lines(result: Placement) -> Iterator[Line]:
-    files = groupby(result.functions, lambda function: (function.path, function.source, function.model_path))
+    files = groupby(result.functions, lambda function: (function.path, origin_text(function)))
     for index, (_, in_file) in enumerate(files):
         answers = like_answers(in_file)
         function = answers[0][0]
@@ -128,8 +128,8 @@ def _refusals(function: FunctionPlacement) -> list[list[PlacedOperation]]:
 
 def origin_text(function: FunctionPlacement) -> str:
     if function.source == PLAN:
-        return "Apple's compute plan" + (
-            f" for {function.model_path}" if function.model_path else ", without its model"
+        return f"Apple's compute plan for {function.model_path or function.model_name or 'a model'}" + (
+            "" if function.model_path else ", without the model"
         )
     return "the compiler's own answer" if function.source == COMPILER else f"predicted for an {function.chip}"
 

@@ -110,10 +110,19 @@ def _sources(nodes: Sequence[Node]) -> Iterator[list[tuple[int, Operand]]]:
     """For each operation, the values that it takes from earlier ones, with the index of the one that makes each."""
     made_by: dict[Operand, int] = {}
     for index, node in enumerate(nodes):
-        yield [(made_by[operand], operand) for operand in dict.fromkeys(node.inputs) if operand in made_by]
+        yield [(made_by[operand], operand) for operand in dict.fromkeys(_taken(node)) if operand in made_by]
         made_by |= dict.fromkeys(node.outputs, index)
         if node.kind == "write_state" and (state := node.argument("input")):
             made_by[state] = index  # A later read of the state depends on this write.
+
+
+def _taken(node: Node) -> Iterator[Operand]:
+    """An operation's inputs, and all that its blocks use."""
+    yield from node.inputs
+    for block in node.blocks:
+        yield from block.outputs
+        for inner in block.nodes:
+            yield from _taken(inner)
 
 
 def _is_opaque(node: Node) -> bool:

@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 from e5tools import placement
-from tests.placements import cast, dense, graph, tensor, weight
+from tests.placements import cast, dense, graph, ranged, tensor, weight
 from tests.support import as_saved, run, run_json, write
 
 MODEL = graph(
@@ -95,6 +95,7 @@ def test_a_kind_ends_where_its_parameters_begin():
         ("linear linear", "ac", [90, 10], "failed"),
         ("linear lstm linear", "ara", [49, 2, 49], "failed"),
         ("linear cast add linear", "arra", [49, 1, 1, 49], "not judged"),
+        ("linear linear", "ca", [None, 100], "failed"),
         ("reshape pad conv", "crr", [1, 1, 98], "failed"),
     ],
 )
@@ -141,6 +142,52 @@ def test_coreml_cli_gives_apples_reason_and_the_chip(tmp_path):
         assert (operation["status"], operation["reason"], operation["selected"]) == ("refused", message, "bnns")
         assert "per_channel" in operation["advice"] and function["chip"] == "M3"
         assert (split["bytes_out"], difference["name"], difference["predicted"]) == (64, "b", True)
+
+
+def test_the_models_of_one_file_are_told_apart(tmp_path):
+    def both(first, second):
+        one, other = json.loads(coreml_cli(first, name="First")), json.loads(coreml_cli(second, name="Second"))
+        return json.dumps(one | {"models": one["models"] + other["models"]})
+
+    good, bad = "cpu ane ane ane", "cpu ane cpu ane"
+    old, new = write(tmp_path / "old.json", both(good, bad)), write(tmp_path / "new.json", both(bad, good))
+    said = run("placement", old, code=1).stdout
+    assert "plan for First" in said and "plan for Second" in said
+    saved = write(tmp_path / "saved.json", run("placement", old, "--json", code=1).stdout)
+    for baseline in (old, saved):
+        assert placement(old, baseline=baseline).ok
+        assert [item.verdict for item in placement(new, baseline=baseline).functions] == ["failed", "passed"]
+
+
+def test_a_plan_does_not_answer_for_other_shapes(tmp_path):
+    model = graph(f"{tensor(['?', 8])} x", dense("y", "x", "?", 8, 8), flexible=ranged([4, 8], [1, 9], [8, 8]))
+    plan = beside(tmp_path, whisperkit("a", ["0_linear_x"]), model=model)
+    found = [(item.source, item.shape_source, item.verdict) for item in placement(tmp_path / "Toy.mlmodelc").functions]
+    assert found == [("plan", "default", "passed"), ("predicted", "range", "failed")]
+    assert "default shape only" in run("placement", plan).stdout
+
+
+def test_a_plan_does_not_answer_for_another_chip(tmp_path):
+    model = graph(f"{tensor([1, 8])} x", dense("y", "x", 1, 8, 20000))
+    plan = beside(tmp_path / "wide", whisperkit("a", ["0_linear_x"]), model=model)
+    for path in (plan.parent, plan.with_name("Toy.mlmodelc")):
+        assert "A14's limit" in run("placement", "--chip", "A14", path, code=1).stdout
+    assert "for an M1 disagrees" in run("placement", "--chip", "M1", plan).stdout
+    folder = beside(tmp_path / "cli", coreml_cli("cpu ane ane ane"), "out.json").parent
+    assert [placement(folder, chip=chip).functions[0].source for chip in ("M3", "M4")] == ["plan", "predicted"]
+
+
+def test_a_cast_on_the_cpu_is_no_disagreement(tmp_path):
+    model = graph(f"{tensor([4, 8], 'fp32')} x", cast("h", "x", [4, 8], "fp16"), dense("y", "h", 4, 8, 8))
+    write(tmp_path / "Toy.mil", model)
+    plan = write(tmp_path / "Toy.mlcomputeplan.json", whisperkit("ra", ["0_cast_x", "1_linear_x"]))
+    (function,) = placement(plan).functions
+    assert (function.flops, function.verdict, function.disagreements) == (512, "passed", ())
+
+
+def test_a_log_before_the_json_is_named_as_the_cause(tmp_path):
+    path = write(tmp_path / "out.json", "E5RT encountered an exception\n" + coreml_cli("cpu ane ane ane"))
+    assert "expected JSON" in run("placement", path, code=2).stderr
 
 
 @pytest.mark.parametrize(

@@ -113,6 +113,29 @@ def test_a_split_is_seen_through_a_state():
     assert outcomes(only(text), "fails") == ["i", "h"]
 
 
+def test_a_split_is_seen_through_a_block():
+    choice = f"{tensor(ROW)} b = cond(pred = p) () {{ {step('u', 'relu', 'a')}; }} -> (u), () {{ }} -> (a)"
+    (split,) = only(graph(f"{X}, bool p", dense("a", "x", 4, 8, 8), choice, dense("y", "b", 4, 8, 8))).splits
+    assert (split.after, split.before, split.bytes_out, split.bytes_back) == ("a", "y", 64, 64)
+
+
+def test_what_lies_between_refused_products_is_not_at_the_edge():
+    moves = [step(name, "identity", x, dtype="fp32") for name, x in ("ax", "cb")]
+    lines = [moves[0], dense("b", "a", 4, 8, 8, "fp32"), moves[1], dense("y", "c", 4, 8, 8, "fp32")]
+    assert outcomes(only(graph(f"{tensor(ROW, 'fp32')} x", *lines)), "edge") == ["a"]
+
+
+def test_doubt_about_the_casts_at_the_ports_is_no_doubt_about_arithmetic():
+    lines = [cast("h", "x", ROW, "fp16"), step("r", "relu", "h"), cast("y", "r", ROW, "fp32")]
+    function = only(graph(f"{tensor(ROW, 'fp32')} x", *lines), chip="A14")
+    assert (function.verdict, outcomes(function, "unknown")) == ("passed", ["h", "y"])
+
+
+def test_a_lookup_is_not_told_to_cast_its_indices_to_fp16():
+    (lookup,) = (item for item in only(TEXT_MODEL).operations if item.kind == "gather")
+    assert lookup.advice == "No rewrite is known."
+
+
 def test_a_function_of_only_edge_work_has_no_edge():
     assert only(single("reduce_argmax", [8], result="int32")).verdict == "failed"
 
