@@ -122,7 +122,7 @@ def _disagreements(pairs: Sequence[tuple[PlacedOperation, PlacedOperation]]) -> 
             can_run = False  # Some plans say only where an operation runs. Arithmetic is expected on the Neural Engine.
         elif role == CAST and can_run is False and not theirs.reason:
             can_run = None  # Healthy models leave their casts on the CPU, so there is nothing to report.
-        if None not in (can_run, ours.ane) and can_run != ours.ane:
+        if can_run is not None and ours.ane is not None and can_run != ours.ane:
             yield Disagreement(theirs.name, theirs.kind, ours.ane, ours.reason or theirs.reason, ours.rule)
 
 

@@ -80,25 +80,34 @@ class Run:
                 raise file.not_one_of("MIL, a Core ML package, a compiled program or a compute plan")
             self._add_mil(file)
         plans = plans_beside(self._store, model, found) if model.sources else []
-        set_aside = [plan for plan in plans if self._predict or not self._is_for_chip(plan)]
+        used = [plan for plan in plans if self._predict or not self._is_for_chip(plan)]  # These are set aside.
         answered = model.reports or [f for f in model.compiled if f.analytics or (f.kind == "e5" and not self._predict)]
-        seen, used = [], set_aside
+        seen = []
         for source in model.sources:
             if answered and (reason := why_uncompiled(source, model)):
                 self.warnings.append(f"{source.path} is predicted apart: {reason}")
             elif answered:
                 self._compare_bundles(model, source)
                 continue
-            outline = [
-                (f.name, [(op.kind, [v.name for v in op.outputs]) for op in f.operations])
-                for f in source.program.functions
-            ]
-            if outline not in seen or not model.source_forms[1:]:
+            # A package and the model that was compiled from it get one entry, unless their answers differ.
+            outline = self._outline(source) if model.source_forms[1:] else None
+            if outline is None or outline not in seen:
                 fitting = [plan for plan in plans if plan not in used and self._add_joined(plan, source)]
                 used = [*used, *fitting]
                 self._add_mil(source, planned=bool(fitting))
             seen.append(outline)
         return used
+
+    def _outline(self, source: MilFile) -> list[object]:
+        """What two forms of a model must share to be judged as one: their shapes, and each operation's prediction."""
+        outline: list[object] = []
+        size = weight_size(source.program)
+        for function in source.program.functions:
+            own = cases(function, self._shapes)
+            first = predict_case(Workload(function), own[0], self.chip, size).function
+            places = [(item.name, item.kind, item.status, item.flops) for item in first.operations]
+            outline.append((function.name, own, first.shapes, places))
+        return outline
 
     def _add_plan(self, plan: Plan, look_beside: bool) -> None:
         """Add a plan that the user named, or that lies in the folder without a model that it fits."""

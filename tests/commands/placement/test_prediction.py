@@ -202,3 +202,10 @@ def test_silero_leaves_at_its_lstm():
     for name in ("mil/silero_plain", "models/unified_int8.mlpackage"):
         (function,) = placement(shared(f"real/{name}")).functions
         assert [item.kind for item in function.operations if item.ane is False] == ["lstm"]
+
+
+@pytest.mark.parametrize(("width", "verdicts"), [(8, ["passed"]), (70000, ["passed", "failed"])])
+def test_a_package_is_judged_apart_from_a_compiled_model_with_another_answer(tmp_path, width, verdicts):
+    write(tmp_path / "a.mlmodelc/model.mil", single("relu", [1, 8]))
+    packages.package(tmp_path / "a.mlpackage", packages.model(single("relu", [1, width])))
+    assert [function.verdict for function in placement(tmp_path).functions] == verdicts
