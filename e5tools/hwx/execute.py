@@ -11,13 +11,14 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from e5tools.core.ane_arithmetic import accumulate, round_to_fp16
 from e5tools.core.errors import E5Error, LimitError
+from e5tools.core.files import Buffer
 from e5tools.core.standing import is_certain
 from e5tools.core.text import count
 from e5tools.hwx.dataflow import Flow
@@ -206,7 +207,7 @@ class Execution:
         shares, data = shares_of(values), task.procedure.data
         if (computed := flow.reads[-1]).role == "kernel":
             buffer = self._memory.buffer(computed)
-            data, written = buffer.data.tobytes(), buffer.written
+            data, written = cast("Buffer", buffer.data.data), buffer.written
             places = [range(share.offset, share.offset + share.size) for share in shares]
         else:
             slot = kernel_slot(task)

@@ -37,6 +37,8 @@ from e5tools.mil.graph import Node, Operand
 
 CLOSE = 0.003
 """An error up to this is explained by constants that were rounded to fp16."""
+_PER_TASK = 2.0**-11
+"""In a long chain, each task's rounded constants may add this much, and all in the same direction."""
 FAR = 0.02
 """No error above this counts as agreement, whatever may explain it."""
 _FAR_WITH_A_TABLE = 0.05
@@ -120,7 +122,7 @@ class _Comparing:
             for node in self._nodes()
         ]
         operations += self._other_tasks({task for tasks in tied.values() for task in tasks}, "extra")
-        agreed = f"the outputs agree to within {largest:.2g} of their magnitude"
+        agreed = f"the outputs agree (largest error {largest:.2g})"
         if self._weights.missing:
             reason = f"{self._weights.missing_text(self.source)}; with the program's own in their place, {agreed}"
             return Comparison(ExecutionMatch(UNDECIDED, largest, reason), operations, self._weights.matches())
@@ -192,6 +194,7 @@ class _Comparing:
             return None
         output = max(compared, key=compared.__getitem__)
         allowed = _FAR_WITH_A_TABLE if execution.has_unfamiliar_table else CLOSE
+        allowed = max(allowed, _PER_TASK * ties.depth_of(self._flows))
         if compared[output] > allowed:
             rounded = self._evaluate(inputs, rounded=True).finish()[output]
             noise = ties.error_of(rounded.astype(np.float32), wanted[output]) or 0

@@ -16,7 +16,8 @@ from e5tools.mil.graph import Graph, Node, Operand
 
 LARGEST_ERROR = 1e6
 _FP16_MAX = 65504
-_SAMPLES = 32
+_SAMPLES = np.random.default_rng(0).integers(1 << 31, size=32)
+"""The places at which two arrays are compared first, to spare comparing the whole."""
 
 
 def _magnitude(array: Array) -> float:
@@ -48,7 +49,7 @@ def error_of(found: Array, wanted: Array, magnitude: float | None = None) -> flo
 def _holds(array: Array, wanted: Array, magnitude: float, tolerance: float) -> bool:
     """Whether an array has the wanted values, with its axes in any order."""
     array, wanted = array.squeeze(), wanted.ravel()
-    samples = np.random.default_rng(0).integers(wanted.size, size=_SAMPLES)
+    samples = _SAMPLES % wanted.size
     for order in itertools.permutations(range(array.ndim)):
         turned = array.transpose(order)
         sampled = error_of(turned.flat[samples], wanted[samples], magnitude) if wanted.dtype.kind == "f" else None
@@ -66,18 +67,20 @@ def producers(
 
     A value may appear between two steps of a task. One that several tasks share shows where a later task reads it.
     """
-    waiting: dict[int, dict[Node, tuple[Array, float]]] = defaultdict(dict)
+    waiting: dict[int, dict[Node, tuple[Array, float, bool]]] = defaultdict(dict)
     for step in evaluation:
-        if step.results and isinstance(value := step.results[0], np.ndarray) and value.size:
-            waiting[value.size][step.node] = value, _magnitude(value.astype(np.float32, copy=False))
+        value = next(iter(step.results), None)
+        if isinstance(value, np.ndarray) and value.size and value.dtype.kind in "biuf":
+            floats = value.astype(np.float32, copy=False)
+            waiting[value.size][step.node] = value, _magnitude(floats), bool(np.isfinite(floats).all())
     found: dict[Node, tuple[int, ...]] = {}
 
     def offer(array: Array, tasks: tuple[int, ...]) -> None:
         if candidates := waiting.get(array.size):
             own = _magnitude(array)
-            for node, (value, magnitude) in list(candidates.items()):
+            for node, (value, magnitude, is_finite) in list(candidates.items()):
                 # Comparing the means first is quick. They may also differ where the source's value is not a number.
-                is_near = abs(own - magnitude) <= 2 * tolerance * magnitude or not np.isfinite(value).all()
+                is_near = abs(own - magnitude) <= 2 * tolerance * magnitude or not is_finite
                 if is_near and _holds(array, value, magnitude, tolerance):
                     found[node] = tasks
                     del candidates[node]
@@ -92,6 +95,15 @@ def producers(
 
 def is_copy(flow: Flow) -> bool:
     return flow.operation.kind == "copy" and not flow.operation.steps
+
+
+def depth_of(flows: Mapping[int, Flow]) -> int:
+    """The most tasks that compute, one after the other, on the way to a value."""
+    depths: dict[int, int] = {}
+    for task, flow in flows.items():
+        before = max((depths[writer] for read in flow.reads for writer in read.writers), default=0)
+        depths[task] = before if is_copy(flow) else before + 1
+    return max(depths.values())
 
 
 def tasks_by_operation(

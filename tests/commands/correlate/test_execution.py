@@ -242,3 +242,35 @@ def test_a_status_file_stands_for_either_side(tmp_path):
     (tmp_path / "model.mil").unlink()
     assert run_json("correlate", path, code=1)["source_kind"] == "status"
     assert "Width: expected an integer" in run("correlate", write(plist, status(Width="9")), code=2).stderr
+
+
+def deep_case(folder, depth, wrong=None):
+    """A chain of convolutions with relu. The compiler has folded a factor into each, and rounded the product."""
+    generator, tasks, constants, arrays, lines = np.random.default_rng(3), [], b"", [], []
+    for layer in range(depth):
+        weight = np.abs(generator.uniform(-1, 1, (4, 4, 3, 3))) * generator.choice([-1, 1, 1], (4, 4, 3, 3))
+        arrays.append((weight / weight.sum((1, 2, 3), keepdims=True) / 0.7).astype("<f2"))
+        registers, packed = convolution(halves(arrays[-1] * np.float32(0.7)), base=len(constants))
+        source = reads(3, 2048 * (layer % 2)) if layer else reads()
+        result = writes() if layer == depth - 1 else writes(3, 2048 * (1 - layer % 2))
+        tasks.append(registers | source | result | {0xD04: 0x111C00})
+        constants += packed
+    data, offsets = weight_file(*arrays)
+    for layer, offset in enumerate(offsets):
+        blob = f'{fp16(4, 4, 3, 3)}(BLOBFILE(path = string("@model_path/w.bin"), offset = uint64({offset})))'
+        given = f"r{layer - 1}" if layer else "x"
+        lines.append(f"""{fp16(4, 4, 3, 3)} w{layer} = const()[val = {blob}];
+            {SHAPE} c{layer} = conv(x = {given}, weight = w{layer}, pad_type = string("same"));
+            {SHAPE} m{layer} = mul(x = c{layer}, y = fp16({0.8 if layer == wrong else 0.7}));
+            {SHAPE} r{layer} = relu(x = m{layer});""")
+    write(folder / "w.bin", data)
+    body = f"{' '.join(lines)} {SHAPE} y = identity(x = r{depth - 1});"
+    write(folder / "model.mil", builders.program(f"func main<ios18>({SHAPE} x) {{ {body} }} -> (y);"))
+    return write(folder / "model.hwx", h14(*tasks, constants=constants))
+
+
+def test_rounding_that_adds_up_over_many_layers_is_no_difference(tmp_path):
+    assert e5tools.correlate(deep_case(tmp_path, 12)).execution.status == "equivalent"
+    assert "may come from rounding" in e5tools.correlate(deep_case(tmp_path, 100)).execution.reason
+    found = e5tools.correlate(deep_case(tmp_path, 12, wrong=7)).execution
+    assert (found.status, found.operation, found.tasks[0]) == ("differs", "c7", 7)
