@@ -23,12 +23,14 @@ class Graphs:
         self.functions: list[Item] = []
         self._drawn: dict[object, int] = {}
 
-    def add_tensor(self, name: str, kind: str, tensor: TensorLayout, field: str) -> Item:
+    def add_tensor(self, name: str, kind: str, tensor: TensorLayout, field: str | None = None) -> Item:
+        """Add a tensor whose layout is known. `field` is its path in the tree of a binary file's fields."""
         layout = tensor.dtype, tensor.shape, tensor.strides, tensor.size
         if layout not in self._drawn:
             self._drawn[layout] = len(self.pictures)
             self.pictures.append(picture(tensor))
-        item: Item = {"name": name, "type": kind, "field": field, "picture": self._drawn[layout]}
+        item: Item = {"name": name, "type": kind, "picture": self._drawn[layout]}
+        item |= {} if field is None else {"field": field}
         if tensor.shape is not None:
             item["type"] = f"{kind} {shape_text(tensor.shape)}"
             item["layout"] = f"strides {shape_text(tensor.strides or ())}, {tensor.size or 0:,} B"

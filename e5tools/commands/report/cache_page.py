@@ -77,7 +77,7 @@ def _shares(entries: Sequence[Entry], group: _Group) -> Iterator[tuple[str, int,
 
 
 def _chart(title: str, shares: Iterable[tuple[str, int, int, int]], scan: Scan) -> dict[str, Any]:
-    """A share is a bar's name, an entry, its bytes there, and the wasted ones among them."""
+    """Each share has the name of a bar, the index of an entry, its bytes in that bar, and how many are wasted."""
     sizes: Counter[str] = Counter()
     wasted: Counter[str] = Counter()
     members: dict[str, set[int]] = {}

@@ -19,7 +19,7 @@ _OPERATORS = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.FloorDiv: "//", ast
 def corpus_data(page: CorpusPage, *, redact: bool) -> dict[str, Any]:
     result = page.explanation
     parameters = _parameters(result)
-    # With no law behind them, the words of an unknown field may be the letters of a path.
+    # The values of an unknown field that follows no law may be the letters of a path.
     withheld = {law.field for law in result.laws if redact and law.category == UNKNOWN and not law.formula}
     addresses = address_fields(result.laws)
     alike = sharing_a_law(law for law in result.laws if law.field not in withheld)
@@ -63,13 +63,13 @@ def corpus_data(page: CorpusPage, *, redact: bool) -> dict[str, Any]:
 
 
 def _dullness(law: Law) -> tuple[bool, ...]:
-    """Times come first and then laws, but after them those that only repeat a parameter."""
+    """A key for sorting: times come first, then laws, then those that only repeat a parameter, and then the rest."""
     formula = law.formula or law.where_present
     return not is_timing(law.field, law.category), formula is None, formula is not None and formula.isidentifier()
 
 
 def _parameters(result: Explanation) -> dict[str, tuple[object, ...]]:
-    """Those that vary. One that formulas call by another name is there under that name alone."""
+    """The parameters that vary. If formulas use another name for one, it is listed only under that name."""
     names = dict.fromkeys(name for case in result.cases for name in case.params)
     columns = {name: tuple(case.params.get(name) for case in result.cases) for name in names}
     usable = {values for name, values in columns.items() if name.isidentifier()}
@@ -102,7 +102,10 @@ def _law(laws: Sequence[Law], names: list[str]) -> dict[str, Any]:
 
 
 def formula_tree(formula: str, names: list[str]) -> Any:
-    """A number, or a `role` with its `of`. The page may not evaluate text, so it gets the formula parsed."""
+    """Parse a formula for the page, whose policy forbids it to evaluate text.
+
+    A node is a number, or a dict with the operator in `role` and its operands in `of`.
+    """
     spelled = [ast.unparse(ast.parse(name)) if name.isidentifier() and not name.isascii() else name for name in names]
 
     def tree(node: ast.expr) -> Any:

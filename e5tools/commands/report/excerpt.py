@@ -1,4 +1,4 @@
-"""The bytes of a file that go into a report: all of a usual one, and of a large one all but its long runs."""
+"""Chooses the bytes that go into a report. A large file loses the middle of each long region, such as its weights."""
 
 from __future__ import annotations
 
@@ -10,23 +10,23 @@ from e5tools.commands.report.privacy import Gate
 from e5tools.core.files import MIB
 
 WHOLE = 4 * MIB
-# Past these a browser's tallest element, and the size that an issue tracker takes, come near.
+# With more than this, the hex view would be too tall for a browser, and the file too large for an issue tracker.
 MAX_BYTES, MAX_REGIONS = 6 * MIB, 400_000
 _ROW, _LONG, _HEAD = 16, 2048, 256
 _CONTEXT = 1024
-"""macOS's longest path. A span is redacted with this much around it, since it may start within one."""
+"""The length of macOS's longest path. A span may start inside a path, so this much around it is searched too."""
 
 
 class Excerpt:
     def __init__(self, found: ByteMap) -> None:
         self.found = found
         self.spans: list[tuple[int, int]] = []
-        """Sorted and apart. Each starts a row of the hex view."""
+        """The spans that are shown, in order. They do not overlap, and each starts a row of the hex view."""
         self.regions = 0
         """How many of the file's regions are shown. Those after them are left out."""
         self._pieces: list[bytes] = []
         self.hidden: list[tuple[int, int]] = []
-        """What `take` redacted, sorted and apart."""
+        """The spans that `take` redacted, in order. They do not overlap."""
         size, start, end, kept = len(found.data), 0, 0, 0
         for region in found.regions[:MAX_REGIONS]:
             if kept + region.offset - start > MAX_BYTES:
@@ -41,7 +41,7 @@ class Excerpt:
         self.spans.append((start, end))
 
     def windows(self) -> Iterator[tuple[int, bytes]]:
-        """For each span, an offset at or before it and the bytes from there to beyond its end."""
+        """The bytes of each span together with their context, and the offset at which they start."""
         for start, end in self.spans:
             first = max(start - _CONTEXT, 0)
             yield first, self.found.data[first : end + _CONTEXT]
@@ -70,7 +70,7 @@ class Excerpt:
         return index > 0 and self.hidden[index - 1][1] > start
 
     def read(self, start: int, end: int) -> bytes:
-        """As much from `start` on as its span has."""
+        """The redacted bytes from `start` to `end`, or fewer if the span ends earlier."""
         index = bisect.bisect_right(self.spans, start, key=lambda span: span[0]) - 1
         first = self.spans[index][0]
         return self._pieces[index][start - first : end - first]

@@ -1,4 +1,4 @@
-"""A file's regions and the tree of their fields, in columns: a megabyte has over a hundred thousand."""
+"""A file's regions and the tree of their fields. They are stored in columns, since a megabyte has over 100,000."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ _GROUP = "(other records)"
 
 
 class _Tree:
-    """A node's path is its ancestors' steps and its own, without those of groups."""
+    """The tree of fields. A node's path is made of the steps of its ancestors and its own, leaving out groups."""
 
     def __init__(self, records: Mapping[str, str]) -> None:
         self.parents: list[int] = []
@@ -50,7 +50,7 @@ class _Tree:
 
 
 def fields_data(excerpt: Excerpt, records: Mapping[str, str], facts: Facts, gate: Gate) -> dict[str, Any]:
-    """`records` gives the group of each name that starts a path. Such a name is whole, even with a dot in it."""
+    """`records` gives the group of each name that starts a path. Such a name is one step, even if it has a dot."""
     found = excerpt.found
     regions = found.regions[: excerpt.regions]
     others = {region.field: _GROUP for region in regions if region.field.endswith("__op_attrs")}
@@ -85,7 +85,7 @@ def fields_data(excerpt: Excerpt, records: Mapping[str, str], facts: Facts, gate
 
 
 def _diff_paths(facts: Facts) -> dict[str, Any]:
-    """Where each field lies by the name that `diff` gives it. A vector has the width and the number of its elements."""
+    """The offset of each field, by its name in `diff`. A vector also has the width and the number of its elements."""
     keys: dict[str, int] = {}
 
     def row(key: str, fact: Fact) -> tuple[int | None, ...]:

@@ -1,9 +1,9 @@
-"""Decides what a path is: a program, a corpus or a cache."""
+"""Decides whether each path is a program, a corpus or a cache, and runs the commands for its pages."""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -14,6 +14,7 @@ from e5tools.commands.check import Finding
 from e5tools.commands.diff import diff_in
 from e5tools.commands.diff.folders import MAIN, files_by_role
 from e5tools.commands.explain import explain_in
+from e5tools.commands.placement.rules import chip_named
 from e5tools.commands.report.pages import (
     CachePage,
     CorpusPage,
@@ -24,14 +25,17 @@ from e5tools.commands.report.pages import (
     label_of,
     program_files,
     program_page,
+    with_placement,
 )
 from e5tools.core.errors import E5Error, LimitError
 from e5tools.core.files import CACHE_FOLDER, Progress, first_text, is_file, is_folder
 from e5tools.kinds.file import File
+from e5tools.kinds.mil import MilFile
 from e5tools.models.corpus import FILE_NAME
 from e5tools.models.store import Store
 
-VIEWS = ("program", "diff", "corpus", "cache")
+VIEWS = ("program", "simulation", "diff", "corpus", "cache")
+MAX_PROGRAMS = 64
 
 
 def view_of(store: Store, path: str) -> str:
@@ -52,7 +56,7 @@ def view_of(store: Store, path: str) -> str:
 
 
 def _holds_cache(store: Store, folder: Path) -> bool:
-    """A case has a cache of its own, but with its source beside it."""
+    """Whether there is a cache below the folder. The cache of a case, which has a source beside it, does not count."""
     if folder.name == CACHE_FOLDER:
         return True
     search = Search(lambda found: None, store.listing)
@@ -69,19 +73,27 @@ def _outer_bundle(file: Path, folder: Path) -> Path:
     return next((parent for parent in reversed(below.parents) if parent.suffix == ".bundle"), below)
 
 
-__all__ = ["VIEWS", "Report", "gather"]
+def gather(
+    store: Store,
+    paths: Sequence[str],
+    *,
+    view: str | None = None,
+    chip: str | None = None,
+    simulation: Mapping[str, Any] | None = None,
+    progress: Progress | None = None,
+) -> Report:
+    """Two programs of one kind give a diff. Any other paths give a page each, and all caches share one.
 
-MAX_PROGRAMS = 64
-
-
-def gather(store: Store, paths: Sequence[str], *, view: str | None = None, progress: Progress | None = None) -> Report:
-    """Two programs of one kind give a diff. Any other paths give a page each, and all caches share one."""
+    `simulation` has the arguments with which each model is simulated. If it is None, no model is.
+    """
     if view not in (None, *VIEWS):
         raise E5Error(f"expected a view among {', '.join(VIEWS)}, found {view!r}")
     if not paths or "" in paths:
         raise E5Error("expected a path to report on, found " + ("an empty name" if paths else "none"))
-    run = _Run(store, _labeller(paths), progress)
-    views = [view or view_of(store, path) for path in paths]
+    run = _Run(store, _labeller(paths), chip and chip_named(chip), simulation, progress)
+    views = ["program" if view == "simulation" else view or view_of(store, path) for path in paths]
+    if simulation is not None and not {"program", "diff"} & {*views}:
+        raise E5Error(f"expected a model to simulate, found a {views[0]}; name one of its programs", path=paths[0])
     if view == "diff":
         if len(paths) < 2:
             raise E5Error("expected two or more paths for a diff, found one")
@@ -91,11 +103,13 @@ def gather(store: Store, paths: Sequence[str], *, view: str | None = None, progr
         pages = run.pair(*paths)
     else:
         pages = run.each(dict(zip(paths, views, strict=True)))
+    if simulation is not None:
+        pages += run.simulated_sources(paths, views)
     return Report(tuple(paths), tuple(pages), tuple(dict.fromkeys(run.problems)))
 
 
 def _labeller(paths: Sequence[str]) -> Callable[[str], str]:
-    """Paths that end alike, as `a/H16G.e5` and `b/H16G.e5` do, are told apart by where they part."""
+    """Give each path a short label. Paths that end alike keep the first folder in which they differ."""
     if len({label_of(path) for path in paths}) == len(set(paths)):
         return label_of
     shared = len(Path(os.path.commonpath([Path(path).absolute() for path in paths])).parts)
@@ -108,8 +122,16 @@ def _labeller(paths: Sequence[str]) -> Callable[[str], str]:
 
 
 class _Run:
-    def __init__(self, store: Store, label: Callable[[str], str], progress: Progress | None) -> None:
-        self._store, self._label, self._progress = store, label, progress
+    def __init__(
+        self,
+        store: Store,
+        label: Callable[[str], str],
+        chip: str | None,
+        simulation: Mapping[str, Any] | None,
+        progress: Progress | None,
+    ) -> None:
+        self._store, self._label, self._chip, self._progress = store, label, chip, progress
+        self._simulation = simulation
         self.programs: dict[File[Any], ProgramPage] = {}
         self.problems: list[str] = []
 
@@ -128,7 +150,7 @@ class _Run:
         return pages
 
     def pair(self, old: str, new: str) -> list[Page]:
-        """A diff where there can be one. Files of two kinds, or a damaged one, are still worth a page each."""
+        """A diff and a page for each side. If the files are of two kinds, or one is damaged, there is no diff."""
         if sides := self._sides(old, new):
             kinds = {side.file.kind if side.readable else None for side in sides}
             if len(kinds) > 1 or None in kinds:
@@ -167,10 +189,40 @@ class _Run:
 
     def _program(self, file: File[Any], given: str, label: str) -> ProgramPage:
         if file not in self.programs:
-            page = self.programs[file] = program_page(file, given, label)
+            page = with_placement(program_page(file, given, label), self._store, given, self._chip)
+            page = self.programs[file] = self._simulated(page)
             if passed_over := tuple(Finding(given, "warning", text) for text in self._store.passed_over(given)):
                 self.programs[file] = replace(page, findings=page.findings + passed_over)
             if not page.readable and page.findings[0].severity == "error":
                 self.problems.append(f"{file.path}: {page.findings[0].message}")
             self.problems += page.damage
         return self.programs[file]
+
+    def _simulated(self, page: ProgramPage) -> ProgramPage:
+        """Add the simulation, if one was asked for and the file says what it computes."""
+        file = page.file
+        is_source = isinstance(file, MilFile) and not file.is_analytics
+        if self._simulation is None or not page.readable or not (is_source or file.kind == "hwx"):
+            return page
+        from e5tools.commands.simulate import simulate
+
+        try:
+            return replace(page, simulation=simulate(page.path, **self._simulation, progress=self._progress))
+        except E5Error as error:
+            self.problems.append(f"not simulated: {error}")
+            return page
+
+    def simulated_sources(self, paths: Sequence[str], views: Sequence[str]) -> list[ProgramPage]:
+        """An E5 does not say what it computes, so its source gets a page of its own for the simulation."""
+        pages = []
+        for path in (path for path, view in zip(paths, views, strict=True) if view in ("program", "diff")):
+            for model in self._store.models(path):
+                if any(file.kind == "hwx" for file in model.compiled):
+                    continue
+                sources = model.source_forms[0] if model.sources else []
+                labels = (f"{self._label(path)}/{label_of(file.path or '')}" for file in sources)
+                new = [pair for pair in zip(sources, labels, strict=True) if pair[0] not in self.programs]
+                pages += [self._program(file, path, label) for file, label in new]
+                if not sources and not model.problem:
+                    self.problems.append(f"not simulated: {model.path}: name its source, which says what is computed")
+        return pages

@@ -1,11 +1,11 @@
-"""Puts a report together: the pages' data through the gate, into the templates, with the style and scripts."""
+"""Puts a report together. The pages' data passes the gate and fills the templates, beside the style and the script."""
 
 from __future__ import annotations
 
 import base64
 import hashlib
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -24,21 +24,26 @@ from e5tools.core.memory import without_collection
 
 _HERE = Path(__file__).parent
 _STYLES = ("base.css", "views.css")
-# One script, in this order: main.js starts the rest.
+# These are joined into one script. main.js comes last, since it starts the rest.
 _SCRIPTS = (
-    "dom.js", "find.js", "rows.js", "file.js", "hex.js", "tree.js", "bytes.js", "layout.js", "graph.js",
-    "memory.js", "weights.js", "program.js", "diff.js", "plot.js", "corpus.js", "cache.js", "main.js",
+    "dom.js", "cells.js", "find.js", "rows.js", "file.js", "hex.js", "tree.js", "bytes.js", "layout.js", "graph.js",
+    "memory.js", "weights.js", "placement.js", "simulation.js", "source.js", "program.js", "diff.js", "plot.js",
+    "corpus.js", "cache.js", "main.js",
 )  # fmt: skip
 
 
 @without_collection
-def page_html(report: Report, shown: Callable[[Any], Any], *, redact: bool) -> str:
-    """`shown` puts the path of an archive in the place of its temporary folder."""
+def page_html(report: Report, shown: Callable[[Any], Any], other_inputs: Sequence[str], *, redact: bool) -> str:
+    """The whole file as text.
+
+    `shown` puts the path of an archive in the place of its temporary folder. `other_inputs` has the paths that were
+    read without getting a page, from which user names are learnt too.
+    """
     programs = {id(page): page for page in report.pages if isinstance(page, ProgramPage)}
     excerpts = {key: Excerpt(page.bytes) for key, page in programs.items() if page.bytes}
     gate = Gate(shown, redact=redact)
     if redact:
-        gate.learn(report, shown([*report.paths, *(page.path for page in programs.values())]))
+        gate.learn(report, shown([*report.paths, *other_inputs, *(page.path for page in programs.values())]))
         for excerpt in excerpts.values():
             gate.learn_bytes(b"\0".join(window for _, window in excerpt.windows()))
         for source in (page.mil for page in programs.values() if page.mil):
@@ -94,5 +99,5 @@ def _digest(text: str) -> str:
 
 
 def _script_json(data: object) -> Markup:
-    """Without a `<`, nothing in it can end its element or open a comment."""
+    """JSON for a script element. Each `<` is escaped, so that no text can end the element or open a comment."""
     return Markup(json.dumps(data, separators=(",", ":"), allow_nan=False).replace("<", "\\u003c"))

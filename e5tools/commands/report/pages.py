@@ -1,12 +1,12 @@
-"""What a report holds: pages, each with the typed results of the commands that it stands for."""
+"""The pages of a report. Each holds the results of the commands that it stands for."""
 
 from __future__ import annotations
 
 import os
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, ClassVar, Literal
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 from e5tools.commands.cache.result import Scan
 from e5tools.commands.check import CheckResult, Finding, check_file
@@ -14,6 +14,9 @@ from e5tools.commands.correlate import Correlation, correlate_with
 from e5tools.commands.diff import Diff
 from e5tools.commands.explain import Explanation
 from e5tools.commands.hex import ByteMap, byte_map_of
+from e5tools.commands.placement import placement_in
+from e5tools.commands.placement.result import Placement
+from e5tools.commands.report.privacy import FROM_THE_FILE
 from e5tools.commands.weights import Weights, weights_of
 from e5tools.core.errors import E5Error, FormatError
 from e5tools.core.files import is_folder
@@ -25,6 +28,9 @@ from e5tools.mil.program import MilProgram
 from e5tools.models.sources import find_source
 from e5tools.models.store import Store
 
+if TYPE_CHECKING:
+    from e5tools.commands.simulate.result import Simulation
+
 
 @dataclass(frozen=True)
 class ProgramPage:
@@ -34,7 +40,7 @@ class ProgramPage:
     label: str
     """The end of the path that the user gave."""
     readable: bool
-    """False for a damaged file or another FlatBuffer, of which only `bytes` is known."""
+    """It is false for a damaged file and for a FlatBuffer that is no E5. Only their `bytes` are known."""
     bytes: ByteMap | None
     findings: tuple[Finding, ...] = ()
     companions: tuple[Companion, ...] = ()
@@ -47,6 +53,9 @@ class ProgramPage:
     """Its own weights, or else those of its source."""
     damage: tuple[str, ...] = ()
     """A message for each of its other files that is damaged, such as a weight file."""
+    placement: Placement | None = field(default=None, metadata=FROM_THE_FILE)
+    """What `placement` says of this file's functions."""
+    simulation: Simulation | None = None
 
     @property
     def path(self) -> str:
@@ -73,7 +82,7 @@ class DiffPage:
         return self.diff.synthetic or any(side.synthetic for side in self.sides or ())
 
     def in_main(self, field: str) -> bool:
-        """Whether the offsets of a change in `field` are those of `sides`."""
+        """Whether a change in `field` lies in the main programs, and not in another file of the two folders."""
         heads = (field[:index] for index, char in enumerate(f"{field}:") if char == ":")
         return self.sides is not None and self.other_files.isdisjoint(heads)
 
@@ -129,7 +138,7 @@ def program_files(store: Store, path: str, *, companions: bool) -> list[File[Any
 
 
 def _analytics(file: File[Any]) -> list[File[Any]]:
-    """One that cannot be read is no reason to refuse its bundle, whose page warns of it."""
+    """The `analytics.mil` beside a program. If it cannot be read it is left out, and the program's page warns."""
     with suppress(E5Error):
         if file.analytics and file.analytics.program:
             return [file.analytics]
@@ -137,7 +146,7 @@ def _analytics(file: File[Any]) -> list[File[Any]]:
 
 
 def program_page(file: File[Any], given: str, label: str) -> ProgramPage:
-    """`given` is the path that the user named, where the source is looked for too."""
+    """The page of one file. `given` is the path that the user named, where the source is looked for too."""
     try:
         _ = file.program
     except FormatError as error:
@@ -161,6 +170,23 @@ def program_page(file: File[Any], given: str, label: str) -> ProgramPage:
     return replace(page, mil=source.program, weights=page.weights or own, damage=damage)
 
 
+def with_placement(page: ProgramPage, store: Store, given: str, chip: str | None) -> ProgramPage:
+    """Add what `placement` says of the page's file.
+
+    It is asked about the path that the user gave if that holds one model, since a compute plan may lie there.
+    """
+    if not page.readable or page.file.kind == "hwx":
+        return page
+    for path in dict.fromkeys((given if len(store.models(given)) == 1 else page.path, page.path)):
+        result = placement_in(store, path, chip)
+        paths = {item.model_path or item.path or "" for item in result.functions}
+        own = {path for path in paths if store.file(path) is page.file}
+        if functions := tuple(item for item in result.functions if (item.model_path or item.path) in own):
+            return replace(page, placement=replace(result, functions=functions))
+    # An E5 has no functions of its own in the result if its `analytics.mil` speaks for it.
+    return page if result.functions else replace(page, placement=result)
+
+
 def _damage(checked: CheckResult, weights: Weights | None) -> tuple[str, ...]:
     unreadable = [f"{item.path}: {item.message}" for item in checked.findings if item.path in checked.unreadable]
     return (*unreadable, *(weights.errors[:1] if weights else ()))
@@ -172,7 +198,7 @@ def _weights(file: File[Any]) -> Weights | None:
 
 
 def _damaged(file: File[Any], label: str, error: FormatError) -> ProgramPage:
-    """Its bytes as far as they can be read. If they cannot be, the reader's error says the most."""
+    """A page with the file's bytes, as far as they can be mapped. If none can be, this raises the reader's error."""
     try:
         found = byte_map_of(file)
     except E5Error:
@@ -184,4 +210,4 @@ def _damaged(file: File[Any], label: str, error: FormatError) -> ProgramPage:
 
 
 WRITTEN_BY_US = SYNTHETIC.partition(": ")[2]
-"""The banner has the word "synthetic" as its heading."""
+"""The notice on a file of ours without its first word, "synthetic", which is the heading of the banner."""

@@ -1,7 +1,7 @@
-"""The gate between what was read and what a report holds.
+"""`Gate`, through which all text passes on its way into a report.
 
-All text leaves it printable. With `redact`, it first learns the user names and container ids from every path
-in the input, and then hides them wherever else they turn up: in a label, a tensor's name, a run of bytes.
+It makes the text printable. With `redact`, it first learns the user names and container ids from every path in the
+input, and then hides them wherever else they turn up, such as in a tensor's name or in a run of bytes.
 """
 
 from __future__ import annotations
@@ -17,23 +17,28 @@ from unicodedata import normalize
 from e5tools.core.text import printable, redact, redact_bytes
 
 _UUID = r"[0-9A-F]{8}(?:-[0-9A-F]{4}){3}-[0-9A-F]{12}"
-# A shorter name is hidden only in a path or alone; one under _ANYWHERE only as a word of its own.
+# A name of _ANYWHERE letters is hidden wherever it occurs, and one of _AS_WORD letters as a whole word. A shorter one
+# is hidden only in a path, or where it is the whole text.
 _AS_WORD, _ANYWHERE = 3, 5
 _EXACT_IN_JS = 1 << 53
-_OWN_WORDS = frozenset(
-    ("view", "backend", "status", "direction", "category", "severity", "role", "kinds", "base64", "mark")
-)
-"""Keys whose values are ours and not a file's. Scripts act on them, and a user may be called `ane`."""
+_OWN_WORDS = frozenset(("view", "backend", "status", "direction", "severity", "role", "kinds", "base64", "mark"))
+"""The keys whose values are our own words. Scripts act on them, so they must survive a user who is called `ane`."""
+FROM_THE_FILE = {"learn": False}
+"""Marks a field of a page whose text all comes from the file itself, so that there are no more names to learn."""
 
 
 def _private_spans(data: bytes) -> Iterator[tuple[int, int]]:
-    """Where `redact_bytes` writes its `x`s."""
+    """The spans of bytes that `redact_bytes` would replace."""
     if b"/" in data:
         yield from (run.span() for run in re.finditer(b"x+", redact_bytes(data.replace(b"x", b"y"))))
 
 
 def _spellings(name: str) -> set[str]:
-    """Where a path ends with the name, what follows it was taken along. macOS may store an accent apart."""
+    """The forms in which a name may occur.
+
+    If a path ends with the name, the text after it was matched too, so its first word counts by itself. macOS may
+    store an accent apart from its letter.
+    """
     if re.fullmatch(_UUID, name, re.I):
         return set()
     names = {name, re.split(r"[^\w.@-]", name, maxsplit=1)[0]}
@@ -41,7 +46,7 @@ def _spellings(name: str) -> set[str]:
 
 
 def _strings(value: object) -> Iterator[str]:
-    """The text in a result, apart from what has its own bytes to learn from."""
+    """All the text in a result. A part that has `data` is left out, since names are learnt from its bytes."""
     if isinstance(value, str):
         yield value
     elif isinstance(value, Mapping):
@@ -51,7 +56,8 @@ def _strings(value: object) -> Iterator[str]:
             if not isinstance(item, int):
                 yield from _strings(item)
     elif dataclasses.is_dataclass(value) and not hasattr(value, "data"):
-        yield from _strings(tuple(getattr(value, field.name) for field in dataclasses.fields(value)))
+        fields = (field for field in dataclasses.fields(value) if field.metadata.get("learn", True))
+        yield from _strings(tuple(getattr(value, field.name) for field in fields))
 
 
 class Gate:
@@ -61,13 +67,13 @@ class Gate:
         self._patterns: tuple[re.Pattern[str], re.Pattern[bytes]] | None = None
 
     def learn(self, result: object, paths: Iterable[str]) -> None:
-        """A relative path may start below `/Users`, so `paths` count as they are from the root too."""
+        """Learn the names in a result. A relative path may start below `/Users`, so `paths` are made absolute."""
         whole = [form(path) for path in paths for form in (os.path.abspath, os.path.realpath)]
         home = os.path.expanduser("~")  # noqa: PTH111 - pathlib raises where there is no home
         self.learn_bytes("\0".join((*_strings(result), *whole, home)).encode("utf-8", "replace"))
 
     def learn_bytes(self, data: bytes) -> None:
-        # Every second byte, for a path in UTF-16. JSON and URLs may escape its slashes.
+        # Taking every second byte finds a path in UTF-16. In JSON and in URLs, a path's slashes may be escaped.
         for view in (data.replace(b"\\/", b"/").replace(b"%2F", b"/"), data[::2], data[1::2]):
             for name in {part for start, end in _private_spans(view) for part in view[start:end].split(b"/")}:
                 self._secrets.update(_spellings(name.decode("utf-8", "surrogateescape")))
@@ -90,7 +96,7 @@ class Gate:
         return sorted(spans)
 
     def text(self, text: str, limit: int | None = None) -> str:
-        """Cutting comes last: half a path would no longer be recognised."""
+        """Make a text safe. It is cut to `limit` last of all, since half a path would not be recognised."""
         text = self._shown(text)
         if len(text) > 1 and text in self._secrets:
             return "***"
@@ -101,7 +107,10 @@ class Gate:
         return printable(text)
 
     def passed(self, value: Any) -> Any:
-        """`value` in JSON's types, with numbers that JavaScript would round as text. Keys must be ours."""
+        """Make all the text in a value safe, and turn the numbers that JavaScript would round into text.
+
+        The keys of a dict are not changed, so they must never come from a file.
+        """
         if isinstance(value, str):
             return self.text(value)
         if isinstance(value, dict):

@@ -14,8 +14,12 @@ _PRECISIONS = {"declared": "in their declared types", "fp32": "in fp32", "ane": 
 _SHOWN_ROWS = _SHOWN_WARNINGS = 10
 
 
+def run_text(result: Simulation) -> str:
+    return f"{count(result.operation_count, 'operation')} {_PRECISIONS[result.precision]}"
+
+
 def simulation_lines(result: Simulation) -> Iterator[Line]:
-    ran = f"{count(result.operation_count, 'operation')} {_PRECISIONS[result.precision]}"
+    ran = run_text(result)
     yield [Span(result.path, "bold"), f"  {result.function}: {ran}" if result.function else f"  {ran}"]
     yield from synthetic_lines(result.synthetic)
     yield from _port_lines(result)
@@ -29,14 +33,14 @@ def simulation_lines(result: Simulation) -> Iterator[Line]:
         yield [Span(f"and {count(len(more), 'more warning')}: see --json", "dim")]
     for doubt in result.not_judged:
         yield [Span("not judged: ", "yellow"), doubt]
-    yield from _summary_lines(result)
+    yield from summary_lines(result)
 
 
-def _decibels(value: float | None) -> str:
+def decibel_text(value: float | None) -> str:
     return "" if value is None else "exact" if value == math.inf else f"{value:.1f} dB"
 
 
-def _values(port: Output) -> Cell:
+def values_cell(port: Output) -> Cell:
     if port.min is None or port.max is None:
         return port.label or "empty"
     if math.isnan(port.min):
@@ -55,7 +59,7 @@ def _port_lines(result: Simulation) -> Iterator[Line]:
     for direction, ports in (("output", result.outputs), ("state", result.states)):
         for port in ports:
             rows.append(
-                [direction, port.name, port.dtype, shape_text(port.shape), _values(port), _decibels(port.snr_db)]
+                [direction, port.name, port.dtype, shape_text(port.shape), values_cell(port), decibel_text(port.snr_db)]
             )
     return columns(rows, head=("port", "name", "type", "shape", "values", "signal to noise" if result.against else ""))
 
@@ -110,7 +114,7 @@ def _layer_lines(result: Simulation) -> Iterator[Line]:
         return
     yield [Span(f"Layers by the harm that each does, against {result.against}", "bold")]
     rows = [
-        [*map(_decibels, (layer.effect_db, layer.added_db, layer.snr_db)), _place(layer.line), layer.kind, layer.name]
+        [*map(decibel_text, (layer.effect_db, layer.added_db, layer.snr_db)), _place(layer.line), layer.kind, layer.name]
         for layer in layers
     ]
     yield from first_rows(rows, _SHOWN_ROWS, head=("effect", "added", "so far", "", "", ""), right=(0, 1, 2))
@@ -132,7 +136,7 @@ def _magnitude(item: Range) -> float:
     return max(-item.min, item.max)
 
 
-def _summary_lines(result: Simulation) -> Iterator[Line]:
+def summary_lines(result: Simulation) -> Iterator[Line]:
     faults = [count(len(result.overflows), "overflow")] if result.overflows else []
     for port in result.outputs:
         if port.not_finite:

@@ -145,10 +145,11 @@ class MilFile(File["MilProgram"]):
     def figures(self) -> Labelled:
         from e5tools.kinds.mil.drawing import figures
 
-        return figures(self.program)
+        return figures(self)
 
     def details(self) -> Labelled:
-        return (item for item in self.program.build_info.items() if item[0] != SYNTHETIC_KEY)
+        yield "MIL version", self.program.version
+        yield from (item for item in self.program.build_info.items() if item[0] != SYNTHETIC_KEY)
 
     def draw(self, graphs: Graphs) -> None:
         from e5tools.kinds.mil.drawing import draw

@@ -6,44 +6,55 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
-from e5tools.core.text import shape_text, size_text
+from e5tools.core.text import figure, shape_text, size_text
+from e5tools.kinds.companions import MODEL_PATH
+from e5tools.kinds.file import File
 from e5tools.kinds.graph import Graphs, Labelled
-from e5tools.mil.analytics import CHEAPER, CONVERSION, REFUSED, placed
+from e5tools.kinds.mil.views import port_layout
 from e5tools.mil.listing import literal_text
 from e5tools.mil.program import Blob, Function, MilProgram, Operation, Value, Variable
 
-_WHY = {
-    REFUSED: "it cannot run on the Neural Engine",
-    CHEAPER: "it could run on the Neural Engine, but was cheaper here",
-    CONVERSION: "it converts a port's buffer, which is no refusal",
-}
 _SHOWN_ELEMENTS, _MAX_NAMES = 12, 200
 
 
-def figures(program: MilProgram) -> Labelled:
-    yield "version", program.version
-    yield "operations, with constants", f"{sum(function.operation_count for function in program.functions):,}"
-    yield "file", size_text(len(program.data))
+def figures(file: File[MilProgram]) -> Labelled:
+    """The model's size counts the weight files that the program names, each of them once."""
+    sizes = {item.path.removeprefix(MODEL_PATH): item.size for item in file.companions if item.status == "present"}
+    is_whole = all(item.status == "present" for item in file.companions)
+    caption = (
+        "without its weights, which are not all here" if not is_whole else "with its weights" if sizes else "in size"
+    )
+    yield caption, size_text(len(file.data) + (sum(size or 0 for size in sizes.values()) if is_whole else 0))
+    operations = (operation for function in file.program.functions for operation in function.all_operations())
+    caption, number = figure(sum(not _is_constant(operation) for operation in operations), "operation")
+    yield f"{caption}, without constants", number
+
+
+def _is_constant(operation: Operation) -> bool:
+    return operation.kind == "const" or operation.kind.startswith("constexpr_")
 
 
 def draw(function: Function, graphs: Graphs) -> None:
     places: dict[str, int] = {}
+    port_names = {variable.name for variable in (*function.inputs, *function.outputs)}
 
     def add(variable: Variable) -> int:
         places[variable.name] = len(graphs.tensors)
         plain = variable.dtype is not None and variable.shape is not None
         kind = f"{variable.dtype} {shape_text(variable.shape or ())}" if plain else str(variable.type)
-        graphs.tensors.append({"name": variable.name, "type": kind, "line": variable.line})
+        if variable.name in port_names and (layout := port_layout(variable)):
+            graphs.add_tensor(variable.name, str(variable.dtype), layout)["line"] = variable.line
+        else:
+            graphs.tensors.append({"name": variable.name, "type": kind, "line": variable.line})
         return places[variable.name]
 
     ports = [(add(variable), "inout" if variable.is_state else "input") for variable in function.inputs]
     results = {variable.name for variable in function.outputs}
-    is_placed = function.has_answer
     constants: dict[str, Operation] = {}
     operations = []
     for operation in function.all_operations():
-        # Most operations are constants, and would bury the rest. Each is listed with those that take it.
-        if operation.kind.startswith("const") and results.isdisjoint(item.name for item in operation.outputs):
+        # Most operations are constants, and would bury the rest. Each is listed with the operations that take it.
+        if _is_constant(operation) and results.isdisjoint(item.name for item in operation.outputs):
             constants |= {item.name: operation for item in operation.outputs}
             continue
         reads = [places[name] for name in operation.operands() if isinstance(name, str) and name in places]
@@ -54,21 +65,11 @@ def draw(function: Function, graphs: Graphs) -> None:
             "backend": "none",
             "line": operation.line,
         }
-        item |= _placement(operation) if is_placed else {}
         operations.append(item | {"reads": reads, "writes": writes} | _constants(operation, constants))
     ports += [(places[variable.name], "output") for variable in function.outputs if variable.name in places]
     for index, direction in ports:
         graphs.tensors[index] |= {"direction": direction, "function": function.name}
     graphs.functions.append({"name": function.name, "ports": [index for index, _ in ports], "operations": operations})
-
-
-def _placement(operation: Operation) -> dict[str, Any]:
-    """Only the compiler's own answer colours the graph: a prediction in the same colours would pass for one."""
-    found = placed(operation)
-    estimates = ", ".join(f"{backend} {ms:.3g} ms" for backend, ms in found.estimates.items())
-    facts = [("selected", found.selected), ("why", _WHY.get(found.status)), ("Apple says", found.reason)]
-    backend = "glue" if found.status == CONVERSION else found.backend
-    return {"backend": backend, "refused": found.status == REFUSED, "facts": [*facts, ("estimates", estimates)]}
 
 
 def _label(operation: Operation) -> str | None:

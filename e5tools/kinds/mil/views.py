@@ -24,7 +24,7 @@ _WIDTH = 110
 class _Layout(NamedTuple):
     dtype: str | None
     shape: Shape
-    strides: list[int]
+    strides: tuple[int, ...]
     size: int
 
 
@@ -88,7 +88,7 @@ def port_layout(variable: Variable) -> _Layout | None:
     shape, strides = variable.shape, variable.strides
     if shape is None or strides is None or None in strides:
         return None
-    known = [stride or 0 for stride in strides]
+    known = tuple(stride or 0 for stride in strides)
     size = max(((extent or 0) * stride for extent, stride in zip(shape, known, strict=False)), default=0)
     return _Layout(variable.dtype, shape, known, size)
 

@@ -101,6 +101,8 @@ def test_backends_differ_in_colour_and_padding_is_to_scale(show):
     page = show(MIXED)
     nodes = [page.locator(f".node.{backend}").first for backend in ("ane", "cpu", "glue")]
     assert len({style(node, "backgroundColor") for node in nodes}) == 3
+    assert "BnnsCpuInference" in part(page, "inspector").inner_text()
+    enter(page, "find-node", "features")
     data, pad = (part(page, "inspector").locator(kind).first.bounding_box()["width"] for kind in (".data", ".pad"))
     assert data / pad == pytest.approx(154 / 38, rel=0.02)
     part(page, "ports").get_by_role("button", name="line 16").click()
@@ -288,7 +290,7 @@ def test_a_diff_is_filtered_by_cause(show):
     page = show(PAIR)
     part(page, "find-change").fill("from a axis 1")
     caused = [change.field for change in e5tools.diff(*PAIR).changes if change.cause]
-    assert caused and part(page, "changes").locator("td.field code").all_inner_texts() == caused
+    assert caused and sorted(part(page, "changes").locator("td.field code").all_inner_texts()) == sorted(caused)
 
 
 def test_the_compilers_answer_colours_the_graph(show, tmp_path):

@@ -1,9 +1,9 @@
-// The Bytes section: the hex view and the tree of fields, each following the other.
+// The Bytes section: the hex view and the tree of fields, each of which follows the other.
 
 const MAP_STEPS = 500;
 const MAP_STYLES = ["m-padding", "m-known", "m-guess", "m-unknown", "m-damage"];
 
-/** The whole file as a strip. A step shows the worst that it holds, so one unknown byte is still seen. */
+/** Draw the whole file as a strip. Each step has the colour of its worst byte, so that one unknown byte shows. */
 function fileMap(file, onPick) {
   const levels = new Uint8Array(MAP_STEPS);
   const stepOf = (offset) => (offset / file.data.size) * MAP_STEPS;

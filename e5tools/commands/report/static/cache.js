@@ -1,4 +1,4 @@
-// A cache's page. The bars are in the template; choosing one narrows the entries to its own.
+// A cache's page. The bars are in the template, and choosing one lists only its entries.
 // A bar of waste lists the wasted folders instead, since the rest of their entries may be in use.
 
 function cachePage(part, data) {

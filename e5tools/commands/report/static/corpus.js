@@ -81,9 +81,16 @@ function corpusPage(part, data) {
     const columns = ["Field", "Before", "After"].map((title, index) => [title, (row) => code(row[index])]);
     table(part("thresholds"), columns, data.thresholds, { size: 20 });
   }
+  // Choosing a case in the table shows it in the plot that was used last, under that plot's law.
+  let lastPlot = null;
+  part("laws").addEventListener("focusin", (event) => (lastPlot = event.target.closest(".plot") ?? lastPlot));
   const pick = (index) => () => {
-    choose(index);
-    reveal(part("laws").querySelector(".plot") ?? part("find-law"));
+    const before = chosen;
+    const target = lastPlot?.isConnected ? lastPlot : (part("laws").querySelector(".plot") ?? part("find-law"));
+    jump(
+      () => (choose(index), reveal(target)),
+      () => choose(before),
+    );
   };
   table(
     part("cases"),
@@ -96,7 +103,7 @@ function corpusPage(part, data) {
   );
 }
 
-/** The case nearest to the median of each parameter: the law's line through it runs among the others. */
+/** The case that is nearest to the median of every parameter. The law's line through it runs among the others. */
 function middleCase(parameters, cases) {
   const distances = new Array(cases).fill(0);
   for (const { numbers } of parameters) {

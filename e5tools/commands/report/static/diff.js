@@ -1,38 +1,39 @@
-// A diff's page. Its tensors and bytes are those of its two sides' own pages.
+// A diff's page. It takes the tensors and the bytes from the pages of its two sides.
 
 const SIDES = ["old", "new"];
 
 function diffPage(part, data) {
   const sides = data.sides.map(pageData);
-  const showBytes = part("hex-old") && diffBytes(part, sides, data.changes, (change) => isKept(change));
-  const host = part("changes");
-  const boxes = [...host.closest("section").querySelectorAll("input[type=checkbox]")];
+  const input = part("find-change");
+  const isKept = (change) => matches(input, change.field, change.values, change.cause, change.verdict);
+  const major = data.changes.filter((change) => !data.minor[change.topic]);
+  const showBytes = part("hex-old") && diffBytes(part, sides, major, isKept);
   const value = (side) => (change) => {
     const at = change.offsets[side];
-    const place = at !== null && (showBytes && change.in_main ? link(hex(at), () => showBytes(change, side)) : hex(at));
+    const go = () => link(hex(at), () => showBytes(change, side), `${change.field} at ${hex(at)} in ${"AB"[side]}`);
+    const place = at !== null && (showBytes && change.in_main ? go() : hex(at));
     return [el("span", { class: "place dim" }, place), changedText(change.values, side)];
   };
+  const field = (change) => [code(change.field), " ", chip(change.verdict, change.breaks ? "fails" : ""), dim(change.cause)];
   const columns = [
-    ["Field", (change) => [code(change.field), dim(change.cause)], "field"],
-    [`A · ${host.dataset.a}`, value(0), "old"],
-    [`B · ${host.dataset.b}`, value(1), "new"],
-    ["Category", (change) => chip(change.category, change.category === "unknown" ? "unknown" : ""), "tight"],
+    ["Field", field, "field"],
+    [`A · ${part("changes").dataset.a}`, value(0), "old"],
+    [`B · ${part("changes").dataset.b}`, value(1), "new"],
   ];
-  const isKept = (change) =>
-    boxes.some((box) => box.checked && box.value === change.category) &&
-    matches(part("find-change"), change.field, change.values, change.cause);
-  const show = () => {
-    const wanted = data.changes.filter(isKept);
-    table(host, columns, wanted, { size: 25, nothing: data.changes.length ? undefined : "The two are identical." });
-  };
-  for (const input of [...boxes, part("find-change")]) input.addEventListener("input", show);
+  const show = () =>
+    data.minor.forEach((_, topic) => {
+      const wanted = data.changes.filter((change) => change.topic === topic && isKept(change));
+      if (part(`topic${topic}`)) table(part(`topic${topic}`), columns, wanted, { size: 12 });
+    });
+  input?.addEventListener("input", show);
   show();
   if (sides.length) changedLayouts(part, sides);
 }
 
-/** One side's value. In a long one, only what lies between the shared start and end is marked. */
+/** The value on one side. If the values are long, only the part in which they differ is marked. */
 function changedText(values, side) {
   const [text, other] = [[...values[side]], [...values[1 - side]]];
+  if (values[0] === values[1]) return code(values[side]);
   const shortest = Math.min(text.length, other.length);
   let [head, tail] = [0, 0];
   while (shortest > 20 && head < shortest && text[head] === other[head]) head++;
@@ -65,7 +66,7 @@ function changedLayouts(part, sides) {
 /** Returns a function that shows a change in both files. The buttons step through those that pass `isKept`. */
 function diffBytes(part, sides, all, isKept) {
   const changes = all.filter(
-    (change) => change.in_main && change.category !== "moved" && change.offsets.some((at) => at !== null),
+    (change) => change.in_main && change.offsets.some((at) => at !== null),
   );
   const files = sides.map((side) => fileOf(side.bytes));
   const views = files.map((file, side) => {

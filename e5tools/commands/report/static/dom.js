@@ -1,4 +1,4 @@
-// Building elements. Text only ever becomes a text node, and the page's policy refuses anything else.
+// Helpers that build elements. Text always becomes a text node, and the page's policy forbids any other way.
 
 function fill(node, attributes, children) {
   for (const [name, value] of Object.entries(attributes ?? {})) {
@@ -20,7 +20,8 @@ function put(node, ...children) {
 const el = (tag, attributes, ...children) => fill(document.createElement(tag), attributes, children);
 const svg = (tag, attributes, ...children) =>
   fill(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
-const link = (text, onclick) => el("button", { type: "button", class: "link", onclick }, text);
+/** A link within the page. `label` is its name for a screen reader, where the text alone would not say enough. */
+const link = (text, onclick, label) => el("button", { type: "button", class: "link", onclick, "aria-label": label }, text);
 const dim = (text) => text && el("div", { class: "dim" }, text);
 const code = (text) => text && el("code", null, text);
 const chip = (text, kind) => text && el("span", { class: `chip ${kind ?? text}` }, text);
@@ -29,7 +30,7 @@ const clamp = (value, low, high) => Math.max(low, Math.min(high, value));
 const range = (length) => Array.from({ length }, (_, index) => index);
 const hasModifier = (event) => event.ctrlKey || event.metaKey || event.altKey;
 
-/** A number too large for JavaScript comes as text, and keeps every digit. */
+/** A number with separators. One that is too large for JavaScript comes as text, and keeps every digit. */
 const thousands = (value) => (/^-?\d+$/.test(value) ? BigInt(value).toLocaleString("en-US") : String(value));
 
 /** The last index whose value is at most `value`, in a sorted list. */
@@ -49,7 +50,7 @@ function matches(input, ...texts) {
   return !wanted || texts.flat().some((text) => text && String(text).toLowerCase().includes(wanted));
 }
 
-/** Handle the keys in `actions`, and leave the browser its own. */
+/** Handle the keys in `actions`. A key with a modifier is left to the browser. */
 function onKeys(node, actions) {
   node.addEventListener("keydown", (event) => {
     if (hasModifier(event) || !Object.hasOwn(actions, event.key)) return;
@@ -71,7 +72,7 @@ function paged(host, items, size, draw, nothing = "Nothing matches.") {
     const end = Math.min(first + size, items.length);
     put(body, items.length ? draw(items.slice(first, end)) : el("p", { class: "dim" }, nothing));
     place.textContent = `${thousands(first + 1)} to ${thousands(end)} of ${thousands(items.length)}`;
-    // Not `disabled`, which would drop the keyboard's focus at either end.
+    // A button with `disabled` would lose the keyboard's focus.
     back.setAttribute("aria-disabled", first === 0);
     on.setAttribute("aria-disabled", end === items.length);
   }
@@ -79,7 +80,7 @@ function paged(host, items, size, draw, nothing = "Nothing matches.") {
   show(0);
 }
 
-/** A column is a title, a function from an item to a cell's content, and perhaps a class. */
+/** Show `items` as a table. Each column has a title, a function that gives an item's cell, and perhaps a class. */
 function table(host, columns, items, { size = 50, nothing } = {}) {
   const shown = columns.filter(Boolean);
   const head = () => shown.map(([title, , kind]) => el("th", { scope: "col", class: kind }, title));

@@ -11,7 +11,7 @@ const BYTE_CLASSES = {
   vtable: "b-frame",
   table: "b-frame",
 };
-// Which of a field's regions stands for it: its value before its table, and that before what leads there.
+// The region of the highest rank stands for its field. A value ranks above a table, and a table above an offset.
 const REGION_RANKS = { offset: 1, vtable: 1, padding: 1, length: 2, table: 3, damage: 5 };
 
 class ByteFile {
@@ -70,7 +70,7 @@ class ByteFile {
     return Math.min(floorIndex(this.starts, offset), this.data.sizes.length - 1);
   }
 
-  /** Undefined for a byte that is left out of the report. */
+  /** The value of a byte, or undefined if it is left out of the report. */
   byteAt(offset) {
     const span = floorIndex(this.spanStarts, offset);
     const [start, end] = this.data.spans[span];
@@ -92,7 +92,7 @@ class ByteFile {
     return field === ancestor;
   }
 
-  /** The region that stands for a field. Where its own bytes are none, or only gaps in it, that is its first. */
+  /** The region that stands for a field. If it has no bytes of its own apart from gaps, its first region does. */
   regionOf(field) {
     const own = this.main[field];
     if (own >= 0 && !(this.children.has(field) && ["unknown", "padding"].includes(this.kind(own).name))) return own;
@@ -143,7 +143,7 @@ class ByteFile {
 
 const openedFiles = new Map();
 
-/** A diff and its sides' own pages share one. */
+/** Open a file's data once, since a diff and the page of each side use the same. */
 function fileOf(data) {
   if (!openedFiles.has(data)) openedFiles.set(data, new ByteFile(data));
   return openedFiles.get(data);

@@ -1,4 +1,4 @@
-// Searching, keeping what was found in the window, and going back from it.
+// Helpers that search, that keep what was found in the window, and that let the browser's Back return from it.
 
 const [NO_MATCH, PARTIAL, EXACT] = [0, 1, 2];
 
@@ -15,7 +15,7 @@ function ranked(length, rank) {
     .sort((one, other) => ranks[other] - ranks[one]);
 }
 
-/** Enter in `input` goes to the next of what `search` gives for its text, and Shift+Enter to the one before. */
+/** Make `input` a search box. Enter goes to the next result of `search`, and Shift+Enter to the one before. */
 function finder(input, search, go) {
   const count = el("span", { class: "dim count", "aria-live": "polite" });
   input.after(count);
@@ -40,12 +40,12 @@ function finder(input, search, go) {
   });
 }
 
-/** Scroll the window until the section of `pane` is in it. If that is too tall, its header gives way. */
+/** Scroll the window to the section, list or card that holds `pane`. A section that is too tall loses its header. */
 function keepInView(pane) {
-  const section = pane.closest("section");
+  const section = pane.closest("section, .listing, .law-card");
   const banner = pane.closest("article").querySelector(".mark")?.offsetHeight ?? 0;
   const { top, bottom } = section.getBoundingClientRect();
-  const body = pane.closest(".split") ?? pane;
+  const body = pane.closest(".split, .law-card") ?? pane;
   const first = bottom - top > innerHeight - banner ? body.getBoundingClientRect().top : top;
   scrollBy(0, Math.min(Math.max(0, bottom - innerHeight), first - banner - 4));
 }

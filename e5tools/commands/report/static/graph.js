@@ -1,7 +1,10 @@
-// The graph, of which only the part in view is drawn. `onChoose` and `onOpen` get a node.
+// The graph. Only the part that is in view is drawn. `onChoose` and `onOpen` are called with a node.
 
 const MAX_EDGES = 1500;
 const BACKENDS = { ane: "Neural Engine", cpu: "CPU", gpu: "GPU", glue: "glue", unknown: "unknown backend" };
+
+/** An operation's colour and its words. They come from the placement, or else from the backend that the file states. */
+const lookOf = (operation) => operation.look ?? { role: operation.backend, text: BACKENDS[operation.backend] };
 
 class GraphView {
   constructor(pane, { pictures, onChoose, onOpen }) {
@@ -38,20 +41,21 @@ class GraphView {
     this.sheet.style.width = `${graph.width}px`;
     this.sheet.style.height = `${graph.height}px`;
     this.pane.scrollTo(0, 0);
-    // Most readers come for a refusal, or else for padding.
+    // The first choice is what most readers come for: a fault, a refusal, or else padding.
     const isPadded = (node) => node.layer < 6 && node.column < 2 && this.pictures[node.tensor?.picture]?.padded;
-    this.choose(graph.nodes.find((node) => node.operation?.refused) ?? graph.nodes.find(isPadded) ?? graph.nodes[0]);
+    const first = (test) => graph.operations.find((node) => test(node.operation));
+    const notable = first((item) => item.fault) ?? first((item) => item.look?.fails);
+    this.choose(notable ?? graph.nodes.find(isPadded) ?? graph.nodes[0]);
   }
 
   choose(node) {
     const { pane } = this;
     this.chosen = node;
     if (node) {
-      pane.scrollTop = clamp(
-        pane.scrollTop,
-        node.y + NODE.layer + NODE.height - pane.clientHeight,
-        node.y - NODE.layer,
-      );
+      // A node that is near comes just into view, and one that is far away goes to the middle.
+      const near = clamp(pane.scrollTop, node.y + NODE.layer + NODE.height - pane.clientHeight, node.y - NODE.layer);
+      const isFar = Math.abs(near - pane.scrollTop) > 2 * NODE.layer;
+      pane.scrollTop = isFar ? node.y + (NODE.height - pane.clientHeight) / 2 : near;
       pane.scrollLeft = clamp(pane.scrollLeft, node.x + NODE.column - pane.clientWidth, node.x - NODE.lane);
       pane.setAttribute("aria-activedescendant", this.prefix + node.index);
     }
@@ -123,8 +127,10 @@ class GraphView {
 
   drawNode(node) {
     const { operation, tensor } = node;
+    const look = operation && lookOf(operation);
+    const kinds = operation ? ["op", look.role, operation.fault && "fault"] : ["tensor", tensor.direction && "port"];
     const attributes = {
-      class: operation ? `node op ${operation.backend}${operation.refused ? " refused" : ""}` : `node tensor${tensor.direction ? " port" : ""}`,
+      class: ["node", ...kinds].filter(Boolean).join(" "),
       role: "option",
       id: this.prefix + node.index,
       "data-node": node.index,
@@ -134,7 +140,7 @@ class GraphView {
     };
     const isPadded = this.pictures[tensor?.picture]?.padded;
     const detail = operation
-      ? [BACKENDS[operation.backend], operation.refused && "refused", operation.label].filter(Boolean).join(" · ")
+      ? [operation.fault, look.text, operation.label].filter(Boolean).join(" · ")
       : [tensor.direction, tensor.type].filter(Boolean).join(" · ");
     return el(
       "div",

@@ -1,4 +1,4 @@
-// The hex view. `onMove` hears of each move that the user makes, and `mark` gives a byte a class.
+// The hex view. `onMove` is called for each move that the user makes, and `mark` gives a byte a class.
 
 const WIDE_HEX = 556;
 
@@ -34,7 +34,7 @@ class HexView {
     });
   }
 
-  /** Sixteen bytes a row where they fit, and else eight. A row after each span stands for what is left out. */
+  /** Use 16 bytes a row if they fit, and else 8. An extra row after a span stands for the bytes that are left out. */
   fit() {
     const width = this.pane.clientWidth >= WIDE_HEX ? 16 : 8;
     if (width === this.width || (this.width && !this.pane.clientWidth)) return;
@@ -96,7 +96,7 @@ class HexView {
     this.show(this.cursor);
   }
 
-  /** Move by `bytes`, over what is left out. */
+  /** Move by `bytes`, and skip the bytes that are left out. */
   step(bytes) {
     const { file } = this;
     const to = clamp(this.cursor + bytes, 0, file.end - 1);
@@ -118,7 +118,7 @@ class HexView {
     if (target >= 0) this.jumpTo(target);
   }
 
-  /** Damage and unknown bytes come first. A file with neither may still have guesses. */
+  /** Go to the next damaged or unknown region. If the file has none, go to the next guess. */
   nextUnknown() {
     const { file } = this;
     const regions = file.data.sizes.length;

@@ -29,14 +29,14 @@ function connect(fn, tensors) {
     operations.push(node);
   }
   fn.ports.forEach(tensor);
-  return { nodes, edges };
+  return { nodes, edges, operations };
 }
 
 /** Nodes come in the order of the file, so an edge to an earlier one closes a loop and sets no layer. */
 function assignLayers(nodes) {
   for (const node of nodes) node.layer = node.above.reduce((low, up) => Math.max(low, (up.layer ?? -1) + 1), 0);
   for (const node of nodes) {
-    // What nothing writes sits just above its first use, not at the far top.
+    // A tensor that no operation writes is put just above its first use, and not at the top.
     if (!node.above.length && node.below.length) {
       node.layer = Math.max(0, node.below.reduce((high, down) => Math.min(high, down.layer), Infinity) - 1);
     }
@@ -47,7 +47,7 @@ function assignLayers(nodes) {
 }
 
 function layOut(fn, tensors) {
-  const { nodes, edges } = connect(fn, tensors);
+  const { nodes, edges, operations } = connect(fn, tensors);
   const layers = assignLayers(nodes);
   let columns = 1;
   for (const layer of layers) {
@@ -70,6 +70,7 @@ function layOut(fn, tensors) {
   const width = 2 * NODE.lane + (columns - 1) * NODE.column + NODE.width;
   return {
     nodes: order,
+    operations,
     layers,
     edges,
     width,
@@ -77,7 +78,7 @@ function layOut(fn, tensors) {
   };
 }
 
-/** An edge between neighbouring layers is a curve. Any other runs down the left of its end, clear of the nodes. */
+/** An edge between neighbouring layers is a curve. A longer one runs down to the left of its target's column. */
 function edgePath({ from, to }) {
   const layers = to.layer - from.layer;
   if (layers === 1) {

@@ -1,4 +1,4 @@
-// A tensor's memory, from the lines that memory.py works out.
+// Draws a tensor's memory from the lines that kinds/graph.py works out.
 
 const MAX_TICKS = 96;
 
@@ -20,7 +20,7 @@ function memoryLine(line, item, scale) {
 
 const rowBytes = (picture) => (picture.lines ? Number(picture.lines[0].data) + Number(picture.lines[0].pad) : 0);
 
-/** `scale` is the number of bytes across. Two pictures that are compared share one. */
+/** `scale` is the number of bytes across. Two pictures that are compared have the same scale. */
 function memoryPicture(picture, scale = rowBytes(picture)) {
   if (!picture.lines) return el("p", { class: "dim" }, picture.why);
   return [

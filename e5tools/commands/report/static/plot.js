@@ -1,4 +1,4 @@
-// One field against one parameter. All points of a kind are one path, so a thousand cases cost three elements.
+// Plots one field against one parameter. All points of a kind are one path, so any number of cases is quick to draw.
 
 const PLOT = { width: 340, height: 170, left: 48, right: 16, top: 10, bottom: 34, samples: 300 };
 const FUNCTIONS = {
@@ -19,7 +19,7 @@ function evaluate(tree, point) {
   return FUNCTIONS[tree.role](...tree.of.map((operand) => evaluate(operand, point)));
 }
 
-/** The parameters that a formula has; with no formula, any of them may matter. */
+/** The indexes of the parameters in a formula. Without a formula, all of them are given. */
 function usedParameters(tree, parameters) {
   const used = (node) => (typeof node !== "object" ? [] : node.role === "parameter" ? node.of : node.of.flatMap(used));
   return range(parameters.length).filter((index) => !tree || used(tree).includes(index));

@@ -1,4 +1,4 @@
-// A program's page.
+// A program's page, with the sections for its graph, its ports and its memory.
 
 const MAX_NEIGHBOURS = 24;
 
@@ -7,76 +7,97 @@ function programPage(part, data) {
   const toLine = data.source && sourceSection(part, data.source);
   const showLine = (line) => jump(() => toLine(line));
   const open = (item) => (item.field === undefined ? showLine(item.line) : jump(() => toField(item.field)));
-  if (part("graph")) graphSection(part, data, open);
+  const toOperation = (place) => graph.toOperation(place);
+  // The placement comes first, since it gives the graph its colours.
+  const answer = part("placement") && placementSection(part, data, toOperation, (other) => graph.show(other.function));
+  const graph = part("graph") && graphSection(part, data, open, answer?.function ?? 0);
+  if (data.simulation) simulationSection(part, data.simulation, toOperation);
   if (part("ports")) portsSection(part("ports"), data, showLine);
   if (data.weights) weightsSection(part, data.weights);
   if (part("memory")) memorySection(part, data, open);
 }
 
-function graphSection(part, data, open) {
-  const itemOf = (node) => node.operation ?? node.tensor;
+/** The key to the colours of a function's operations, with the number of each. */
+function graphLegend(operations) {
+  const counts = new Map();
+  for (const operation of operations) {
+    const { role, text } = lookOf(operation);
+    if (text) counts.set(text, [role, (counts.get(text)?.[1] ?? 0) + 1]);
+    if (operation.fault) counts.set(operation.fault, ["fault", (counts.get(operation.fault)?.[1] ?? 0) + 1]);
+  }
+  return [...counts]
+    .sort((one, other) => other[1][1] - one[1][1])
+    .map(([text, [role, count]]) =>
+      el("span", { class: "key" }, el("i", { class: `op ${role}` }), text, " ", el("small", null, thousands(count))),
+    );
+}
+
+/** What the inspector says of a node. `toNode` leads to another node, and `open` to a place in the file. */
+function describeNode(node, pictures, toNode, open) {
+  const { operation, tensor } = node;
+  const item = operation ?? tensor;
   const neighbours = (title, nodes) => {
-    const go = (node) => () => jumpTo(chooser.selectedIndex, node.index, () => reveal(part("graph")));
-    const links = nodes.slice(0, MAX_NEIGHBOURS).map((node) => [link(itemOf(node).name, go(node)), " "]);
+    const links = nodes.slice(0, MAX_NEIGHBOURS).map((other) => {
+      const name = other.tensor?.name ?? [other.operation.name, other.operation.label].filter(Boolean).join(" ");
+      const label = `${title} the ${other.tensor ? "tensor" : "operation"} ${name}`;
+      return el("div", null, link(name || "(no name)", () => toNode(other), label));
+    });
     const more = nodes.length > MAX_NEIGHBOURS && `and ${thousands(nodes.length - MAX_NEIGHBOURS)} more`;
     return nodes.length > 0 && [title, [links, more]];
   };
-  const inspect = (node) => {
-    if (!node) return put(part("inspector"), dim("This function has no operations and no ports."));
-    const { operation, tensor } = node;
-    const item = itemOf(node);
-    const facts = [
+  const look = operation && lookOf(operation);
+  const stated = [...(look?.facts ?? []), ...(operation?.facts ?? [["buffer", tensor?.place]])];
+  return [
+    tensor
+      ? tensorSummary(tensor, pictures, tensor.name)
+      : el("h3", null, operation.name, " ", chip(look.text, `op ${look.role}`), " ", chip(operation.fault, "fails")),
+    factList([
       ["name", operation?.label],
-      ...(operation?.facts ?? [["buffer", tensor?.place]]),
-      ...(operation?.constants ?? []).map(({ key, text, line }) => [
-        key,
-        [code(text), " ", line && link(`line ${line}`, () => open({ line }))],
-      ]),
+      ...stated.map(([name, value]) => [name, cell(value)]),
       neighbours("from", node.above),
       neighbours("to", node.below),
       ["in the file", link(item.field === undefined ? `line ${item.line}` : "show its bytes", () => open(item))],
-    ];
-    put(
-      part("inspector"),
-      tensor
-        ? tensorSummary(tensor, data.pictures, tensor.name)
-        : el("h3", null, operation.name, " ", chip(BACKENDS[operation.backend], `op ${operation.backend}`)),
-      el(
-        "dl",
-        { class: "facts" },
-        facts.filter((fact) => fact && fact[1]).map(([name, value]) => [el("dt", null, name), el("dd", null, value)]),
-      ),
-    );
-  };
-  const view = new GraphView(part("graph"), {
+      ...(operation?.constants ?? []).map(({ key, text, line }) => [
+        key,
+        [code(text), " ", line && link(`line ${line}`, () => open({ line }), `line ${line}, which defines ${key}`)],
+      ]),
+    ]),
+  ];
+}
+
+/** Returns `show`, which draws a function anew, and `toOperation`, which leads to an operation by its place. */
+function graphSection(part, data, open, firstFunction) {
+  const [pane, chooser] = [part("graph"), part("function")];
+  const toNode = (node) => jumpTo(chooser.selectedIndex, node.index, () => reveal(pane));
+  const nothing = dim("This function has no operations and no ports.");
+  const view = new GraphView(pane, {
     pictures: data.pictures,
-    onChoose: inspect,
-    onOpen: (node) => open(itemOf(node)),
+    onChoose: (node) => put(part("inspector"), node ? describeNode(node, data.pictures, toNode, open) : nothing),
+    onOpen: (node) => open(node.operation ?? node.tensor),
   });
 
-  const chooser = part("function");
-  put(
-    chooser,
-    data.functions.map((fn) => el("option", null, fn.name)),
-  );
+  put(chooser, data.functions.map((fn) => el("option", null, fn.name)));
   chooser.hidden = data.functions.length < 2;
   const laidOut = [];
   const graphOf = (index) => (laidOut[index] ??= layOut(data.functions[index], data.tensors));
-  const show = () => view.show(graphOf(chooser.selectedIndex));
-  chooser.addEventListener("change", show);
-  show();
+  function show(fn) {
+    chooser.selectedIndex = fn;
+    put(part("legend"), graphLegend(data.functions[fn].operations));
+    view.show(graphOf(fn));
+  }
+  chooser.addEventListener("change", () => show(chooser.selectedIndex));
+  show(firstFunction);
 
   function jumpTo(fn, index, then) {
     const goTo = (...place) => () => {
-      chooser.selectedIndex = place[0];
-      if (view.graph !== graphOf(place[0])) show();
+      if (view.graph !== graphOf(place[0])) show(place[0]);
       view.choose(view.graph.nodes[place[1]]);
       then();
     };
     jump(goTo(fn, index), goTo(chooser.selectedIndex, view.chosen?.index));
   }
 
-  // An operation's own name comes before a tensor's, and that before one of the constants that it takes.
+  // An operation's own name ranks above a tensor's, and a tensor's above that of a constant that an operation takes.
   const rank = (wanted, { operation, tensor }) => {
     if (operation?.label?.toLowerCase() === wanted) return EXACT + 1;
     const own = rankText(wanted, (operation ?? tensor).name, operation?.label);
@@ -86,7 +107,8 @@ function graphSection(part, data, open) {
     const places = data.functions.flatMap((_, fn) => graphOf(fn).nodes.map((node) => ({ fn, node })));
     return ranked(places.length, (index) => rank(text.toLowerCase(), places[index].node)).map((index) => places[index]);
   };
-  finder(part("find-node"), search, ({ fn, node }) => jumpTo(fn, node.index, () => keepInView(part("graph"))));
+  finder(part("find-node"), search, ({ fn, node }) => jumpTo(fn, node.index, () => keepInView(pane)));
+  return { show, toOperation: ([fn, index]) => jumpTo(fn, graphOf(fn).operations[index].index, () => reveal(pane)) };
 }
 
 function portsSection(host, data, showLine) {
@@ -99,17 +121,18 @@ function portsSection(host, data, showLine) {
   const stated = (port) => [
     code(port.stated),
     " ",
-    port.line && [link(`line ${port.line}`, () => showLine(port.line)), statement(port)],
+    port.line && [link(`line ${port.line}`, () => showLine(port.line), `line ${port.line}, ${port.name}`), statement(port)],
+    !port.compiled && dim(port.layout),
   ];
   table(
     host,
     [
       new Set(ports.map((port) => port.function)).size > 1 && ["Function", (port) => port.function],
-      ["Port", (port) => [el("b", null, port.name), dim(port.direction)]],
+      ["Port", (port) => [el("b", null, port.name), dim(port.direction)], "field"],
       has("compiled") && ["Compiled", (port) => [code(port.compiled), dim(port.layout)]],
       has("stated") && [host.dataset.source || "MIL", stated],
       (has("status") || ports.some((port) => port.notes?.length)) && [
-        has("status") ? "Agreement" : "Notes",
+        host.dataset.source ? "Agreement" : "Notes",
         (port) => [chip(port.status), port.notes.map(dim)],
       ],
     ],
@@ -129,7 +152,9 @@ function memorySection(part, data, open) {
         link(tensor.name, () => open(tensor)),
       ),
     );
-  const portsFirst = data.tensors.toSorted((one, other) => !one.direction - !other.direction);
+  const portsFirst = data.tensors
+    .filter((tensor) => tensor.picture !== undefined)
+    .sort((one, other) => !one.direction - !other.direction);
   const show = () => {
     const wanted = portsFirst.filter(
       (tensor) =>
@@ -141,54 +166,4 @@ function memorySection(part, data, open) {
   part("find-tensor").addEventListener("input", show);
   part("only-padded").addEventListener("change", show);
   show();
-}
-
-/** Returns a function that shows a line, counting from 1. */
-function sourceSection(part, lines) {
-  const pane = part("source");
-  let chosen = 0;
-  const rows = new Rows(pane, (row) =>
-    el("div", { class: row + 1 === chosen ? "row chosen" : "row" }, el("span", { class: "at" }, row + 1), lines[row]),
-  );
-  rows.resize(lines.length);
-  pane.style.height = `${Math.min(lines.length + 1, 24) * ROW_HEIGHT}px`;
-  rows.draw();
-  const choose = (line) => {
-    chosen = line;
-    rows.show(line - 1);
-  };
-  /** Lines are wider than the pane, and an operation's name is at the end of its line. */
-  const scrollToText = (text) => {
-    const line = pane.querySelector(".chosen").lastChild;
-    const start = line.data.toLowerCase().indexOf(text.toLowerCase());
-    const match = new Range();
-    match.setStart(line, Math.min(start, line.length));
-    match.setEnd(line, Math.min(start + text.length, line.length));
-    pane.scrollLeft = 0;
-    pane.scrollLeft = match.getBoundingClientRect().right - pane.getBoundingClientRect().right + 40;
-  };
-
-  // A line that defines or names the word comes first, then one that uses it, then one that only contains it.
-  const search = (text) => {
-    const wanted = text.toLowerCase();
-    const word = new RegExp(`(?<!\\w)${wanted.replace(/\W/g, "\\$&")}(?!\\w)`);
-    const rank = (row) => {
-      const line = lines[row].toLowerCase();
-      if (!line.includes(wanted)) return NO_MATCH;
-      if (line.includes(`> ${wanted} = `) || line.includes(`("${wanted}")`)) return EXACT + 1;
-      return word.test(line) ? EXACT : PARTIAL;
-    };
-    return ranked(lines.length, rank);
-  };
-  finder(part("find-line"), search, (row) => {
-    const [from, text] = [chosen, part("find-line").value.trim()];
-    jump(
-      () => (choose(row + 1), scrollToText(text), keepInView(pane)),
-      () => choose(from),
-    );
-  });
-  return (line) => {
-    choose(line);
-    reveal(pane);
-  };
 }

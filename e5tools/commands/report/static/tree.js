@@ -1,4 +1,4 @@
-// The tree of a file's fields. `onMove` hears of each field that the user chooses.
+// The tree of a file's fields. `onMove` is called with each field that the user chooses.
 
 const byName = new Intl.Collator("en", { numeric: true }).compare;
 
@@ -34,7 +34,7 @@ class FieldTree {
     });
   }
 
-  /** In file order, except for elements and records: FlatBuffers writes those from the last to the first. */
+  /** A field's parts in the file's order. Elements and records are sorted, since FlatBuffers writes them backwards. */
   parts(field) {
     const { file } = this;
     const parts = file.children.get(field) ?? [];
