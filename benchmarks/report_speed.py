@@ -24,7 +24,7 @@ from tests import builders, cache_trees, reports
 from tests.support import write
 
 OVER_ANALYSIS, GROWTH, KEY_GROWTH = 3.0, 12.0, 3.0
-# Presses an arrow key and has the page laid out again, as a held key does.
+# This presses an arrow key and makes the browser lay the page out again, as happens when a key is held.
 PRESS = """selector => {
     const pane = document.querySelector(selector), start = performance.now();
     for (let count = 0; count < 30; count++) {
@@ -43,6 +43,14 @@ def hwx(folder: Path, scale: int) -> Path:
     return write(folder / "large.hwx", builders.hwx(tasks=300 * scale) + bytes(range(256)) * 40_000 * scale)
 
 
+def mil(folder: Path, scale: int) -> Path:
+    """A chain in which every tenth operation is refused, so that placement has much to list."""
+    shape, length = builders.fp16(4, 8), 1000 * scale
+    calls = (f"{shape} t{n + 1} = {'relu' if n % 10 else 'cumsum'}(x = t{n});\n" for n in range(length))
+    text = f"func main<ios18>({shape} t0) {{\n{''.join(calls)}}} -> (t{length});"
+    return write(folder / "model.mil", builders.program(text))
+
+
 def corpus(folder: Path, scale: int) -> Path:
     return reports.grid(folder, range(1, 1 + 4 * scale), range(7, 7 + 25 * 13, 13))
 
@@ -57,13 +65,14 @@ def cache(folder: Path, scale: int) -> Path:
 WORK = (
     ("E5, 1,750 operations", e5, ".hex"),
     ("HWX, 3,000 tasks, 100 MB", hwx, ".hex"),
+    ("MIL, 10,000 operations", mil, ".graph"),
     ("corpus, 1,000 cases", corpus, ".plot"),
     ("cache, 1,000 entries", cache, None),
 )
 
 
 def best(action: Callable[[], object], runs: int = 2) -> float:
-    """Processor time, which a busy machine disturbs less than the clock's."""
+    """The least processor time of several runs. A busy machine disturbs that less than the time on the clock."""
     times = []
     for _ in range(runs):
         start = time.process_time()
@@ -80,9 +89,8 @@ def ratio(label: str, found: float, most: float) -> bool:
 def writing(label: str, sources: list[Path], outputs: list[Path]) -> list[bool]:
     small, large = (best(partial(write_report, s, o)) for s, o in zip(sources, outputs, strict=True))
     analysis = best(lambda: gather(Store(), [str(sources[1])]))
-    redacted = best(lambda: write_report(sources[1], outputs[1].with_name("redacted.html"), redact=True), 1)
     size = outputs[1].stat().st_size / 1e6
-    print(f"{label}: written in {large:.2f} s ({redacted:.2f} s redacted), {size:.1f} MB")
+    print(f"{label}: written in {large:.2f} s, {size:.1f} MB")
     return [
         ratio("writing, to the analysis alone", large / analysis, OVER_ANALYSIS),
         ratio("writing, to a tenth of the input", large / small, GROWTH),

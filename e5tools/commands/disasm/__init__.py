@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from e5tools.core.display import Result
@@ -86,13 +86,18 @@ def disassemble_tasks(source: Source, *, tasks: Iterable[int] = (), schema: Sche
     """List all tasks of an HWX, or those numbered in `tasks`. `source` may be a folder that holds one."""
     with Store(schema) as store:
         file = _hwx(store, source := store.locate(source))
-        program, wanted = file.program, list(tasks)
-        if wrong := [index for index in wanted if index not in range(len(program.tasks))]:
-            raise E5Error(f"expected a task below {len(program.tasks)}, found {wrong[0]}", path=file.path)
-        listed = tuple(_listed(program.tasks[i], file.flows[i]) for i in wanted or range(len(program.tasks)))
-        warnings = (*program.warnings, *store.passed_over(source))
-        caveat = generation_of(program.subtype).caveat
-        return TaskListing(store.shown(file.path), program.target, caveat, listed, store.shown(warnings))
+        listing = listing_of(file, tasks)
+        warnings = (*listing.warnings, *store.passed_over(source))
+        return replace(listing, path=store.shown(file.path), warnings=store.shown(warnings))
+
+
+def listing_of(file: HwxFile, tasks: Iterable[int] = ()) -> TaskListing:
+    """The same as `disassemble_tasks`, for a file that is open already."""
+    program, wanted = file.program, list(tasks)
+    if wrong := [index for index in wanted if index not in range(len(program.tasks))]:
+        raise E5Error(f"expected a task below {len(program.tasks)}, found {wrong[0]}", path=file.path)
+    listed = tuple(_listed(program.tasks[i], file.flows[i]) for i in wanted or range(len(program.tasks)))
+    return TaskListing(file.path, program.target, generation_of(program.subtype).caveat, listed, program.warnings)
 
 
 def _hwx(store: Store, source: Source) -> HwxFile:

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 import click
 
 from e5tools.commands.console import PATH, Output, examples, schema_option, with_output
-from e5tools.commands.disasm import FieldValue, ListedTask, TaskListing
+from e5tools.commands.disasm import FieldValue, ListedTask, TaskListing, Word
 from e5tools.core.standing import STANDINGS, is_certain
 from e5tools.core.terminal import Cell, Line, Span, warning_lines
 from e5tools.core.text import count, shape_text
@@ -36,19 +36,31 @@ def task_lines(listing: TaskListing) -> Iterator[Line]:
 
 
 def _summary_lines(task: ListedTask) -> Iterator[Line]:
-    operation = task.operation
-    doubt = "" if is_certain(operation.standing) or operation.kind == "unknown" else f"  [{operation.standing}]"
-    yield [Span(f"task {task.index}: {task.description}", "bold"), Span(doubt, "yellow")]
+    standing = f"  [{task.operation.standing}]" if _is_untested(task) else ""
+    yield [Span(f"task {task.index}: {task.description}", "bold"), Span(standing, "yellow")]
     yield f"  {task.formula}"
-    if operation.unexplained:
-        yield [Span(f"  not understood: {', '.join(operation.unexplained)}", "yellow")]
-    for assumption in operation.assumptions:
-        yield [Span(f"  not checked: {assumption}", "yellow")]
+    for gap in _gaps(task):
+        yield [Span(f"  {gap}", "yellow")]
     for operand in (*task.reads, *task.writes):
-        yield f"  {operand.role.replace('_', ' ')}: {_operand_text(operand)}"
+        yield f"  {operand.role.replace('_', ' ')}: {operand_text(operand)}"
 
 
-def _operand_text(operand: Operand) -> str:
+def _is_untested(task: ListedTask) -> bool:
+    return not is_certain(task.operation.standing) and task.operation.kind != "unknown"
+
+
+def _gaps(task: ListedTask) -> Iterator[str]:
+    if task.operation.unexplained:
+        yield f"not understood: {', '.join(task.operation.unexplained)}"
+    yield from (f"not checked: {assumption}" for assumption in task.operation.assumptions)
+
+
+def doubts(task: ListedTask) -> list[str]:
+    """All that is not certain about what a task computes."""
+    return [*([f"its meaning is {task.operation.standing}, not tested"] if _is_untested(task) else []), *_gaps(task)]
+
+
+def operand_text(operand: Operand) -> str:
     parts = [f"{operand.port or operand.place}+{operand.offset:#x}"]
     if operand.role != "kernel" and operand.shape and operand.strides:
         parts += [f"{operand.dtype} {shape_text(operand.shape)}", f"strides {shape_text(operand.strides)}"]
@@ -59,8 +71,7 @@ def _operand_text(operand: Operand) -> str:
 
 
 def _register_lines(task: ListedTask) -> Iterator[Line]:
-    header = ", ".join(f"{name}={_number(value)}" for name, value in task.header.items())
-    yield [Span(f"  {task.offset:<#8x} {'header':<17} ", "dim"), header]
+    yield [Span(f"  {task.offset:<#8x} {'header':<17} ", "dim"), header_text(task)]
     yield "  slots: " + (", ".join(f"{role}={slot}" for role, slot in task.slots.items()) or "none")
     block = None
     for word in task.words:
@@ -68,9 +79,18 @@ def _register_lines(task: ListedTask) -> Iterator[Line]:
             block = word.block
             yield [Span(f"  {block}", "cyan")]
         place = "default" if word.offset is None else f"{word.offset:#x}"
-        unnamed = [Span(f"{word.name}={_number(word.value)}", "yellow")]
-        cells = _cells(word.fields, word.unnamed_bits) if word.block else unnamed
-        yield [Span(f"  {place:<8} {word.address:<#8x} {word.value:08x} ", "dim"), *cells]
+        yield [Span(f"  {place:<8} {word.address:<#8x} {word.value:08x} ", "dim"), *word_cells(word)]
+
+
+def header_text(task: ListedTask) -> str:
+    return ", ".join(f"{name}={_number(value)}" for name, value in task.header.items())
+
+
+def word_cells(word: Word) -> list[Cell]:
+    """A word's fields, grouped by their standings, and then its bits that have no name."""
+    if word.block is None:
+        return [Span(f"{word.name}={_number(word.value)}", "yellow")]
+    return _cells(word.fields, word.unnamed_bits)
 
 
 def _number(value: int) -> str:

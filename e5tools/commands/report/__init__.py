@@ -67,7 +67,9 @@ def write_report(
     given = path_list(paths)
     options = {"inputs": inputs, "against": against, "precision": precision, "function": function}
     options = {name: value for name, value in options.items() if value is not None}
-    simulation = {"against": "fp32", **options} if simulate or options or view == "simulation" else None
+    simulation = (
+        {"against": "fp32", "schema": schema, **options} if simulate or options or view == "simulation" else None
+    )
     named = [os.fspath(item) for item in (inputs, against) if isinstance(item, str | os.PathLike)]
     check_output(output, _REPORT, [*given, *named])
     with Store(schema) as store:

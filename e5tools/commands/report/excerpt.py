@@ -25,6 +25,7 @@ class Excerpt:
         self.regions = 0
         """How many of the file's regions are shown. Those after them are left out."""
         self._pieces: list[bytes] = []
+        self._is_redacted = False
         self.hidden: list[tuple[int, int]] = []
         """The spans that `take` redacted, in order. They do not overlap."""
         size, start, end, kept = len(found.data), 0, 0, 0
@@ -48,6 +49,7 @@ class Excerpt:
 
     def take(self, gate: Gate) -> None:
         """Read the spans, with an `x` for each private byte so that no offset moves."""
+        self._is_redacted = gate.redact
         for (start, end), (first, window) in zip(self.spans, self.windows(), strict=True):
             masked = bytearray(window)
             for low, high in gate.private_spans(window):
@@ -74,6 +76,10 @@ class Excerpt:
         index = bisect.bisect_right(self.spans, start, key=lambda span: span[0]) - 1
         first = self.spans[index][0]
         return self._pieces[index][start - first : end - first]
+
+    def withholds(self, start: int, end: int) -> bool:
+        """Whether a value from these bytes must stay out of the report, since they may hold a user's name."""
+        return self._is_redacted and not self.shows(start, end)
 
     def shows(self, start: int, end: int) -> bool:
         """Whether these bytes are in the report as they are in the file."""

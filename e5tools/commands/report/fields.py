@@ -5,16 +5,21 @@ from __future__ import annotations
 import base64
 import re
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
+from e5tools.commands.disasm import TaskListing, Word
+from e5tools.commands.disasm.command import word_cells
 from e5tools.commands.hex.command import meaning, summary
 from e5tools.commands.report.excerpt import Excerpt
 from e5tools.commands.report.privacy import Gate
+from e5tools.commands.report.tasks_section import is_untested
 from e5tools.core.regions import Region
+from e5tools.core.terminal import paint
 from e5tools.kinds.facts import COUNT, Fact, Facts
 
 _LAST_STEP = re.compile(r"(?:\[[^\[\]]*\](?:#[0-9]+)?|\.[^.\[\]]*)\Z")
-_STEP_LENGTH, _NOTE_LENGTH, _MAX_DEPTH = 320, 300, 200
+_STEP_LENGTH, _NOTE_LENGTH, _MAX_DEPTH = 320, 600, 200
 _GROUP = "(other records)"
 
 
@@ -49,7 +54,9 @@ class _Tree:
         return len(self.steps) - 1
 
 
-def fields_data(excerpt: Excerpt, records: Mapping[str, str], facts: Facts, gate: Gate) -> dict[str, Any]:
+def fields_data(
+    excerpt: Excerpt, records: Mapping[str, str], facts: Facts, listing: TaskListing | None, gate: Gate
+) -> dict[str, Any]:
     """`records` gives the group of each name that starts a path. Such a name is one step, even if it has a dot."""
     found = excerpt.found
     regions = found.regions[: excerpt.regions]
@@ -59,7 +66,10 @@ def fields_data(excerpt: Excerpt, records: Mapping[str, str], facts: Facts, gate
     paths = {field: tree.node(gate.text(field)) for field in dict.fromkeys(region.field for region in regions)}
     texts: dict[str, int] = {}
     kinds: dict[str, int] = {}
-    notes = [texts.setdefault(_note(region, excerpt), len(texts)) for region in regions]
+    words = {word.offset: word for task in (listing.tasks if listing else ()) for word in task.words if word.offset}
+    own_words = [_word_of(region, words) for region in regions] if words else [None] * len(regions)
+    pairs = [*zip(regions, own_words, strict=True)]
+    notes = [texts.setdefault(_note(region, word, excerpt), len(texts)) for region, word in pairs]
     shown = [gate.text(text, _NOTE_LENGTH) for text in texts]
     steps: dict[str, int] = {}
     left_out = len(found.data) - sum(end - start for start, end in excerpt.spans)
@@ -71,7 +81,7 @@ def fields_data(excerpt: Excerpt, records: Mapping[str, str], facts: Facts, gate
         "hidden": excerpt.hidden,
         "base64": base64.b64encode(excerpt.content).decode(),
         "sizes": [region.size for region in regions],
-        "kind": [kinds.setdefault(_kind(region), len(kinds)) for region in regions],
+        "kind": [kinds.setdefault(_kind(region, word), len(kinds)) for region, word in pairs],
         "kinds": list(kinds),
         "node": [paths[region.field] for region in regions],
         "note": notes,
@@ -99,15 +109,31 @@ def _diff_paths(facts: Facts) -> dict[str, Any]:
     return {"owners": owners, "keys": list(keys)}
 
 
-def _kind(region: Region) -> str:
-    return "damage" if region.damage else f"{region.kind} guess" if region.guess else region.kind
+def _word_of(region: Region, words: Mapping[int, Word]) -> Word | None:
+    """The register of a task that a region holds. If the region is half of one, only that half's field is kept."""
+    if region.kind != "scalar" or (word := words.get(region.offset) or words.get(region.offset - 2)) is None:
+        return None
+    if region.size == 4:
+        return word
+    return replace(word, fields=word.fields[region.offset != word.offset :][:1], unnamed_bits=0)
 
 
-def _note(region: Region, excerpt: Excerpt) -> str:
+def _kind(region: Region, word: Word | None) -> str:
+    """The region's kind, followed by `guess` or `untested` if it is in doubt."""
+    if region.damage:
+        return "damage"
+    if word and is_untested(word):
+        return f"{region.kind} untested"
+    return f"{region.kind} guess" if region.guess else region.kind
+
+
+def _note(region: Region, word: Word | None, excerpt: Excerpt) -> str:
     start, end = region.offset, region.offset + region.size
     if excerpt.hidden and excerpt.hides(start, end):
         # Read as a number, the value would spell the hidden bytes.
         if region.damage or not isinstance(region.value, str):
             return "(redacted)"
         region = region._replace(value=excerpt.read(start, end).rstrip(b"\0").decode("utf-8", "surrogateescape"))
+    if word and not region.damage and not excerpt.withholds(word.offset or 0, (word.offset or 0) + 4):
+        return f"{meaning(region._replace(bits=None))}: {paint(word_cells(word)).strip()}"
     return region.damage or meaning(region)

@@ -189,7 +189,8 @@ class _Run:
 
     def _program(self, file: File[Any], given: str, label: str) -> ProgramPage:
         if file not in self.programs:
-            page = with_placement(program_page(file, given, label), self._store, given, self._chip)
+            page = program_page(file, given, label, may_take_long=self._simulation is not None)
+            page = with_placement(page, self._store, given, self._chip)
             page = self.programs[file] = self._simulated(page)
             if passed_over := tuple(Finding(given, "warning", text) for text in self._store.passed_over(given)):
                 self.programs[file] = replace(page, findings=page.findings + passed_over)

@@ -27,8 +27,8 @@ _STYLES = ("base.css", "views.css")
 # These are joined into one script. main.js comes last, since it starts the rest.
 _SCRIPTS = (
     "dom.js", "cells.js", "find.js", "rows.js", "file.js", "hex.js", "tree.js", "bytes.js", "layout.js", "graph.js",
-    "memory.js", "weights.js", "placement.js", "simulation.js", "source.js", "program.js", "diff.js", "plot.js",
-    "corpus.js", "cache.js", "main.js",
+    "memory.js", "weights.js", "placement.js", "simulation.js", "tasks.js", "source.js", "program.js", "diff.js",
+    "plot.js", "corpus.js", "cache.js", "main.js",
 )  # fmt: skip
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -12,6 +13,7 @@ from e5tools.commands.cache.result import Scan
 from e5tools.commands.check import CheckResult, Finding, check_file
 from e5tools.commands.correlate import Correlation, correlate_with
 from e5tools.commands.diff import Diff
+from e5tools.commands.disasm import TaskListing, listing_of
 from e5tools.commands.explain import Explanation
 from e5tools.commands.hex import ByteMap, byte_map_of
 from e5tools.commands.placement import placement_in
@@ -23,6 +25,7 @@ from e5tools.core.files import is_folder
 from e5tools.core.terminal import SYNTHETIC
 from e5tools.kinds.companions import Companion
 from e5tools.kinds.file import File
+from e5tools.kinds.hwx import HwxFile
 from e5tools.kinds.mil import MilFile
 from e5tools.mil.program import MilProgram
 from e5tools.models.sources import find_source
@@ -30,6 +33,12 @@ from e5tools.models.store import Store
 
 if TYPE_CHECKING:
     from e5tools.commands.simulate.result import Simulation
+
+MAX_TASKS = 4000
+QUICK_WORK = 1 << 31
+"""A plain report runs an HWX against its source only if that takes at most this many multiplications."""
+_TASK_WORK = 1 << 22
+"""Starting a task takes about as long as this many multiplications."""
 
 
 @dataclass(frozen=True)
@@ -56,6 +65,7 @@ class ProgramPage:
     placement: Placement | None = field(default=None, metadata=FROM_THE_FILE)
     """What `placement` says of this file's functions."""
     simulation: Simulation | None = None
+    tasks: TaskListing | None = field(default=None, metadata=FROM_THE_FILE)
 
     @property
     def path(self) -> str:
@@ -145,7 +155,7 @@ def _analytics(file: File[Any]) -> list[File[Any]]:
     return []
 
 
-def program_page(file: File[Any], given: str, label: str) -> ProgramPage:
+def program_page(file: File[Any], given: str, label: str, may_take_long: bool) -> ProgramPage:
     """The page of one file. `given` is the path that the user named, where the source is looked for too."""
     try:
         _ = file.program
@@ -158,16 +168,33 @@ def program_page(file: File[Any], given: str, label: str) -> ProgramPage:
     if isinstance(file, MilFile):
         return replace(page, mil=file.program, damage=_damage(checked, page.weights))
     page = replace(page, bytes=byte_map_of(file), damage=_damage(checked, page.weights))
+    if isinstance(file, HwxFile):
+        page = replace(page, tasks=listing_of(file, range(min(len(file.program.tasks), MAX_TASKS))))
     if (found := find_source(file, given)) is None:
         return replace(page, no_source="No source was found beside the program or at its recorded path.")
+    is_too_long = isinstance(file, HwxFile) and not may_take_long and _work(file) > QUICK_WORK
+    if is_too_long:
+        message = "the tasks are not compared with the source, since that would take long: add --simulate"
+        page = replace(page, findings=(*page.findings, Finding(page.path, "warning", message)))
     try:
-        page = replace(page, correlation=correlate_with(file, found))
+        page = replace(page, correlation=correlate_with(file, found, tasks=not is_too_long))
     except E5Error as error:
         return replace(page, no_source=f"The source cannot be read: {error}")
     if not isinstance(source := file.store.file(found.path), MilFile):
         return page
     damage = (*page.damage, *_damage(check_file(source), own := _weights(source)))
     return replace(page, mil=source.program, weights=page.weights or own, damage=damage)
+
+
+def _work(file: HwxFile) -> int:
+    """About how many multiplications one run of the program takes."""
+    work = 0
+    for flow in file.flows:
+        operation = flow.operation
+        results = sum(math.prod(operand.shape or ()) for operand in flow.writes)
+        channels = (operation.input_shape[1] or 1) // (operation.groups or 1) if operation.kind == "conv" else 1
+        work += _TASK_WORK + results * channels * math.prod(operation.kernel or ())
+    return work
 
 
 def with_placement(page: ProgramPage, store: Store, given: str, chip: str | None) -> ProgramPage:

@@ -85,7 +85,8 @@ def _answer(alike: Sequence[FunctionPlacement], graphs: Graphs, gate: Gate) -> I
 
 def _outcome(function: FunctionPlacement, group: Group) -> str:
     """The terminal's label for the outcome, in a form that is clear away from its table."""
-    return text.outcome_labels(function)[group.outcome].text.replace("off it", "off the Neural Engine")
+    label = text.outcome_labels(function)[group.outcome].text
+    return "harmless, at the edge" if group.outcome == EDGE else label.replace("off it", "off the Neural Engine")
 
 
 def _advice(item: Group | PlacedOperation) -> list[Any]:

@@ -6,12 +6,14 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import PurePath
 
+from e5tools.commands.correlate.result import DIFFERS
 from e5tools.commands.report.excerpt import Excerpt
 from e5tools.commands.report.fields import fields_data
 from e5tools.commands.report.pages import WRITTEN_BY_US, ProgramPage
 from e5tools.commands.report.placement_section import placement_data, placement_figures
 from e5tools.commands.report.ports_section import ports_data
 from e5tools.commands.report.privacy import Gate
+from e5tools.commands.report.tasks_section import tasks_data
 from e5tools.commands.weights import Weights
 from e5tools.commands.weights.command import doubt_text, encoding_text
 from e5tools.core.errors import LimitError
@@ -36,6 +38,7 @@ def program_data(page: ProgramPage, excerpt: Excerpt | None, gate: Gate) -> Item
         "pictures": graphs.pictures,
         "placement": placement_data(page.placement, graphs, gate) if page.placement else [],
         "simulation": None,
+        "tasks": tasks_data(page.tasks, page.correlation, graphs, excerpt) if page.tasks and excerpt else None,
         "ports": ports_data(page),
         "weights": page.weights and _weights_data(page.weights),
         "source": _source_lines(page.mil, gate) if page.mil else None,
@@ -46,7 +49,8 @@ def program_data(page: ProgramPage, excerpt: Excerpt | None, gate: Gate) -> Item
 
         data["simulation"] = simulation_data(page.simulation, graphs, file.kind == "hwx")
     if excerpt:
-        data["bytes"] = fields_data(excerpt, file.field_groups() if page.readable else {}, _diff_facts(page), gate)
+        groups = file.field_groups() if page.readable else {}
+        data["bytes"] = fields_data(excerpt, groups, _diff_facts(page), page.tasks, gate)
     kind = page.bytes.kind if page.bytes else page.file.kind
     return {
         "label": page.label,
@@ -99,6 +103,8 @@ def _notices(page: ProgramPage, excerpt: Excerpt | None) -> Iterator[tuple[str, 
     if page.correlation and (wrong := sum(not port.ok for port in page.correlation.ports)):
         source = PurePath(page.correlation.source).name
         yield "error", f"{count(wrong, 'port does', 'ports do')} not agree with {source}"
+    if page.correlation and page.correlation.execution and page.correlation.execution.status == DIFFERS:
+        yield "error", f"the tasks do not compute what {PurePath(page.correlation.source).name} says"
     # Each command repeats the warnings of the file's reader, which are among the findings already.
     said = {*(finding.message for finding in page.findings), *(page.file.program.warnings if page.readable else ())}
     results = [result for result in (page.correlation, page.placement, page.simulation) if result]

@@ -39,6 +39,11 @@ def simulation_data(result: Simulation, graphs: Graphs, is_hwx: bool) -> Item:
             layer["node"], [("simulated range", layer.get("range")), ("simulated error", layer.get("error"))]
         )
     *remarks, conclusion = text.summary_lines(result)
+    remarks += [
+        f"The output {port.name} has a signal to noise of {text.decibel_text(port.snr_db)} against {result.against}."
+        for port in sorted(result.outputs, key=lambda port: math.inf if port.snr_db is None else port.snr_db)[:1]
+        if port.snr_db is not None and port.snr_db < math.inf
+    ]
     return {
         "title": f"function {result.function}: {text.run_text(result)}",
         "status": result.verdict,

@@ -114,7 +114,12 @@ def _layer_lines(result: Simulation) -> Iterator[Line]:
         return
     yield [Span(f"Layers by the harm that each does, against {result.against}", "bold")]
     rows = [
-        [*map(decibel_text, (layer.effect_db, layer.added_db, layer.snr_db)), _place(layer.line), layer.kind, layer.name]
+        [
+            *map(decibel_text, (layer.effect_db, layer.added_db, layer.snr_db)),
+            _place(layer.line),
+            layer.kind,
+            layer.name,
+        ]
         for layer in layers
     ]
     yield from first_rows(rows, _SHOWN_ROWS, head=("effect", "added", "so far", "", "", ""), right=(0, 1, 2))

@@ -1,4 +1,7 @@
-"""Reports in real Chromium. A script's error, a breach of the policy or a request fails any of these tests."""
+"""Reports in real Chromium and Firefox.
+
+A script's error fails any of these tests. In Chromium, so does a request or a breach of the page's policy.
+"""
 
 import importlib.util
 import itertools
@@ -10,30 +13,38 @@ from e5tools.commands.hex import byte_map
 from e5tools.commands.report import write_report
 from e5tools.e5.writer import FunctionSpec
 from tests import builders, reports
+from tests.firefox import firefox, firefox_path
+from tests.reports import BEFORE
 from tests.support import SAMPLES, patched, require, shared, write
 
 MIXED, CORPUS = SAMPLES / "mixed", SAMPLES / "matmul"
 PAIR = [CORPUS / "M4_K32_N8", CORPUS / "M4_K77_N8"]
 
 
-@pytest.fixture(scope="module")
-def tab():
+@pytest.fixture(scope="module", params=["chromium", "firefox"])
+def browser(request, tmp_path_factory):
+    """A tab, and the list to which its faults are added."""
+    faults = []
+    if request.param == "firefox":
+        require(importlib.util.find_spec("websockets"), "websockets")
+        require(firefox_path(), "firefox")
+        with firefox(tmp_path_factory.mktemp("profile"), faults) as tab:
+            yield tab, faults
+        return
     require(importlib.util.find_spec("playwright"), "playwright")
     require(reports.chromium_path(), "chromium")
-    with reports.chromium() as browser:
-        yield browser.new_page()
+    with reports.chromium() as chromium:
+        tab = chromium.new_page()
+        tab.on("pageerror", lambda error: faults.append(error))
+        tab.on("console", lambda message: faults.append(message.text))
+        tab.on("request", lambda request: request.is_navigation_request() or faults.append(request.url))
+        yield tab, faults
 
 
 @pytest.fixture
-def show(tab, tmp_path):
-    faults, numbers = [], itertools.count()
-    listeners = {
-        "pageerror": lambda error: faults.append(error),
-        "console": lambda message: faults.append(message.text),
-        "request": lambda request: request.is_navigation_request() or faults.append(request.url),
-    }
-    for event, listener in listeners.items():
-        tab.on(event, listener)
+def show(browser, tmp_path):
+    (tab, faults), numbers = browser, itertools.count()
+    faults.clear()
 
     def open_report(paths, width=1280, height=800, **options):
         output = tmp_path / f"{next(numbers)}.html"
@@ -43,8 +54,7 @@ def show(tab, tmp_path):
         return tab
 
     yield open_report
-    for event, listener in listeners.items():
-        tab.remove_listener(event, listener)
+    tab.evaluate("0")  # This fetches the messages that are still on their way.
     assert faults == []
 
 
@@ -102,7 +112,8 @@ def test_backends_differ_in_colour_and_padding_is_to_scale(show):
     nodes = [page.locator(f".node.{backend}").first for backend in ("ane", "cpu", "glue")]
     assert len({style(node, "backgroundColor") for node in nodes}) == 3
     assert "BnnsCpuInference" in part(page, "inspector").inner_text()
-    enter(page, "find-node", "features")
+    for key in ("Home", "ArrowDown", "ArrowDown"):
+        part(page, "graph").press(key)
     data, pad = (part(page, "inspector").locator(kind).first.bounding_box()["width"] for kind in (".data", ".pad"))
     assert data / pad == pytest.approx(154 / 38, rel=0.02)
     part(page, "ports").get_by_role("button", name="line 16").click()
@@ -149,11 +160,19 @@ def test_each_view_fits_a_phone_has_two_themes_and_keeps_the_mark_in_sight(show,
     assert page.evaluate("scrollTo(0, 700), document.documentElement.scrollWidth") <= 360
     assert page.locator(".mark").first.bounding_box()["y"] == 0
     light = style(page.locator("body"), "backgroundColor")
+    page.locator("#theme").press("Enter")
+    assert style(page.locator("body"), "backgroundColor") != light
+
+
+@pytest.mark.parametrize("browser", ["chromium"], indirect=True)
+def test_the_theme_follows_the_system_until_the_user_chooses(show):
+    page = show(MIXED)
+    light = style(page.locator("body"), "backgroundColor")
     page.emulate_media(color_scheme="dark")
     assert style(page.locator("body"), "backgroundColor") != light
     page.locator("#theme").press("Enter")
-    page.emulate_media(color_scheme="light")
     assert style(page.locator("body"), "backgroundColor") == light
+    page.emulate_media(color_scheme="light")
 
 
 def test_names_stay_text(show, tmp_path):
@@ -197,7 +216,7 @@ def test_programs_with_nothing_in_them(show, tmp_path):
     page = show(builders.corpus(tmp_path / "one", [({}, builders.matmul())]))
     assert "No numeric field varies" in part(page, "laws").inner_text()
     page = show(write(tmp_path / "rich.mil", builders.RICH_MIL))
-    part(page, "function").select_option("other")
+    part(page, "function").select_option(index=1)
     assert page.locator(".node").count() == 1
 
 
@@ -214,7 +233,7 @@ tensor<fp16, [2, 3]> b = transpose(perm = order, x = a)[name = string("transpose
 
 
 def count(page, name):
-    return part(page, name).locator("+ .count").inner_text()
+    return page.locator(f"[data-part={name}] + .count").inner_text()
 
 
 def in_window(page, locator):
@@ -333,4 +352,121 @@ def test_back_returns_from_the_next_unknown(show):
     part(page, "next-unknown").click()
     assert marked(page, "hex", "cursor") != [0]
     page.go_back()
-    page.wait_for_function("() => document.querySelector('.hex .cursor')?.dataset.at == 0", timeout=3000)
+    page.wait_for_function("() => document.querySelector('.hex .cursor')?.dataset.at == 0")
+
+
+def test_a_prediction_says_that_it_is_one_and_its_list_leads_to_the_graph(show):
+    page = show(BEFORE)
+    assert "This is a prediction" in part(page, "placement").inner_text()
+    refused, accepted = (page.locator(f".node.predicted.{outcome}").first for outcome in ("fails", "ane"))
+    assert style(refused, "backgroundColor") != style(accepted, "backgroundColor")
+    assert style(accepted, "borderTopStyle") == "dashed" and "predicted: can run" in accepted.inner_text()
+    part(page, "graph").press("Home")
+    part(page, "placement").get_by_role("button", name="List 1 operation").press("Enter")
+    part(page, "placement").get_by_role("button", name="running_sum").first.press("Enter")
+    assert "Core ML does not give cumsum" in part(page, "inspector").inner_text()
+    assert in_window(page, page.locator(".node[aria-selected=true]"))
+
+
+def test_refused_operations_are_searched_and_narrowed_to_one_reason(show, tmp_path):
+    shape = builders.fp16(4, 8)
+    calls = [f"{shape} t{n + 1} = {('cumsum', 'relu', 'band_part')[n % 3]}(x = t{n});" for n in range(10)]
+    text = builders.program(f"func main<ios18>({shape} t0) {{ {' '.join(calls)} }} -> (t10);")
+    page = show(write(tmp_path / "model.mil", text))
+    listing = part(page, "placement").locator(".listing").first
+    names = listing.locator("td:first-child")
+    page.locator(".reason", has_text="band_part").get_by_role("button").click()
+    assert names.all_inner_texts() == ["t3", "t6", "t9"]
+    listing.get_by_role("button", name="Only one reason").click()
+    listing.locator("input").fill("t1")
+    assert names.all_inner_texts() == ["t1", "t10"]
+
+
+def test_each_shapes_answer_colours_the_graph_anew(show, tmp_path):
+    flexible = """FlexibleShapeInformation = tuple<tuple<string, dict<string, tensor<int32, [?]>>>, \
+tuple<string, dict<string, list<tensor<int32, [2]>, ?>>>>((("DefaultShapes", {{"x", [4, 8]}}), \
+("RangeDims", {{"x", [[1, 64], [8, 8]]}})))"""
+    body = "tensor<fp16, [?, 8]> y = relu(x = x);"
+    text = builders.program(f"func main<ios18>(tensor<fp16, [?, 8]> x) [{flexible}] {{ {body} }} -> (y);")
+    page = show(write(tmp_path / "model.mil", text))
+    assert "predicted: refused" in page.locator(".node.op").inner_text()
+    part(page, "answer").select_option(index=0)
+    assert "predicted: can run" in page.locator(".node.op").inner_text()
+    assert "at its default shape" in page.locator(".verdict").inner_text()
+
+
+def test_ranges_are_drawn_against_the_limit_and_the_keyboard_leads_to_an_overflow(show):
+    page = show(BEFORE, simulate=True)
+    plot = page.locator(".layer-plot").first
+
+    def top(kind):
+        return plot.locator(f"path.{kind}").first.evaluate("path => path.getBBox().y")
+
+    assert top("overflows") < top("limit") < top("fits")
+    assert page.locator(".layer-plot .so-far.points").get_attribute("d").count("M") == 7
+    assert "squares" in page.locator(".layers .reading").inner_text()
+    plot.press("ArrowLeft")
+    assert "to 988 in fp16" in page.locator(".layers .reading").inner_text()
+    page.keyboard.press("Enter")
+    assert part(page, "inspector").locator("h3").inner_text().startswith("cumsum")
+    page.go_back()
+    page.wait_for_function("() => document.activeElement.matches('.layer-plot')")
+    part(page, "simulation").locator(".listing").first.get_by_role("button", name="squares").click()
+    assert "infinity in 120 of 512 values" in part(page, "inspector").inner_text()
+    assert in_window(page, page.locator(".node.fault[aria-selected=true]"))
+
+
+def test_a_simulation_fits_a_phone_and_keeps_a_files_text_as_text(show, tmp_path):
+    folder = tmp_path / "<img src=x>"
+    model = reports.overflowing(folder / "model.mil", "t" * 90, "</script><img src=x>")
+    page = show(model, width=360, against=model)
+    assert "<img src=x>" in part(page, "simulation").inner_text()
+    assert page.evaluate("[document.documentElement.scrollWidth <= 360, document.images.length]") == [True, 0]
+
+
+def test_a_weight_is_found_by_any_of_its_users(show, tmp_path):
+    shape = builders.fp16(4, 8)
+    blob = f'{shape}(BLOBFILE(path = string("@model_path/w.bin"), offset = uint64(64)))'
+    calls = " ".join(f'{shape} t{n + 1} = add(x = t{n}, y = w)[name = string("t{n + 1}")];' for n in range(6))
+    text = f"func main<ios18>({shape} t0) {{ {shape} w = const()[val = {blob}]; {calls} }} -> (t6);"
+    page = show(write(tmp_path / "model.mil", builders.program(text)))
+    part(page, "find-weight").fill("t6")
+    assert "add t6" in part(page, "weights").inner_text()
+
+
+def test_registers_follow_the_chosen_task_and_lead_to_their_bytes(show, tmp_path):
+    data = builders.hwx()
+    page = show(write(tmp_path / "model.hwx", data))
+    part(page, "tasks").get_by_role("button", name="task 1").click()
+    assert part(page, "task-name").inner_text() == "of task 1"
+    word = next(word for word in e5tools.disassemble_tasks(data).tasks[1].words if word.offset)
+    part(page, "find-register").fill(word.name)
+    part(page, "registers").get_by_role("button").first.click()
+    assert marked(page, "hex", "cursor") == [word.offset]
+
+
+def test_choosing_a_case_keeps_its_law_in_view_and_back_returns(show):
+    page = show(CORPUS, height=600)
+    card = page.locator(".law-card").nth(3)
+    card.locator(".plot").first.press("ArrowLeft")
+    before = card.locator(".reading").inner_text()
+    case = part(page, "cases").get_by_role("button", name="M9_K8_N70")
+    case.press("Shift")
+    top = page.evaluate("scrollY")
+    page.keyboard.press("Enter")
+    assert "M9_K8_N70" in card.locator(".reading").inner_text() != before
+    assert in_window(page, card.locator("h3")) and in_window(page, card.locator(".plot"))
+    page.go_back()
+    page.wait_for_function(f"() => scrollY === {top}")
+    assert card.locator(".reading").inner_text() == before and in_window(page, case)
+
+
+def test_a_link_to_a_line_shows_its_start_and_links_to_neighbours_have_names(show, tmp_path):
+    page = show(write(tmp_path / "model.mil", NAMED), 390, 760)
+    enter(page, "find-line", "transpose_20")
+    part(page, "ports").get_by_role("button", name="line 3").click()
+    assert part(page, "source").evaluate("pane => pane.scrollLeft") == 0
+    enter(page, "find-node", "transpose_20")
+    part(page, "inspector").get_by_role("button", name="to the tensor a").click()
+    part(page, "inspector").get_by_role("button", name="to the operation transpose transpose_2").click()
+    assert "transpose_2" in part(page, "inspector").locator("dd").first.inner_text()

@@ -1,12 +1,13 @@
-"""With `--redact`, no user name or container id is in a report, however it is spelt."""
+"""By default no user name or container id is in a report, however it is spelt."""
 
 import json
 import struct
 
 import pytest
 
+import e5tools
 from e5tools.commands.hex import byte_map
-from tests import builders, cache_trees
+from tests import builders, cache_trees, reports
 from tests.reports import Parsed
 from tests.support import patched, run, write
 
@@ -117,6 +118,22 @@ def test_a_name_written_over_an_offset(redacted, tmp_path):
     # The reader adds an offset to its own place, so its message is checked for that sum.
     assert f"{struct.unpack_from('<I', USER.encode())[0] + at:x}" not in page.html
     assert "damaged within bytes that are redacted" in page.text
+
+
+def test_a_placement_and_a_simulation(redacted, tmp_path):
+    model = reports.overflowing(tmp_path / "model.mil", "maxine_t", f"/Users/{USER}/a /Users/maxine/b")
+    other = reports.overflowing(tmp_path / "Users" / OTHER / "model.mil", "maxine_t")
+    data = redacted(model, "--against", other).data[0]
+    assert "***_t" in reports.text_of(data["simulation"]["tables"][0]["rows"])
+    assert data["placement"][0]["operations"]["rows"]
+
+
+def test_a_name_written_over_registers(redacted, tmp_path):
+    sound = builders.hwx(source=SOURCE)
+    words = sorted(word.offset for word in e5tools.disassemble_tasks(sound).tasks[0].words if word.offset)
+    at = next(offset for offset in words if {offset + 4, offset + 8} <= {*words})
+    data = redacted(write(tmp_path / "a.hwx", patched(sound, at, USER.encode()))).data[0]
+    assert [word["fields"] for word in data["tasks"]["words"]].count("(redacted)") == 3
 
 
 def test_a_corpus(redacted, tmp_path):

@@ -31,7 +31,7 @@ function fileMap(file, onPick) {
   return { strip, show: (offset) => cursor.setAttribute("d", `M${stepOf(offset)} 0v1`) };
 }
 
-/** Returns a function that shows the field with a given path. */
+/** Returns a function that shows a field, which is given by its path or by an offset. */
 function bytesSection(part, file) {
   let chosen = -1;
   let isShown = false;
@@ -87,6 +87,7 @@ function bytesSection(part, file) {
   view.move(file.starts[Math.max(damage, 0)]);
   isShown = true;
   return (path) => {
+    if (typeof path === "number") return (view.move(path), reveal(part("hex")));
     const field = file.find(path);
     if (field >= 0) {
       if (!tree.open.has(field)) tree.toggle(field);

@@ -20,7 +20,8 @@ function cellText(value) {
 function listing({ title, head, rows, numbers, note }, toOperation, tools = []) {
   const body = el("div");
   const input = el("input", { type: "search", placeholder: "Filter", "aria-label": `Filter: ${title}` });
-  const kindOf = (index) => (numbers.includes(index) ? "number" : "field");
+  const isWide = (index) => rows.some((row) => cellText(row[index]).length > 16);
+  const kindOf = (index) => (numbers.includes(index) ? "number" : isWide(index) && "field");
   const columns = head.map(
     (name, index) => rows.some((row) => row[index]) && [name, (row) => cell(row[index], toOperation), kindOf(index)],
   );

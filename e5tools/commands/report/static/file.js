@@ -29,7 +29,7 @@ class ByteFile {
       const [name, guess] = text.split(" ");
       const own = BYTE_CLASSES[name] ?? "b-value";
       const isOdd = name === "unknown" || name === "damage";
-      return { name, guess: Boolean(guess), isOdd, style: guess && !isOdd ? `${own} b-guess` : own };
+      return { name, guess, isOdd, style: guess && !isOdd ? `${own} b-guess` : own };
     });
     this.groups = new Set(data.groups);
     this.indexFields();
@@ -134,7 +134,7 @@ class ByteFile {
       code(this.path(this.data.node[region])),
       el("span", { class: "value" }, this.note(region)),
       chip(kind.name, kind.isOdd ? kind.name : ""),
-      kind.guess && chip("guess"),
+      chip(kind.guess, "guess"),
       this.isHidden(offset) && chip("redacted"),
       el("span", { class: "dim" }, `${thousands(size)} B from ${hex(this.starts[region])}`),
     ];

@@ -59,7 +59,7 @@ function placementSection(part, data, toOperation, onChoose) {
   const answers = data.placement;
   const chooser = part("answer");
   put(chooser, answers.map((answer) => el("option", null, `${answer.status}: ${answer.title}`)));
-  chooser.hidden = answers.length < 2;
+  chooser.parentNode.hidden = answers.length < 2;
   const show = () => {
     const answer = answers[chooser.selectedIndex];
     applyAnswer(data, answer);

@@ -10,7 +10,10 @@ function programPage(part, data) {
   const toOperation = (place) => graph.toOperation(place);
   // The placement comes first, since it gives the graph its colours.
   const answer = part("placement") && placementSection(part, data, toOperation, (other) => graph.show(other.function));
-  const graph = part("graph") && graphSection(part, data, open, answer?.function ?? 0);
+  const showTask = part("registers") && registersSection(part, data.tasks, (offset) => open({ field: offset }));
+  const onChoose = (node, graph) => showTask && node?.operation && showTask(graph.operations.indexOf(node));
+  const graph = part("graph") && graphSection(part, data, { open, onChoose }, answer?.function ?? 0);
+  if (part("tasks")) tasksSection(part, data.tasks, toOperation);
   if (data.simulation) simulationSection(part, data.simulation, toOperation);
   if (part("ports")) portsSection(part("ports"), data, showLine);
   if (data.weights) weightsSection(part, data.weights);
@@ -66,13 +69,16 @@ function describeNode(node, pictures, toNode, open) {
 }
 
 /** Returns `show`, which draws a function anew, and `toOperation`, which leads to an operation by its place. */
-function graphSection(part, data, open, firstFunction) {
+function graphSection(part, data, { open, onChoose }, firstFunction) {
   const [pane, chooser] = [part("graph"), part("function")];
   const toNode = (node) => jumpTo(chooser.selectedIndex, node.index, () => reveal(pane));
   const nothing = dim("This function has no operations and no ports.");
   const view = new GraphView(pane, {
     pictures: data.pictures,
-    onChoose: (node) => put(part("inspector"), node ? describeNode(node, data.pictures, toNode, open) : nothing),
+    onChoose: (node) => {
+      put(part("inspector"), node ? describeNode(node, data.pictures, toNode, open) : nothing);
+      onChoose(node, view.graph);
+    },
     onOpen: (node) => open(node.operation ?? node.tensor),
   });
 

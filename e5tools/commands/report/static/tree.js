@@ -89,7 +89,7 @@ class FieldTree {
       el("span", { class: "twist", "aria-hidden": "true" }, parts ? (isOpen ? "▾" : "▸") : ""),
       el("span", { class: "name" }, depth ? file.step(field).replace(/^\./, "") : file.step(field)),
       flag && chip(parts ? `has ${flag}` : flag, flag),
-      region >= 0 && file.kind(region).guess && chip("guess"),
+      region >= 0 && chip(file.kind(region).guess, "guess"),
       el("span", { class: "dim" }, isGap ? "" : hasNote ? file.note(region) : `(${thousands(parts.length)})`),
     );
   }
