@@ -206,8 +206,13 @@ class Run:
         workload = Workload(function, file.path, file.program.form == "text")
         if undefined := next(iter(workload.graph.undefined.items()), None):
             raise E5Error(f"{undefined[0].name} is used, but not defined; `e5dump check` says more", line=undefined[1])
-        located = [predict_case(workload, case, self.chip, weight_bytes) for case in own]
+        located = []
+        for case in own:
+            try:
+                located.append(predict_case(workload, case, self.chip, weight_bytes))
+            except E5Error as error:  # The other shapes are still judged.
+                self.problems.append(error)
         self.warnings += undeclared(function, self._shapes)
-        if unsized := [name for name, shape in located[0].function.shapes.items() if None in shape]:
+        if unsized := [name for item in located for name, shape in item.function.shapes.items() if None in shape]:
             self.warnings.append(f"{function.name} does not state the shape of {unsized[0]}; give it with --shape")
         return located

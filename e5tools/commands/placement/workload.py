@@ -5,15 +5,17 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 from e5tools.commands.placement.assess import Located
 from e5tools.commands.placement.edges import CAST, CONSTANT, HEAD, INTEGERS, SCALING, Link, Work, role_of_kind
-from e5tools.commands.placement.result import GIVEN, FunctionPlacement, PlacedOperation, is_constant
+from e5tools.commands.placement.result import ENUMERATED, GIVEN, FunctionPlacement, PlacedOperation, is_constant
 from e5tools.commands.placement.rules import limits
 from e5tools.commands.placement.shapes import Case, default_case
 from e5tools.core.errors import E5Error
 from e5tools.core.frozen import FrozenMap
+from e5tools.core.text import shape_text
 from e5tools.mil.analytics import CONVERSIONS
 from e5tools.mil.constants import Step
 from e5tools.mil.dtypes import FLOATS, packed_size
@@ -39,17 +41,21 @@ class Workload:
         self._roles = list(_roles(self.graph, self.nodes))
 
     def infer(self, case: Case) -> Inference:
-        """The shapes of all values. It is an error if the function cannot compute with shapes that the user gave."""
+        """The shapes of all values. It is an error if a given or an enumerated shape breaks an operation.
+
+        That happens where tracing has fixed a shape in the program. Faults at the default shape are left to `check`.
+        """
         inference = infer(self.graph, case.shapes or None)
-        if case.source == GIVEN:
-            before = {
-                problem.node for problem in infer(self.graph, default_case(self.function).shapes or None).problems
-            }
-            for node, kind, message in inference.problems:
-                if kind == "operands" and node not in before:
-                    line = node.line if self._has_lines else None
-                    raise E5Error(f"{self.function.name} cannot take these shapes: {message}", line=line)
+        for node, kind, message in inference.problems if case.source in (GIVEN, ENUMERATED) else ():
+            if kind == "operands" and node not in self._faulty_at_default:
+                shapes = ", ".join(f"{name} {shape_text(shape)}" for name, shape in case.shapes.items())
+                line = node.line if self._has_lines else None
+                raise E5Error(f"{self.function.name} cannot take {shapes}: {message}", path=self.path, line=line)
         return inference
+
+    @cached_property
+    def _faulty_at_default(self) -> set[Node]:
+        return {problem.node for problem in infer(self.graph, default_case(self.function).shapes or None).problems}
 
     def located(
         self, operations: Sequence[PlacedOperation], inference: Inference, case: Case, source: str, **more: Any

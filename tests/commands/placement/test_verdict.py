@@ -169,6 +169,13 @@ def test_each_enumerated_shape_is_judged_and_like_ones_are_shown_together(tmp_pa
     assert text.count("function main") == 2 and "same answer at 2 shapes" in text
 
 
+def test_an_enumerated_shape_that_breaks_an_operation_does_not_pass():
+    lines = [step("r", "reshape", "x", f", shape = {ints(4, 8)}"), dense("y", "r", 4, 8, 8)]
+    result = placement(graph(f"{tensor(['?', 8])} x", *lines, flexible=listed([4, 8], [6, 8])).encode())
+    assert (result.verdict, [item.shapes["x"] for item in result.functions]) == ("not judged", [(4, 8)])
+    assert "main cannot take x [6, 8]: reshape r" in result.not_judged[0]
+
+
 def test_a_range_runs_only_at_its_default(tmp_path):
     path = write(tmp_path / "model.mil", flexible(ranged([4, 8], [1, 64], [8, 8])))
     default, other = run_json("placement", path, code=1)["functions"]
@@ -201,7 +208,7 @@ def test_a_fixed_model_is_judged_at_another_shape_with_a_warning(tmp_path):
     ("shape", "said"),
     [
         ("x=4", "expected 2 extents for x"), ("z=4,8", "name of an input (x), found z"), ("x=0,8", "extents from 1"),
-        ("x=4,9", "cannot take these shapes"), ("x", "image=1,3,320,320"), ("x=-1,8", "image=1,3,320,320"),
+        ("x=4,9", "cannot take x [4, 9]"), ("x", "image=1,3,320,320"), ("x=-1,8", "image=1,3,320,320"),
     ],
 )  # fmt: skip
 def test_a_bad_shape_is_refused(tmp_path, shape, said):
