@@ -8,7 +8,7 @@ from typing import NamedTuple
 from e5tools.core.text import printable, redact
 
 _CODES = {"bold": 1, "dim": 2, "red": 31, "green": 32, "yellow": 33, "magenta": 35, "cyan": 36}
-_WIDEST_COLUMN = 48
+_WIDEST_COLUMN = 80
 SHOWN_ROWS = 24
 
 

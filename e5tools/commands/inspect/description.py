@@ -28,15 +28,19 @@ def about_document(description: Description | None, program: MilProgram | None) 
 def about_lines(description: Description | None, program: MilProgram | None) -> Iterator[Line]:
     systems = _systems(description, program)
     facts = {"needs": systems and "iOS {}, or macOS {}".format(*systems)}
+    if program:
+        versions = (item for item in program.build_info.items() if item[0].endswith("-version"))
+        tools = ", ".join(f"{key.removesuffix('-version')} {version}" for key, version in versions)
+        facts |= {"MIL version": program.version, "says it is from": tools}
     if description:
         facts |= {"author": description.author, "version": description.version, "licence": description.license}
         facts["description"] = description.summary
+    if description and description.model_type == ML_PROGRAM:
+        features = (feature for own in description.functions.values() for feature in own)
+        facts |= {f"{feature.direction} {feature.name}": feature.description for feature in features}
     yield from fact_lines(**{name: value and clip(value, _WIDTH) for name, value in facts.items()})
     if description and description.model_type != ML_PROGRAM:
         yield from _port_lines(description)
-    elif description:
-        features = (feature for own in description.functions.values() for feature in own if feature.description)
-        yield from fact_lines(**{f"{item.direction} {item.name}": clip(item.description, _WIDTH) for item in features})
 
 
 def described_document(model: DescribedModel) -> dict[str, Any]:

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from e5tools.core.errors import E5Error
-from e5tools.core.terminal import Cell, Line, Span, columns, fact_lines
+from e5tools.core.terminal import Cell, Line, Span, columns
 from e5tools.core.text import count, shape_text
 from e5tools.kinds.file import File
 from e5tools.kinds.padding import Padding, padding_cell, padding_of
@@ -45,8 +45,6 @@ def document(file: File[MilProgram]) -> dict[str, Any]:
 
 def lines(file: File[MilProgram]) -> Iterator[Line]:
     program = file.program
-    tools = [f"{key.removesuffix('-version')} {v}" for key, v in program.build_info.items() if key.endswith("-version")]
-    yield from fact_lines(**{"MIL version": program.version, "says it is from": ", ".join(tools)})
     try:
         signatures = file.signatures()
     except E5Error:  # `inspect` warns that the description cannot be read.
