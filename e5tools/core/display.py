@@ -24,7 +24,7 @@ class Result:
     def __init_subclass__(cls) -> None:
         # `dataclass` writes a `__repr__` with every value in it, unless the class has one of its own.
         if "__repr__" not in vars(cls):
-            cls.__repr__ = short_repr  # type: ignore[assignment,method-assign]
+            cls.__repr__ = short_repr  # type: ignore[method-assign]
 
     def _repr_html_(self) -> str:
         return html_tables(self)
@@ -119,6 +119,6 @@ def _brief(value: Any, width: int, quoted: bool = False) -> str:
             items = (f"{_brief(key, width)}: {_brief(item, width, quoted)}" for key, item in value.items())
             return clip(f"{{{', '.join(items)}}}", width)
         return clip(f"[{', '.join(_brief(item, width, quoted) for item in value)}]", width)
-    if type(value).__str__ is object.__str__ and _fields(value):
+    if _fields(value) and "__str__" not in vars(type(value)):
         return f"<{type(value).__name__}>" if quoted else clip(short_repr(value), width)
     return clip(printable(str(value)), width)
