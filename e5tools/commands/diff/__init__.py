@@ -173,7 +173,7 @@ class _Run:
             self.changes.append(found)
 
     def folders(self, old: Folder, new: Folder) -> None:
-        ours, theirs = files_by_role(old), files_by_role(new)
+        ours, theirs = files_by_role(old, new)
         others = []
         for role in ours | theirs:
             first, second = ours.get(role), theirs.get(role)

@@ -5,15 +5,16 @@ from __future__ import annotations
 import os
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from itertools import product
 from pathlib import Path
 from typing import Any, TypeVar
 
 from e5tools.commands.diff.residue import first_difference
 from e5tools.commands.diff.result import Change
 from e5tools.core.errors import E5Error
-from e5tools.core.files import CACHE_FOLDER, Buffer, StrPath, absolute, fingerprint, is_file, is_folder
+from e5tools.core.files import CACHE_FOLDER, Buffer, absolute, fingerprint, is_file, is_folder
 from e5tools.kinds.facts import BYTES, PROVENANCE, STRUCTURE, UNKNOWN, WEIGHTS, Facts
 from e5tools.kinds.file import File
 from e5tools.kinds.mil import PackageFile
@@ -35,8 +36,13 @@ _ONLY_A_HASH = "which only names the Neural Engine's program: that program is no
 _NO_COUNTERPART = "the other folder has several programs, so none was compared with it; name one of them"
 
 
-def files_by_role(folder: Folder) -> dict[str, File[Any]]:
+def files_by_role(old: Folder, new: Folder) -> tuple[dict[str, File[Any]], dict[str, File[Any]]]:
     """Give each file a name that its counterpart in the other folder has too. The main program comes first."""
+    ours, theirs = _unwrapped(*({path: folder.name_of(path) for path in folder.files} for folder in (old, new)))
+    return _roles(old, ours), _roles(new, theirs)
+
+
+def _roles(folder: Folder, names: Mapping[Path, str]) -> dict[str, File[Any]]:
     main = None
     for file in (file for model in folder.some_models() for file in model.sources):
         if file.problem and is_folder(file.path or ""):  # This stands for a damaged package.
@@ -44,21 +50,44 @@ def files_by_role(folder: Folder) -> dict[str, File[Any]]:
     with suppress(E5Error):
         main = folder.main()
     home = absolute(main.path or "").parent if main else None
+    manifest = home.parent.parent / MANIFEST if home and isinstance(main, PackageFile) else None
 
     def role(path: Path) -> str:
         if folder.store.file(path) is main:
             return MAIN
         if home in absolute(path).parents:
             return Path(os.path.relpath(path, home)).as_posix()
-        return _VARYING.sub("*", folder.name_of(path))
+        return MANIFEST if absolute(path) == manifest else _VARYING.sub("*", names[path])
 
-    roles = _unique({path: (role(path), folder.name_of(path)) for path in folder.files})
+    roles = _unique({path: (role(path), name) for path, name in names.items()})
     return {name: folder.store.file(roles[name]) for name in sorted(roles, key=lambda name: name != MAIN)}
 
 
-def by_name(folder: Folder, paths: Iterable[StrPath]) -> dict[str, StrPath]:
-    """Give each path a name in which hashes, builds and chips are masked, unless that would make two names equal."""
-    return _unique({path: (_VARYING.sub("*", f"{folder.name_of(path)}/")[:-1], folder.name_of(path)) for path in paths})
+def by_name(old: Mapping[T, str], new: Mapping[T, str]) -> Iterator[dict[str, T]]:
+    """Index each side by its paths, with hashes, builds and chips masked unless that would make two paths equal."""
+    for side in _unwrapped(old, new):
+        yield _unique({item: (_masked(name), name) for item, name in side.items()})
+
+
+def _masked(name: str) -> str:
+    return _VARYING.sub("*", f"{name}/")[:-1]
+
+
+def _unwrapped(old: Mapping[T, str], new: Mapping[T, str]) -> tuple[dict[T, str], dict[T, str]]:
+    """Drop the outer folders that hold all of one side, if more paths then agree with the other side's.
+
+    An archive usually holds one folder with a name of its own, such as `release-1.2` or `Payload/Notes.app`.
+    """
+
+    def choices(names: Mapping[T, str]) -> Iterator[tuple[dict[T, str], set[str]]]:
+        masked = [_VARYING.sub("*", name) for name in names.values()]
+        shared = os.path.commonprefix([name.split("/")[:-1] for name in names.values()])  # noqa: RUF071 - by folder
+        for depth in range(len(shared) + 1):
+            shortened = {item: name.split("/", depth)[-1] for item, name in names.items()}
+            yield shortened, {name.split("/", depth)[-1] for name in masked}
+
+    ours, theirs = max(product(choices(old), choices(new)), key=lambda pair: len(pair[0][1] & pair[1][1]))
+    return ours[0], theirs[0]
 
 
 def _unique(names: Mapping[T, tuple[str, str]]) -> dict[str, T]:

@@ -19,12 +19,14 @@ from e5tools.mil.listing import literal_text
 from e5tools.mil.program import Argument, Blob, Function, Operation, Type, Value
 
 # How alike two operations are, from the most to the least. The pairs that are most alike are made first.
-_RANKS = range(8)
-_EQUAL, _ONE_OF_EQUALS, _SAME_SHAPE, _PAST_AN_INSERTION, _SAME_STEM, _SAME_KIND, _SAME_NAME, _SAME_PLACE = _RANKS
+_RANKS = range(9)
+_EQUAL, _ONE_OF_EQUALS, _SAME_SHAPE, _PAST_AN_INSERTION, _SAME_STEM = _RANKS[:5]
+_SAME_KIND, _SAME_KIND_PAST_AN_INSERTION, _SAME_NAME, _SAME_PLACE = _RANKS[5:]
 _LOOK_BACK = 8
 """How many operations may have been inserted in a row before the pairing loses its way."""
 _SUFFIXES = re.compile(r"(?:_(?:quantized|palettized|sparsified|(?:to|cast)_fp(?:16|32)))+$")
-_NUMBERED = re.compile(r"[A-Za-z_]*[0-9]+")
+# The names that a converter makes up: a word with a number, and for a constant also the parameter that takes it.
+_NUMBERED = re.compile(r"[A-Za-z_]*[0-9]+(?:_[a-z]+_0)?")
 
 
 class Pairing(NamedTuple):
@@ -168,7 +170,8 @@ class _Matcher:
             self._propose_producers(first.name, second.name)
         self._pair_named_weights()
         self._spread(up_to=_PAST_AN_INSERTION)
-        self._propose_alike(_SAME_STEM, _Side.kind_and_stem, self._free(old), self._free(new))
+        named = ([i for i in self._free(side) if not _NUMBERED.fullmatch(side.stem(i))] for side in (old, new))
+        self._propose_alike(_SAME_STEM, _Side.kind_and_stem, *named)
         self._candidates[_SAME_NAME] += [pair for pair in shared if not old.is_constant[pair[0]]]
         self._spread()
         # What is left leads to no port, or is a constant whose users changed.
@@ -251,7 +254,11 @@ class _Matcher:
         if rank > _PAST_AN_INSERTION:
             skipping = [(ours, other) for other in islice(new.ancestors(theirs), _LOOK_BACK)]
             skipping += [(other, theirs) for other in islice(old.ancestors(ours), _LOOK_BACK)]
-            self._candidates[_PAST_AN_INSERTION] += [pair for pair in skipping if self._rank(*pair) <= _SAME_SHAPE]
+            for pair in skipping:
+                if (likeness := self._rank(*pair)) <= _SAME_SHAPE:
+                    self._candidates[_PAST_AN_INSERTION].append(pair)
+                elif likeness == _SAME_KIND < rank:
+                    self._candidates[_SAME_KIND_PAST_AN_INSERTION].append(pair)
 
     def _propose_users(self, before: str, after: str, is_weight: bool = False) -> None:
         ours = [index for index in self._old.users.get(before, ()) if index not in self._partners]

@@ -51,16 +51,15 @@ class InterfaceComparison:
         if len(ours) == len(theirs) == 1:
             self._models("", ours[0], theirs[0])
             return
-        named = _by_name(store, old, ours), _by_name(store, new, theirs)
-        for name in named[0] | named[1]:
-            first, second = named[0].get(name), named[1].get(name)
-            if first and second:
+        before, after = by_name(_names(store, old, ours), _names(store, new, theirs))
+        for name in before | after:
+            if name in before and name in after:
                 try:
-                    self._models(name, first, second)
+                    self._models(name, ours[before[name]], theirs[after[name]])
                 except E5Error as error:
                     self.not_judged.append(f"the interface of {name} is not compared: {error}")
             else:
-                self._one_sided(name, "model", is_old=first is not None)
+                self._one_sided(name, "model", is_old=name in before)
 
     def _one_sided(self, name: str, what: str, *, is_old: bool) -> None:
         self.changes.append(
@@ -132,11 +131,12 @@ def _described(file: File[Any]) -> dict[str, Signature]:
     return outer_signatures(file.program, found) if file.is_program else described_signatures(found)
 
 
-def _by_name(store: Store, source: Source, models: Sequence[Model]) -> dict[str, Model]:
+def _names(store: Store, source: Source, models: Sequence[Model]) -> dict[int, str]:
+    """The path of each model below `source`, by its index."""
     if isinstance(source, bytes | bytearray | memoryview) or not is_folder(source):
-        return {Path(models[0].path).stem: models[0]}
-    places = {str(model.place): model for model in models}
-    return {name: places[str(place)] for name, place in by_name(store.folder(source), places).items()}
+        return {0: Path(models[0].path).stem}
+    # A model's place has no suffix, so for a path that is itself a model it lies beside that path.
+    return {index: store.folder(source).name_of(model.place).removeprefix("../") for index, model in enumerate(models)}
 
 
 def _compiled_pairs(old: Sequence[File[Any]], new: Sequence[File[Any]]) -> Iterator[_Pair]:

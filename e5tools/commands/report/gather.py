@@ -159,8 +159,8 @@ class _Run:
 
     def diff(self, old: str, new: str) -> DiffPage:
         result = diff_in(self._store, old, new)
-        folders = map(self._store.folder, (old, new)) if is_folder(old) and is_folder(new) else ()
-        roles = {role for folder in folders for role in files_by_role(folder)}
+        sides = files_by_role(*map(self._store.folder, (old, new))) if is_folder(old) and is_folder(new) else ()
+        roles = {role for side in sides for role in side}
         return DiffPage((self._label(old), self._label(new)), result, self._sides(old, new), frozenset(roles - {MAIN}))
 
     def _sides(self, old: str, new: str) -> tuple[ProgramPage, ProgramPage] | None:

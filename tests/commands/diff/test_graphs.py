@@ -32,6 +32,24 @@ def test_inserted_operations_are_all_that_is_listed(tmp_path, layers):
     assert sum(field.endswith(".arguments.x") for field, _, _ in changes) == len(layers) == len(changes) // 2
 
 
+@pytest.mark.parametrize("first", range(10))
+def test_equal_numbers_do_not_mislead_when_every_shape_differs(tmp_path, first):
+    old, new = export(tmp_path / "old", 12), export(tmp_path / "new", 12, first, insert_in={1, 4, 7, 10})
+    (new / "model.mil").write_text((new / "model.mil").read_text().replace("[1, 4]", "[2, 4]"))
+    result = e5tools.diff(old, new, ignore=["provenance", "layout"])
+    assert (len(result.changes), result.weights.unchanged) == (8, 24)
+
+
+def test_a_converters_name_for_a_constant_is_only_a_number(tmp_path):
+    old, new = (export(tmp_path / name, 4, named_weights=True) for name in ("old", "new"))
+    for folder, step in ((old, 0), (new, 1)):
+        text = (folder / "model.mil").read_text()
+        for layer in range(4):
+            text = text.replace(f"layers_{layer}_g_weight", f"linear_{layer + step}_weight_0")
+        (folder / "model.mil").write_text(text)
+    assert not real_changes(old, new)
+
+
 def test_another_activation_is_a_change_of_kind(tmp_path):
     changes = real_changes(export(tmp_path / "old", 3), export(tmp_path / "new", 3, 1000, activation="gelu"))
     assert changes == [(f"var_{number}.operation", "relu", "gelu") for number in (4, 14, 24)]
