@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
@@ -14,16 +15,19 @@ import click
 from e5tools.commands.console import PATH, Output, examples, schema_option, with_output
 from e5tools.core.display import Result
 from e5tools.core.errors import E5Error, naming
-from e5tools.core.files import MIB, Buffer, StrPath
+from e5tools.core.files import Buffer, StrPath, pieces
 from e5tools.core.outputs import OutputKind, check_output, replacing
 from e5tools.core.terminal import Line, Span, synthetic_lines, warning_lines
+from e5tools.core.text import redact_bytes
 from e5tools.kinds.facts import Entity, Fact
 from e5tools.kinds.file import File
 from e5tools.kinds.scalars import Scalar
+from e5tools.models.redaction import redact_pieces
 from e5tools.models.store import SchemaSource, Source, Store, load
 
 _ELEMENT = re.compile(r"(.+)\[([0-9]{1,9})\]", re.DOTALL)
 _SHOWN_FIELDS = 5
+_MOST_PATCHED_BYTES = 64
 
 
 @dataclass(frozen=True)
@@ -46,23 +50,42 @@ class Patch(Result):
 
 
 def patch(
-    source: Source, changes: Mapping[str, object] | Iterable[str], output: StrPath, *, schema: SchemaSource = None
+    source: Source,
+    changes: Mapping[str, object] | Iterable[str],
+    output: StrPath,
+    *,
+    schema: SchemaSource = None,
+    redact: bool = False,
 ) -> Patch:
     """Write `source` to `output` with each field set to its value. All other bytes stay.
 
-    `changes` maps paths, as `diff` prints them, to numbers or names; or it lists `FIELD=VALUE` texts.
+    `changes` maps paths, as `diff` prints them, to numbers or names; or it lists `FIELD=VALUE` texts. With `redact`,
+    user names in the copy's paths are overwritten too.
     """
     with Store(schema) as store:
         file = store.main(store.locate(source))
         if not file.source_names:
             raise file.not_one_of("an E5 or an HWX to patch")
-        kind = OutputKind(f"a patched copy of {file.title}", file.recognises, file.suffixes[0])
+        kind = OutputKind("a patched copy of this program", lambda data: _is_copy(file, data), file.suffixes[0])
         check_output(output, kind, (file.path, schema if isinstance(schema, str | os.PathLike) else None))
         with naming(file.path):
             edits, changed, warnings = _edits(file, _assignments(changes))
-        _write(file.data, changed, output)
+        _write(file.data, changed, output, redact)
         warnings += _damage(file, output, schema)
         return store.shown(Patch(file.path, os.fspath(output), file.synthetic, tuple(edits), tuple(warnings)))
+
+
+def _is_copy(file: File[Any], data: Buffer) -> bool:
+    """Whether `data` is this program with a few numbers changed. A copy has no room for a mark, so this must tell."""
+    if len(data) != len(file.data) or not file.recognises(data):
+        return False
+    differing = 0
+    for ours, theirs in zip(pieces(file.data, 0, len(data)), pieces(data, 0, len(data)), strict=True):
+        if ours != theirs:
+            differing += sum(map(operator.ne, redact_bytes(ours), redact_bytes(theirs)))
+        if differing > _MOST_PATCHED_BYTES:
+            return False
+    return True
 
 
 def _assignments(changes: Mapping[str, object] | Iterable[str]) -> list[tuple[str, str]]:
@@ -152,10 +175,10 @@ def _sharers(entities: Mapping[str, Entity], fact: Fact) -> list[str]:
     return list(found.values()) if len(found) > 1 else []
 
 
-def _write(data: Buffer, changed: Mapping[int, int], output: StrPath) -> None:
+def _write(data: Buffer, changed: Mapping[int, int], output: StrPath, redact: bool) -> None:
+    content = pieces(data, 0, len(data))
     with replacing(output) as stream:
-        for at in range(0, len(data), MIB):
-            stream.write(data[at : at + MIB])
+        stream.writelines(redact_pieces(content) if redact else content)
         for at, byte in changed.items():
             stream.seek(at)
             stream.write(bytes([byte]))
@@ -196,5 +219,5 @@ def command(output: Output, file: str, changes: tuple[str, ...], target: str, sc
     FIELD is a path as `diff` prints it. VALUE is a number, or a name from the field's enumeration. All other
     bytes stay, and FILE is never changed. A value that does not fit and a field that is not stored are refused.
     """
-    result = patch(file, changes, target, schema=schema)
+    result = patch(file, changes, target, schema=schema, redact=output.redact)
     output.result(lambda: result, lambda: _lines(result))

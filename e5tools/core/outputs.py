@@ -114,7 +114,7 @@ def _objection(name: str, kind: OutputKind, inputs: Iterable[StrPath | None]) ->
 def owner_of(path: Path) -> str | None:
     """Say whether a path lies in "a model", "a bundle" or "a cache"."""
     for folder in path.parents:
-        if folder.name == CACHE_FOLDER:
+        if folder.name == CACHE_FOLDER or (folder.name.startswith("models--") and is_folder(folder / "snapshots")):
             return "a cache"
         if owner := _OWNERS.get(folder.suffix.lower()):
             return owner

@@ -9,9 +9,12 @@ from collections.abc import Iterable
 _HOME = re.compile(
     r"((?:(?:/|(?<![^\s\"']))Users|/home)\\?/)(?!Shared(?:\\?/|$))([^/\\\n\0\"]*+(?=\\?/)|[^/\\\s\0\"']++)"
 )
+_WINDOWS_HOME = re.compile(r"(:\\+Users\\+)([^/\\\n\0\"]*+(?=\\)|[^/\\\s\0\"']++)")
 _TEMPORARY = re.compile(r"(/var/folders/)([^/\s\0]+/[^/\s\0]+)")
 _UUID = re.compile(r"()([0-9A-Fa-f]{8}(?:-[0-9A-Fa-f]{4}){3}-[0-9A-Fa-f]{12})")
-_PRIVATE = ((_HOME, "USER"), (_TEMPORARY, "ID"), (_UUID, "ID"))
+_PRIVATE = ((_HOME, "USER"), (_WINDOWS_HOME, "USER"), (_TEMPORARY, "ID"), (_UUID, "ID"))
+# Latin letters in UTF-16 and in UTF-32, in either byte order. A binary plist stores a path so if it has one accent.
+_WIDE_TEXT = {2: re.compile(rb"[^\0](?:\0[^\0]){7,}+"), 4: re.compile(rb"[^\0](?:\0\0\0[^\0]){7,}+")}
 
 
 def printable(text: str) -> str:
@@ -29,7 +32,7 @@ def _escape(code: int) -> str:
 
 def redact(text: str) -> str:
     """Take the user names and container ids out of the paths in a text."""
-    if "/" in text or "-" in text:
+    if "/" in text or "-" in text or "\\" in text:
         for pattern, stand_in in _PRIVATE:
             text = pattern.sub(rf"\g<1>{stand_in}", text)
     return text
@@ -37,6 +40,15 @@ def redact(text: str) -> str:
 
 def redact_bytes(data: bytes) -> bytes:
     """Redact the paths in binary data. Each private byte becomes `x`, so that no offset moves."""
+    result = bytearray(_redact_latin(data))
+    for width, pattern in _WIDE_TEXT.items():
+        for run in pattern.finditer(data):
+            letters = slice(run.start(), run.end(), width)
+            result[letters] = _redact_latin(result[letters])
+    return bytes(result)
+
+
+def _redact_latin(data: bytes | bytearray) -> bytes:
     text = data.decode("latin-1")
     for pattern, _ in _PRIVATE:
         text = pattern.sub(lambda match: match[1] + "x" * len(match[2]), text)

@@ -17,7 +17,7 @@ _STAND_INS = ((LFS_POINTER, LFS_MESSAGE), (b"\x00\x05\x16\x07", _APPLE_DOUBLE), 
 _HINTS = (
     ((b"\xcf\xfa\xed\xfe", b"\xca\xfe\xba\xbe"), "a Mach-O file; `e5dump schema recover` reads those"),
     ((b"bplist", b"<?xml"), "a property list or XML; `e5dump correlate --source` reads a net.plist"),
-    ((b"PK\x03\x04", b"\x1f\x8b"), "an archive, which is opened only if it is given by its path"),
+    ((b"PK\x03\x04", b"\x1f\x8b"), "an archive, which is opened only by a path that ends in .zip, .ipa or .tar.gz"),
 )
 
 
@@ -28,7 +28,9 @@ def stand_in_problem(data: Buffer, name: str, path: str | None) -> FormatError |
     message = message or (_APPLE_DOUBLE if name.startswith("._") else _DS_STORE if name == ".DS_Store" else None)
     if message:
         return FormatError(message, path=path)
-    return None if data else FormatError(f"{_EXPECTED}, found an empty file", path=path, offset=0)
+    return (
+        None if data else FormatError("this is an empty file, as a failed download or copy leaves", path=path, offset=0)
+    )
 
 
 def found_text(data: Buffer) -> str:

@@ -17,7 +17,8 @@ from e5tools.kinds.file import File, Opener
 from e5tools.kinds.mil import PackageFile
 from e5tools.models.model import Model, group_models
 
-ARCHIVE_SUFFIXES = (".zip", ".ipa", ".tar.gz", ".tgz", ".tar")
+_TAR_SUFFIXES = (".tar.gz", ".tgz", ".tar")
+ARCHIVE_SUFFIXES = (".zip", ".ipa", *_TAR_SUFFIXES)
 # Links that lead to each other's folders make a small tree stand for a huge one.
 _MAX_LINKS_TO_A_FOLDER = 64
 _SHOWN_PASSED_OVER, _SHOWN_NAMES = 10, 8
@@ -81,6 +82,8 @@ class Folder:
                 if entry.name.lower().endswith(ARCHIVE_SUFFIXES) and (unpacked := self._enter(str(path))):
                     self._archives[Path(unpacked)] = path
                     return Path(unpacked), left
+                if entry.name.lower().endswith(_TAR_SUFFIXES):
+                    self.passed_over.append((path, "a tar file in a folder is not opened; name it to read its models"))
                 self.files.append(path)
                 return None
             leads_on = entry.is_dir()

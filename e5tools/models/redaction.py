@@ -43,10 +43,10 @@ def redact_pieces(content: Iterable[bytes]) -> Iterator[bytes]:
 
 
 def _whole_strings(content: Iterable[bytes]) -> Iterator[bytes]:
-    """Cut the content anew, only after a NUL or a line end, so that no path is split between two pieces."""
+    """Cut the content anew, only at four NULs or a line end, so that no path is split between two pieces."""
     held: list[bytes] = []
     for piece in content:
-        if end := max(piece.rfind(b"\0"), piece.rfind(b"\n")) + 1:
+        if end := max(piece.rfind(bytes(4)), piece.rfind(b"\n")) + 1:
             yield b"".join([*held, piece[:end]])
             held.clear()
         held.append(piece[end:])

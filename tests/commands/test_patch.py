@@ -117,3 +117,21 @@ def test_a_copy_that_no_longer_reads_is_written_with_a_warning(tmp_path):
 
 def test_a_patched_sample_is_still_called_synthetic(tmp_path):
     assert run_json("patch", SAMPLES / "matmul/M4_K77_N8", "a.desc.strides[0]=256", "-o", tmp_path / "out")["synthetic"]
+
+
+def test_only_a_copy_of_the_same_program_is_replaced(tmp_path):
+    source, copy = write(tmp_path / "a.hwx", HWX), tmp_path / "copy.hwx"
+    for cycles in (3, 4):
+        run("patch", source, f"tasks[0].cycles={cycles}", "-o", copy)
+    for content in (builders.hwx(), HWX[:-100] + bytes(range(100, 200))):
+        other = write(tmp_path / "other.hwx", content)
+        assert "not a patched copy" in run("patch", source, "tasks[0].cycles=3", "-o", other, code=2).stderr
+        assert other.read_bytes() == content
+
+
+def test_redact_covers_the_copy(tmp_path):
+    data = e5tools.load(SAMPLES / "mixed").data.replace(b"/synthetic/model.mil", b"/Users/alice/net.mil")
+    source, copy = write(tmp_path / "a.e5", data), tmp_path / "copy.e5"
+    for flags, name in (((), "alice"), (("--redact",), "xxxxx")):
+        run("patch", source, "features.size=700", "-o", copy, *flags)
+        assert e5tools.load(copy).source == f"/Users/{name}/net.mil"

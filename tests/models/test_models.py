@@ -149,3 +149,48 @@ def test_a_report_on_truncated_weights_does_not_pass(tmp_path):
 def test_a_small_constant_that_is_nan_fails(tmp_path, constant):
     text = RELU.replace("relu(x = x)", f"add(x = x, y = {constant})").replace("[1, 8]", "[1, 2]")
     assert "NaN" in run("check", "--values", write(tmp_path / "model.mil", text), code=1).stdout
+
+
+@pytest.mark.parametrize("form", ["zip", "gztar"])
+def test_the_folder_that_an_archive_wraps_around_its_models_is_no_change(tmp_path, form):
+    archives = []
+    for name, text in (("v1", RELU), ("v2", RELU), ("v3", WIDER)):
+        app(tmp_path / name, text)
+        archives.append(shutil.make_archive(tmp_path / name, form, tmp_path, name))
+    for old, new in ((tmp_path / "v1", archives[0]), archives[:2]):
+        assert "identical" in run("diff", old, new).stdout
+        assert "the same interface" in run("diff", "--interface", old, new).stdout
+    changes = e5tools.diff(archives[0], archives[2], interface=True).changes
+    assert [change.field.rpartition(":")[2] for change in changes] == ["x", "y"]
+
+
+def test_a_package_under_another_name_is_the_same_model(tmp_path):
+    for name in ("a", "b"):
+        package(tmp_path / name / f"{name}.mlpackage")
+        write(tmp_path / name / "README.md", "A model.")
+    assert "identical" in run("diff", tmp_path / "a", tmp_path / "b").stdout
+
+
+def test_a_tar_file_that_is_not_opened_is_named(tmp_path):
+    package(tmp_path / "app/Net.mlpackage")
+    shutil.make_archive(tmp_path / "app/more", "gztar", bundle(tmp_path / "other"))
+    assert "more.tar.gz was not read" in run("check", tmp_path / "app").stdout
+
+
+def test_the_source_is_found_in_an_archive_that_holds_its_bundle_too(tmp_path):
+    archive = shutil.make_archive(tmp_path / "m", "zip", tmp_path, bundle(tmp_path / "m").name)
+    assert e5tools.correlate(tmp_path / "m", archive).source.endswith("m.zip/m/model.mil")
+
+
+def test_a_source_that_was_only_touched_passes_where_a_hash_shows_it(tmp_path):
+    run("sweep", "--op=relu", "--dim=C=2", "--dim=S=2", "--backend=synthetic", "-o", tmp_path / "corpus")
+    (source,) = tmp_path.rglob("model.mil")
+    for text, code in ((source.read_text(), 0), (source.read_text().replace("relu(", "tanh("), 2)):
+        os.utime(write(source, text), (later := source.stat().st_mtime + 3600, later))
+        run("check", "--require-ane", source.parent, code=code)
+
+
+def test_nothing_is_written_into_a_hugging_face_cache(tmp_path):
+    blob = write(tmp_path / "models--a--b/blobs/0123", b"")
+    (tmp_path / "models--a--b/snapshots").mkdir()
+    assert "a cache" in run("report", bundle(tmp_path / "m"), "-o", blob, code=2).stderr

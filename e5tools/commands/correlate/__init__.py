@@ -35,7 +35,7 @@ def correlate(path: StrPath, source: StrPath | None = None, *, schema: SchemaSou
         recorded = file.recorded_source
         if source is not None and is_folder(source):
             inside = (Path(source, name) for name in ("model.mil", "net.plist"))
-            source = next(filter(is_file, inside), None) or store.main(source).path
+            source = next(filter(is_file, inside), None) or _only_source(store, source)
         found = find_source(file, path) if source is None else Found(Path(source), "as given")
         if found is None and file.analytics:
             found = Found(Path(os.path.abspath(file.analytics.path or "")), NEARBY[0])  # noqa: PTH100 - keeps links
@@ -51,6 +51,12 @@ def correlate(path: StrPath, source: StrPath | None = None, *, schema: SchemaSou
             raise E5Error(message, path=file.path)
         result = correlate_with(file, found, tasks=True)
         return store.shown(replace(result, warnings=(*result.warnings, *store.passed_over(path))))
+
+
+def _only_source(store: Store, folder: StrPath) -> str | None:
+    """The source of the one model in a folder, which may hold its compiled form too."""
+    model = store.folder(folder).only_model()
+    return (model.sources[0] if model.compiled and model.sources else store.main(folder)).path
 
 
 def correlate_with(file: File[Any], found: Found, *, tasks: bool = False) -> Correlation:

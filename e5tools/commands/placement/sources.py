@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 from collections import Counter
 from contextlib import suppress
 from pathlib import Path
@@ -68,6 +69,8 @@ def _is_same_program(source: MilFile, compiled: File[Any]) -> bool | None:
     with suppress(E5Error):
         if isinstance(report, MilFile):
             return _kinds(report) == _kinds(source)
+    if _holds_hash_of(source, compiled):
+        return True
     recorded = compiled.recorded_source or ""
     if Path(recorded).is_absolute() and is_file(recorded) and not same_file(recorded, source.path or ""):
         other = source.store.file(recorded)
@@ -80,6 +83,11 @@ def _is_same_program(source: MilFile, compiled: File[Any]) -> bool | None:
         if any(item.ane is False and item.kind != "cast" for function in predicted for item in function.operations):
             return False
     return None
+
+
+def _holds_hash_of(source: MilFile, compiled: File[Any]) -> bool:
+    """Whether a folder above the program is named after the source's hash. Another name proves nothing."""
+    return hashlib.sha256(source.data).hexdigest().upper() in Path(compiled.path or "").absolute().parts
 
 
 def _kinds(file: MilFile) -> Counter[str]:
