@@ -95,7 +95,7 @@ class Evaluation:
         max_iterations: int = MAX_ITERATIONS,
         memory: int | None = None,
     ) -> None:
-        self.graph, self.multiply, self.random = graph, multiply, np.random.default_rng(seed)
+        self.graph, self.multiply, self._seed = graph, multiply, seed
         self.outputs: dict[str, Array] = {}
         """After the last step, the outputs by name. With the declared precision each has its declared type."""
         self.states: dict[str, Array] = {}
@@ -117,6 +117,11 @@ class Evaluation:
         self._refuse_early()
         self._inputs = [State(array) if port.type.name == "state" else array for port, array in arrays.items()]
         self._steps = self._call()
+
+    @functools.cached_property
+    def random(self) -> np.random.Generator:
+        """The source of random operations. It is made on first use, because importing it costs several megabytes."""
+        return np.random.default_rng(self._seed)
 
     def __iter__(self) -> Iterator[Step]:
         return self._steps

@@ -81,6 +81,7 @@ def test_problems(kind, arguments, result, problem, words):
     [
         ("reshape", {"x": MATRIX, "shape": i32([1, 1])}),
         ("softmax", {"x": MATRIX, "axis": i32(0)}),
+        ("batch_norm", {"x": floats(2, 16).astype("f2"), "mean": floats(16), "variance": floats(16)}),
         ("gamma", {"x": MATRIX}),
         ("degamma", {"x": MATRIX}),
         ("call", {"anything": MATRIX}),

@@ -12,7 +12,7 @@ from e5tools.mil.operations.definition import Arrays, Context, Stored, operation
 from e5tools.mil.operations.reductions import softmax
 from e5tools.mil.operations.shapes import Ints, Tensor, agree, broadcast, has_length, has_rank, has_shape, require
 
-_WEIGHTS_AT_ONCE = 1 << 20
+_WEIGHTS_AT_ONCE = 1 << 18
 """How many fp16 weights `linear` widens at a time, so that it never holds a second copy of a large matrix."""
 
 
@@ -27,7 +27,8 @@ def _linear(a: Any) -> Tensor:
 @operation(_linear, flops=lambda a, result: 2 * math.prod(result.shape) * a.weight.shape[1])
 def linear(context: Context, extents: Ints, x: Array, weight: Stored, bias: Array | None = None) -> Array:
     rows = x.reshape(math.prod(x.shape[:-1]), x.shape[-1])
-    step = max(1, _WEIGHTS_AT_ONCE // max(1, x.shape[-1]) if weight.dtype == np.float16 else len(weight))
+    # Each part reads all of `x` again, so a part is never smaller than `x`.
+    step = max(1, len(rows), _WEIGHTS_AT_ONCE // max(1, x.shape[-1]) if weight.dtype == np.float16 else len(weight))
     parts = [context.multiply(rows, widen(weight[at : at + step]).T) for at in range(0, max(1, len(weight)), step)]
     result = (np.concatenate(parts, axis=1) if parts[1:] else parts[0]).reshape(extents)
     return result if bias is None else result + bias

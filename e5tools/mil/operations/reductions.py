@@ -188,7 +188,12 @@ def instance_norm(x: Array, gamma: Array | None = None, beta: Array | None = Non
     return _scale_and_shift(_standardised(x, tuple(range(2, x.ndim)), epsilon), (1,), gamma, beta)
 
 
-@operation(_per_channel)
+def _batch_norm(a: Any) -> Tensor:
+    """With operands of two types, coremltools may declare the result as either."""
+    return Tensor(a.x.dtype if a.x.dtype == a.mean.dtype else None, _per_channel(a).shape)
+
+
+@operation(_batch_norm)
 def batch_norm(
     x: Array, mean: Array, variance: Array, gamma: Array | None = None, beta: Array | None = None, epsilon: float = 1e-5
 ) -> Array:
