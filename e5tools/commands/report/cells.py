@@ -45,11 +45,11 @@ class Places:
         names = [item["name"] for item in graphs.functions]
         self.function = names.index(function) if function in names else 0
         self.operations: list[Item] = graphs.functions[self.function]["operations"] if names else []
-        self._indexes: dict[str, list[int]] = {}
+        self._indexes: dict[str | None, list[int]] = {}
         for index, operation in enumerate(self.operations):
-            # A compiled operation has a name of its own. One of MIL goes by its results, or if it has none by its kind.
+            # An operation is found by its results, or by its kind if it has none. A compiled one also has a name.
             results = [graphs.tensors[written]["name"] for written in operation["writes"]]
-            for name in [operation["field"]] if "field" in operation else results or [f"({operation['name']})"]:
+            for name in [operation.get("field"), *(results or [f"({operation['name']})"])]:
                 self._indexes.setdefault(name, []).append(index)
 
     def find(self, name: str, line: int | None = None) -> Place | None:

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import base64
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from e5tools.commands.disasm import TaskListing, Word
+from e5tools.commands.disasm import TaskListing
 from e5tools.commands.disasm.command import word_cells
 from e5tools.commands.hex.command import meaning, summary
 from e5tools.commands.report.excerpt import Excerpt
@@ -66,10 +66,8 @@ def fields_data(
     paths = {field: tree.node(gate.text(field)) for field in dict.fromkeys(region.field for region in regions)}
     texts: dict[str, int] = {}
     kinds: dict[str, int] = {}
-    words = {word.offset: word for task in (listing.tasks if listing else ()) for word in task.words if word.offset}
-    own_words = [_word_of(region, words) for region in regions] if words else [None] * len(regions)
-    pairs = [*zip(regions, own_words, strict=True)]
-    notes = [texts.setdefault(_note(region, word, excerpt), len(texts)) for region, word in pairs]
+    labels = [*_labels(regions, listing, excerpt)]
+    notes = [texts.setdefault(note, len(texts)) for _, note in labels]
     shown = [gate.text(text, _NOTE_LENGTH) for text in texts]
     steps: dict[str, int] = {}
     left_out = len(found.data) - sum(end - start for start, end in excerpt.spans)
@@ -81,7 +79,7 @@ def fields_data(
         "hidden": excerpt.hidden,
         "base64": base64.b64encode(excerpt.content).decode(),
         "sizes": [region.size for region in regions],
-        "kind": [kinds.setdefault(_kind(region, word), len(kinds)) for region, word in pairs],
+        "kind": [kinds.setdefault(kind, len(kinds)) for kind, _ in labels],
         "kinds": list(kinds),
         "node": [paths[region.field] for region in regions],
         "note": notes,
@@ -109,31 +107,35 @@ def _diff_paths(facts: Facts) -> dict[str, Any]:
     return {"owners": owners, "keys": list(keys)}
 
 
-def _word_of(region: Region, words: Mapping[int, Word]) -> Word | None:
-    """The register of a task that a region holds. If the region is half of one, only that half's field is kept."""
-    if region.kind != "scalar" or (word := words.get(region.offset) or words.get(region.offset - 2)) is None:
-        return None
-    if region.size == 4:
-        return word
-    return replace(word, fields=word.fields[region.offset != word.offset :][:1], unnamed_bits=0)
+def _labels(regions: Sequence[Region], listing: TaskListing | None, excerpt: Excerpt) -> Iterator[tuple[str, str]]:
+    """The kind and the note of each region. A register of a task is described as `disasm` describes it."""
+    tasks = listing.tasks if listing else ()
+    words = {word.offset: word for task in tasks for word in task.words if word.offset and word.block}
+    known: dict[object, tuple[str, str]] = {}
+    for region in regions:
+        # A register with two fields of 16 bits has a region for each.
+        start = region.offset - 2 if region.size == 2 and region.offset not in words else region.offset
+        word = words.get(start)
+        if word is None or region.damage or excerpt.withholds(start, start + 4):
+            yield _kind(region), _note(region, excerpt)
+            continue
+        if (key := (word.address, word.value, region.offset - start, region.size)) not in known:
+            if region.size == 2:
+                word = replace(word, fields=word.fields[(region.offset - start) // 2 :][:1], unnamed_bits=0)
+            kind = f"{region.kind} untested" if is_untested(word) else _kind(region)
+            known[key] = kind, f"{meaning(region._replace(bits=None))}: {paint(word_cells(word)).strip()}"
+        yield known[key]
 
 
-def _kind(region: Region, word: Word | None) -> str:
-    """The region's kind, followed by `guess` or `untested` if it is in doubt."""
-    if region.damage:
-        return "damage"
-    if word and is_untested(word):
-        return f"{region.kind} untested"
-    return f"{region.kind} guess" if region.guess else region.kind
+def _kind(region: Region) -> str:
+    return "damage" if region.damage else f"{region.kind} guess" if region.guess else region.kind
 
 
-def _note(region: Region, word: Word | None, excerpt: Excerpt) -> str:
+def _note(region: Region, excerpt: Excerpt) -> str:
     start, end = region.offset, region.offset + region.size
     if excerpt.hidden and excerpt.hides(start, end):
         # Read as a number, the value would spell the hidden bytes.
         if region.damage or not isinstance(region.value, str):
             return "(redacted)"
         region = region._replace(value=excerpt.read(start, end).rstrip(b"\0").decode("utf-8", "surrogateescape"))
-    if word and not region.damage and not excerpt.withholds(word.offset or 0, (word.offset or 0) + 4):
-        return f"{meaning(region._replace(bits=None))}: {paint(word_cells(word)).strip()}"
     return region.damage or meaning(region)

@@ -104,7 +104,8 @@ def gather(
     else:
         pages = run.each(dict(zip(paths, views, strict=True)))
     if simulation is not None:
-        pages += run.simulated_sources(paths, views)
+        sources: list[Page] = [*run.simulated_sources(paths, views)]
+        pages = pages + sources if pages and pages[0].view == "diff" else sources + pages
     return Report(tuple(paths), tuple(pages), tuple(dict.fromkeys(run.problems)))
 
 

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -30,6 +31,7 @@ from e5tools.core.terminal import BACKEND_NAMES
 from e5tools.core.text import count, shape_text, size_text
 from e5tools.kinds.graph import Graphs, Item, Labelled
 
+_OPTION = re.compile(r"--(?:predict|shape)\b")
 _ORDER = (FAILS, UNDECIDED, ACCEPTED, EDGE)
 _PREDICTED_WORDS = {ON_ANE: "can run", EDGE: "off, at the edge", FAILS: "refused", UNDECIDED: "cannot tell"}
 
@@ -44,7 +46,20 @@ def placement_figures(result: Placement) -> Labelled:
 
 def placement_data(result: Placement, graphs: Graphs, gate: Gate) -> list[Item]:
     """One answer for each function, or several if its shapes make a difference."""
-    return [_answer(alike, graphs, gate) for alike in text.like_answers(result.functions)]
+    answers = [_answer(alike, graphs, gate) for alike in text.like_answers(result.functions)]
+    # Apple's compiler has not answered anything in a file that we wrote.
+    ours = {"origin": "as this synthetic file states it"} if result.synthetic else {}
+    return [answer if answer["predicted"] else answer | ours for answer in answers]
+
+
+def placement_notices(result: Placement, path: str, said: Container[str]) -> list[Item]:
+    """What `placement` warns of or cannot judge, apart from what the page has `said`. Its options are named in full."""
+    notices = [("not judged", doubt) for doubt in result.not_judged]
+    notices += [("warning", warning) for warning in result.warnings if warning not in said]
+    return [
+        {"severity": severity, "text": _OPTION.sub(r"`e5dump placement \g<0>`", notice.replace(path, "this file"))}
+        for severity, notice in notices
+    ]
 
 
 def _answer(alike: Sequence[FunctionPlacement], graphs: Graphs, gate: Gate) -> Item:

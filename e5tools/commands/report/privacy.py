@@ -64,6 +64,8 @@ class Gate:
     def __init__(self, shown: Callable[[str], str], *, redact: bool) -> None:
         self._shown, self.redact = shown, redact
         self._secrets: set[str] = set()
+        self._passed: dict[str, str] = {}
+        """The safe form of each text that `passed` has seen. Most texts occur many times."""
         self._patterns: tuple[re.Pattern[str], re.Pattern[bytes]] | None = None
 
     def learn(self, result: object, paths: Iterable[str]) -> None:
@@ -78,6 +80,7 @@ class Gate:
             for name in {part for start, end in _private_spans(view) for part in view[start:end].split(b"/")}:
                 self._secrets.update(_spellings(name.decode("utf-8", "surrogateescape")))
         self._patterns = None
+        self._passed.clear()
 
     def _compiled(self) -> tuple[re.Pattern[str], re.Pattern[bytes]]:
         if self._patterns is None:
@@ -112,7 +115,7 @@ class Gate:
         The keys of a dict are not changed, so they must never come from a file.
         """
         if isinstance(value, str):
-            return self.text(value)
+            return self._passed.get(value) or self._passed.setdefault(value, self.text(value))
         if isinstance(value, dict):
             return {key: item if key in _OWN_WORDS else self.passed(item) for key, item in value.items()}
         if isinstance(value, list | tuple):

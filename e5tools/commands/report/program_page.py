@@ -10,7 +10,7 @@ from e5tools.commands.correlate.result import DIFFERS
 from e5tools.commands.report.excerpt import Excerpt
 from e5tools.commands.report.fields import fields_data
 from e5tools.commands.report.pages import WRITTEN_BY_US, ProgramPage
-from e5tools.commands.report.placement_section import placement_data, placement_figures
+from e5tools.commands.report.placement_section import placement_data, placement_figures, placement_notices
 from e5tools.commands.report.ports_section import ports_data
 from e5tools.commands.report.privacy import Gate
 from e5tools.commands.report.tasks_section import tasks_data
@@ -59,6 +59,7 @@ def program_data(page: ProgramPage, excerpt: Excerpt | None, gate: Gate) -> Item
         "figures": [(name, value) for name, value in _figures(page) if value],
         "facts": [(name, value) for name, value in _facts(page) if value],
         "notices": [{"severity": severity, "text": text} for severity, text in _notices(page, excerpt)],
+        "placement_notices": placement_notices(page.placement, page.path, _said(page)) if page.placement else [],
         "no_source": page.no_source,
         "compared": page.correlation and ("MIL" if page.correlation.source_kind == "mil" else "net.plist"),
         "data": data,
@@ -105,13 +106,15 @@ def _notices(page: ProgramPage, excerpt: Excerpt | None) -> Iterator[tuple[str, 
         yield "error", f"{count(wrong, 'port does', 'ports do')} not agree with {source}"
     if page.correlation and page.correlation.execution and page.correlation.execution.status == DIFFERS:
         yield "error", f"the tasks do not compute what {PurePath(page.correlation.source).name} says"
-    # Each command repeats the warnings of the file's reader, which are among the findings already.
-    said = {*(finding.message for finding in page.findings), *(page.file.program.warnings if page.readable else ())}
-    results = [result for result in (page.correlation, page.placement, page.simulation) if result]
-    doubts = (doubt for result in (page.placement, page.simulation) if result for doubt in result.not_judged)
-    yield from (("not judged", doubt) for doubt in doubts)
+    yield from (("not judged", doubt) for doubt in (page.simulation.not_judged if page.simulation else ()))
+    said, results = _said(page), (result for result in (page.correlation, page.simulation) if result)
     warnings = dict.fromkeys(warning for result in results for warning in result.warnings)
     yield from (("warning", warning) for warning in warnings if warning not in said)
+
+
+def _said(page: ProgramPage) -> set[str]:
+    """The findings and the reader's warnings, which are at the top of the page. Each command repeats the latter."""
+    return {*(finding.message for finding in page.findings), *(page.file.program.warnings if page.readable else ())}
 
 
 def _weights_data(weights: Weights) -> Item:

@@ -25,7 +25,10 @@ def simulation_data(result: Simulation, graphs: Graphs, is_hwx: bool) -> Item:
     places = Places(graphs, result.function)
 
     def find(name: str, line: int | None) -> Place | None:
-        return places.find(re.sub(r"^t([0-9]+)$", r"tasks[\1]", name) if is_hwx else name, line)
+        if not is_hwx:
+            return places.find(name, line)
+        # In an HWX, `t3` is the result of task 3, and the port of an output may have a suffix.
+        return places.find(re.sub(r"^t([0-9]+)$", r"tasks[\1]", name)) or places.find(f"{name}@output")
 
     for overflow in result.overflows:
         facts = [("overflow", styled(_made(overflow.makes, overflow.count, overflow.size), "red"))]
@@ -40,7 +43,7 @@ def simulation_data(result: Simulation, graphs: Graphs, is_hwx: bool) -> Item:
         )
     *remarks, conclusion = text.summary_lines(result)
     remarks += [
-        f"The output {port.name} has a signal to noise of {text.decibel_text(port.snr_db)} against {result.against}."
+        f"Against {result.against}, {port.name} has a signal to noise of {text.decibel_text(port.snr_db)}."
         for port in sorted(result.outputs, key=lambda port: math.inf if port.snr_db is None else port.snr_db)[:1]
         if port.snr_db is not None and port.snr_db < math.inf
     ]

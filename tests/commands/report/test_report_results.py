@@ -48,6 +48,12 @@ def test_a_package_gets_the_prediction_and_its_whole_size(report):
     assert report(BEFORE, "--chip", "M1").data[0]["placement"][0]["origin"] == "predicted for an M1"
 
 
+def test_a_synthetic_bundle_is_not_given_as_the_compilers_answer(report):
+    page = report(SAMPLES / "mixed")
+    assert page.data[0]["placement"][0]["origin"] == "as this synthetic file states it"
+    assert "this file has no analytics.mil" in page.text and "`e5dump placement --predict`" in page.text
+
+
 def test_a_size_without_the_weights_says_so(report, tmp_path):
     assert "without its weights" in report(shutil.copy(SAMPLES / "mixed/model.mil", tmp_path)).text
 
@@ -137,7 +143,7 @@ def test_what_cannot_be_simulated_is_named_and_does_not_pass(report, tmp_path):
 
 
 def test_a_bundle_is_simulated_by_its_source_and_an_archive_by_its_model(tmp_path):
-    assert write_report(SAMPLES / "mixed", tmp_path / "a.html", simulate=True).views == ("program", "simulation")
+    assert write_report(SAMPLES / "mixed", tmp_path / "a.html", simulate=True).views == ("simulation", "program")
     archive = shutil.make_archive(tmp_path / "model", "zip", BEFORE.parent, BEFORE.name)
     written = write_report(archive, tmp_path / "a.html", against=archive)
     assert (written.views, written.problems) == (("simulation",), ())
@@ -177,4 +183,4 @@ def test_a_task_that_disagrees_with_its_source_is_marked(report, tmp_path, monke
     monkeypatch.setattr(pages, "QUICK_WORK", 0)
     assert not marked(page := report(wrong)) and "not compared with the source" in page.text
     assert marked(page := report(wrong, "--simulate")) == ["task 0"]
-    assert page.data[0]["simulation"]["layers"][0]["node"] == [0, 0]
+    assert [layer["node"] for layer in page.data[0]["simulation"]["layers"]] == [[0, 0], [0, 0]]
