@@ -15,9 +15,10 @@ from pathlib import Path
 import numpy as np
 
 from e5tools import simulate
-from e5tools.commands.simulate.call import Call, graph_of, prepare
+from e5tools.commands.simulate.call import Call, prepare
 from e5tools.commands.simulate.compare import pair_names, snr_db
 from e5tools.commands.simulate.result import Request
+from e5tools.commands.simulate.source import file_source
 from e5tools.kinds.mil import MilFile
 from e5tools.mil.graph import Operand
 from e5tools.mil.program import Value
@@ -30,7 +31,8 @@ COMPRESSED, ORIGINAL, WORST = ("minilm_palette4", "minilm_int4_blocks", "minilm_
 def call_of(store: Store, folder: Path) -> Call:
     file = store.main(folder / "model.mlpackage")
     assert isinstance(file, MilFile)
-    return prepare(file, graph_of(file, None), Request(dict(np.load(folder / "inputs.npz"))))
+    source = file_source(file)
+    return prepare(source, source.graph(None), Request(dict(np.load(folder / "inputs.npz"))))
 
 
 def real_effects(small: Call, original: Call) -> dict[str, float]:
@@ -47,7 +49,7 @@ def real_effects(small: Call, original: Call) -> dict[str, float]:
             port, before = Operand("weight", weight.type), twin.arguments[parameter]
             twin.arguments[parameter], original.graph.inputs = (port,), (*original.graph.inputs, port)
             given = {**original.inputs, "weight": original.inputs["input_ids"]._replace(array=reader.constant(weight))}
-            found = Call(original.file, original.graph, given, 0).evaluation("fp32").finish()["output"]
+            found = Call(original.source, original.graph, given, 0).evaluation("fp32").finish()["output"]
             twin.arguments[parameter], original.graph.inputs = before, original.graph.inputs[:-1]
             effects[node.name] = snr_db(found, clean)
     return effects

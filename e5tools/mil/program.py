@@ -195,6 +195,8 @@ class MilProgram(Result):
     """`text`, or `protobuf` for an `.mlpackage` or an `.mlmodel`."""
     unread: tuple[str, ...] = field(default=(), compare=False)
     """A message for each member of a pipeline that is a neural network without MIL."""
+    other_members: tuple[str, ...] = field(default=(), compare=False, metadata=NOT_IN_JSON)
+    """A message for each member of a pipeline that is not an ML program, whatever it is instead."""
 
     def blobs(self) -> Iterator[tuple[Operation, Type, Blob]]:
         """Each reference to a weight file, with its operation and its type."""

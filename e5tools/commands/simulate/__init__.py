@@ -1,6 +1,7 @@
 """`simulate` runs a model in numpy, and says where it overflows and what its precision costs.
 
-call.py       chooses the function and its inputs
+source.py     chooses the function, and pipeline.py joins the members of a pipeline into one
+call.py       chooses its inputs
 mil.py        runs a MIL function, while watch.py and hazards.py look at each step
 hwx.py        runs an HWX
 ane.py        the arithmetic of `--precision ane`
@@ -11,16 +12,19 @@ from __future__ import annotations
 
 import math
 import os
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from e5tools.commands.simulate.call import Call, graph_of, prepare
+from e5tools.commands.simulate.call import Call, prepare
 from e5tools.commands.simulate.compare import Comparison, comparable, pair_names, snr_db
 from e5tools.commands.simulate.mil import simulate_mil
 from e5tools.commands.simulate.result import Layer, Output, Request, Simulation
+from e5tools.commands.simulate.source import Source, compiled_pipeline_source, file_source
 from e5tools.core.array_files import check_array_file, read_arrays, save_arrays
 from e5tools.core.errors import E5Error
 from e5tools.core.files import Progress, StrPath, is_folder
@@ -33,7 +37,7 @@ from e5tools.mil.inputs import as_array
 from e5tools.models.store import SchemaSource, Store
 
 PRECISIONS = ("declared", "fp32", "ane")
-Program = MilFile | HwxFile
+Program = Source | HwxFile
 Other = Program | Mapping[str, Array]
 
 
@@ -108,15 +112,25 @@ def _program(store: Store, path: StrPath) -> Program:
     if model.problem and not model.sources:
         raise model.problem
     found = model.source_forms[0] if model.sources else [file for file in model.programs if isinstance(file, HwxFile)]
+    file = found[0] if found else model.programs[0]
+    _ = file.program  # A file that cannot be read has a better message of its own.
+    if model.sources and (folder := _pipeline_folder(Path(place), Path(file.path or ""))):
+        return compiled_pipeline_source(folder, model.source_forms[0])
     if model.problem or found[1:]:
         names = ", ".join(file.path or "" for file in found[:4])
         raise E5Error(f"its parts are run one at a time; name one, such as {names}", path=os.fspath(path))
-    file = found[0] if found else model.programs[0]
-    _ = file.program  # A file that cannot be read has a better message of its own.
     if not isinstance(file, MilFile | HwxFile):
         expected = "expected a package, a compiled model, MIL text or an HWX"
         raise E5Error(f"{expected}, found {file.title}, which does not say what is computed", path=file.path)
-    return file
+    return file_source(file) if isinstance(file, MilFile) else file
+
+
+def _pipeline_folder(given: Path, text: Path) -> Path | None:
+    """The compiled pipeline of which `text` is a member, unless the user has named only that member."""
+    if not re.fullmatch("model[0-9]+", text.parent.name):
+        return None
+    folders = (folder for folder in text.parents[1:] if folder.is_relative_to(given))
+    return next((folder for folder in folders if folder.absolute().suffix.lower() == ".mlmodelc"), None)
 
 
 def _other(store: Store, against: Mapping[str, Any] | StrPath) -> Other:
@@ -130,7 +144,7 @@ def _run(program: Program, request: Request) -> Simulation:
         from e5tools.commands.simulate.hwx import simulate_hwx
 
         return simulate_hwx(program, request)
-    call = prepare(program, graph_of(program, request.function), request)
+    call = prepare(program, program.graph(request.function), request)
     return simulate_mil(call, call.evaluation(request.precision), request)
 
 
@@ -138,18 +152,16 @@ def _compared(program: Program, request: Request, other: Other, precision: str, 
     """Run both sides on the same inputs. `precision` is that of the other side."""
     if isinstance(program, HwxFile) or isinstance(other, HwxFile):
         result = _run(program, request)
-        if isinstance(other, MilFile):
+        if isinstance(other, Source):
             call = _other_call(other, result.function, result.input_arrays, request, precision)
             other = simulate_mil(call, call.evaluation(precision), Request(precision=precision)).arrays
         elif isinstance(other, HwxFile):
             other = _run(other, Request(result.input_arrays, precision, seed=request.seed)).arrays
         return _with_output_errors(result, other)
-    call = prepare(program, graph_of(program, request.function), request)
+    call = prepare(program, program.graph(request.function), request)
     inputs = {name: chosen.array for name, chosen in call.inputs.items()}
     side = (
-        _other_call(other, call.graph.function.name, inputs, request, precision)
-        if isinstance(other, MilFile)
-        else other
+        _other_call(other, call.graph.function.name, inputs, request, precision) if isinstance(other, Source) else other
     )
     evaluation = call.evaluation(request.precision)
     comparison = Comparison(call, evaluation, request.precision, side, precision, effects)
@@ -159,16 +171,16 @@ def _compared(program: Program, request: Request, other: Other, precision: str, 
     return _with_output_errors(result, arrays, is_model=isinstance(side, Call))
 
 
-def _other_call(file: MilFile, function: str, inputs: Mapping[str, Array], request: Request, precision: str) -> Call:
+def _other_call(source: Source, function: str, inputs: Mapping[str, Array], request: Request, precision: str) -> Call:
     """The other model's function of the same name, or else its default one, with our inputs."""
-    graph = graph_of(file, function if any(item.name == function for item in file.program.functions) else None)
+    graph = source.graph(function if function in source.functions else None)
     ports = [port.name for port in graph.inputs]
     names = _paired_ports(ports, [*inputs])
     if len(names) != len(ports):
         expected = f"expected the other model to take the inputs {', '.join(inputs)}"
-        raise E5Error(f"{expected}, found {', '.join(ports)}", path=file.path)
+        raise E5Error(f"{expected}, found {', '.join(ports)}", path=source.path)
     given = {port: inputs[name] for port, name in names.items()}
-    return prepare(file, graph, Request(given, precision, seed=request.seed))
+    return prepare(source, graph, Request(given, precision, seed=request.seed))
 
 
 def _paired_ports(ours: Sequence[str], theirs: Sequence[str]) -> dict[str, str]:

@@ -31,8 +31,8 @@ from e5tools.mil.arrays import Array, runs
 from e5tools.mil.evaluate import Evaluation, Step
 from e5tools.mil.graph import Graph, Operand
 
-_SUFFIXES = re.compile(r"(?:_(?:cast|to)_(?:fp|u?int)(?:8|16|32))+$")
-"""coremltools adds these to a value's name when it changes the value's precision."""
+_AFFIXES = re.compile(r"^.*/|(?:_(?:cast|to)_(?:fp|u?int)(?:8|16|32))+$")
+"""The name of a pipeline's member, and what coremltools adds to a value's name when it changes its precision."""
 _EFFECT_WORK, _LEAST_EFFECTS, _MOST_EFFECTS = 2_000_000_000, 3, 64
 """By default the runs for `effect_db` read and write about this many elements in all, within these numbers of runs."""
 _EFFECT_BYTES = 256 * MIB
@@ -67,11 +67,15 @@ def comparable(found: Any, wanted: Any) -> bool:
 
 
 def pair_names(ours: Sequence[str], theirs: Sequence[str]) -> dict[str, str]:
-    """Pair equal names, and then names that differ only by the suffixes of a conversion."""
-    stems, known = Counter(_SUFFIXES.sub("", name) for name in theirs), {*theirs}
-    by_stem = {stem: name for name in theirs if stems[stem := _SUFFIXES.sub("", name)] == 1 or name == stem}
-    pairs = {name: name if name in known else by_stem.get(_SUFFIXES.sub("", name)) for name in ours}
-    return {name: other for name, other in pairs.items() if other is not None}
+    """Pair equal names, and then names that differ only by a member's name or the suffixes of a conversion."""
+    stems, known = Counter(_AFFIXES.sub("", name) for name in theirs), {*theirs}
+    by_stem = {stem: name for name in theirs if stems[stem := _AFFIXES.sub("", name)] == 1 or name == stem}
+    pairs = {name: name if name in known else by_stem.get(_AFFIXES.sub("", name)) for name in ours}
+    # An inner value of a pipeline's member may well have the name of one of the pipeline's own outputs.
+    same = known.intersection(ours)
+    return {
+        name: other for name, other in pairs.items() if other and (name in same or other not in same or "/" not in name)
+    }
 
 
 def _computed(graph: Graph) -> dict[str, Operand]:

@@ -25,7 +25,7 @@ def simulate_mil(
 ) -> Simulation:
     """Run the evaluation to its end. `also` is shown each step."""
     graph, watch = call.graph, Watch(request.precision)
-    with naming(call.file.path):
+    with naming(call.source.path):
         wanted = _matching(evaluation, request.keep)
         kept = {item.name: evaluation.exported(item, evaluation.constant(item)) for item in wanted if item.constant}
     kept |= {
@@ -49,7 +49,7 @@ def simulate_mil(
         for port in graph.inputs
     )
     return Simulation(
-        call.file.path or "",
+        call.source.path,
         graph.function.name,
         request.precision,
         tuple(inputs),
@@ -60,8 +60,8 @@ def simulate_mil(
         tuple(watch.hazards.values()),
         tuple(watch.ranges.values()),
         not_modelled=tuple(not_modelled(graph)) if request.precision == "ane" else (),
-        synthetic=call.file.synthetic,
-        warnings=(*call.file.program.warnings, *_warnings(call, evaluation)),
+        synthetic=any(file.synthetic for file in call.source.files),
+        warnings=tuple(_warnings(call, evaluation)),
         arrays=FrozenMap(kept | evaluation.states | evaluation.outputs),
         input_arrays=FrozenMap({name: chosen.array for name, chosen in call.inputs.items()}),
     )
@@ -107,6 +107,8 @@ def _output(evaluation: Evaluation, port: Operand, array: Array) -> Output:
 
 
 def _warnings(call: Call, evaluation: Evaluation) -> Iterator[str]:
+    for file in call.source.files:
+        yield from file.program.warnings
     for name, chosen in call.inputs.items():
         if chosen.array.dtype.kind == "f" and np.isnan(chosen.array).any():
             yield f"the input {name} holds NaN"

@@ -75,6 +75,7 @@ def parse_model(data: Buffer, path: str | None = None) -> MilProgram:
         data,
         "protobuf",
         tuple(reader.unread),
+        tuple(reader.others),
     )
 
 

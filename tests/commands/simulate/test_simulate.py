@@ -49,18 +49,20 @@ def test_a_package_and_the_model_that_apple_compiled_from_it_agree():
 
 def test_what_does_not_say_what_it_computes_is_refused(tmp_path):
     older = packages.package(tmp_path / "old.mlpackage", packages.neural_network())
-    pipeline = packages.package(tmp_path / "two.mlpackage", packages.pipeline(packages.model(), packages.model()))
+    pipeline = packages.package(
+        tmp_path / "two.mlpackage", packages.pipeline(packages.model(), packages.neural_network())
+    )
     for path, message in [
         (write(tmp_path / "a.e5", builders.matmul()), "does not say what is computed"),
         (write(tmp_path / "noise", b"\xff" * 99), "noise"),
         (tmp_path / "absent", "No such file"),
         (SAMPLES / "matmul", "expected one model, found 10"),
         (older, "neural network"),
-        (pipeline, "choose with --function: model0/main, model1/main"),
+        (pipeline, "member model1 is a neural network, which cannot be evaluated; run another member with --function"),
         (saved(tmp_path, "h[4] x", "h[4] y = gamma(x = x)"), "line 3: gamma y: it cannot be evaluated"),
     ]:
         assert message in run("simulate", path, code=2).stderr
-    run("simulate", pipeline, "--function", "model1/main")
+    run("simulate", pipeline, "--function", "model0/main")
 
 
 def test_the_function_is_the_named_one_or_the_default(tmp_path):
