@@ -30,7 +30,7 @@ from e5tools.core.text import size_text
 MAX_SIZE, MAX_MEMBERS = 64 << 30, 200_000
 # Weights shrink by a tenth, and a pruned model's to a tenth. Only a bomb is both this large and this well packed.
 _ANY_RATIO_UP_TO, _MAX_RATIO = 4 << 30, 100
-_MAX_LINK, _MAX_DEPTH = 4096, 3
+_MAX_LINK, _MAX_DEPTH, _MAX_FOLDERS, _MAX_PADDING = 4096, 3, 100, 16 * MIB
 _MODEL_PART = re.compile(r"\.(?:mlmodelc?|mlpackage|e5|hwx|mil)(?:[/\\.]|$)", re.IGNORECASE)
 _DAMAGE = (
     zipfile.BadZipFile,
@@ -55,13 +55,13 @@ class _Member(NamedTuple):
     """Where a link in a tar file leads. A zip file stores that as the link's content."""
 
 
-def holds_models(path: str) -> bool:
-    """Whether an archive in a folder is worth opening. A tar file cannot be listed quickly, so its name decides."""
+def holds_models(path: str) -> bool | None:
+    """Whether an archive in a folder has models. This is None for a tar file, which is slow to list, and for damage."""
     if _MODEL_PART.search(Path(path).name):
         return True
     with suppress(OSError, *_DAMAGE), zipfile.ZipFile(path) as archive:
         return any(map(_MODEL_PART.search, archive.namelist()))
-    return False
+    return None
 
 
 class Unpacked:
@@ -134,6 +134,8 @@ def _unpack(path: str, writer: _Writer) -> None:
         else:
             with tarfile.open(fileobj=stream) as tar:
                 writer.write(_tar_members(tar))
+                # The checksum of a gzip stream lies past the last member and its padding, and is tested only if read.
+                tar.fileobj.read(_MAX_PADDING)
 
 
 def _zip_members(archive: zipfile.ZipFile) -> Iterator[_Member]:
@@ -195,6 +197,8 @@ class _Writer:
         parts = re.split(r"[/\\]", name)
         if ".." in parts or name.startswith(("/", "\\")) or re.match("[A-Za-z]:", name):
             raise FormatError(f"the member {name[:200]} would be written outside the archive's folder")
+        if len(parts) > _MAX_FOLDERS:
+            raise LimitError(f"the member {name[:200]} lies over {_MAX_FOLDERS} folders deep")
         return self._folder.joinpath(*parts)
 
     def _write_file(self, member: _Member, place: Path) -> None:

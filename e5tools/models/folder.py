@@ -17,8 +17,7 @@ from e5tools.kinds.file import File, Opener
 from e5tools.kinds.mil import PackageFile
 from e5tools.models.model import Model, group_models
 
-_TAR_SUFFIXES = (".tar.gz", ".tgz", ".tar")
-ARCHIVE_SUFFIXES = (".zip", ".ipa", *_TAR_SUFFIXES)
+ARCHIVE_SUFFIXES = (".zip", ".ipa", ".tar.gz", ".tgz", ".tar")
 # Links that lead to each other's folders make a small tree stand for a huge one.
 _MAX_LINKS_TO_A_FOLDER = 64
 _SHOWN_PASSED_OVER, _SHOWN_NAMES = 10, 8
@@ -62,6 +61,7 @@ class Folder:
         self._archives: dict[Path, Path] = {}
         """The path of each archive that was entered, by the folder that it was unpacked into."""
         self._packages: list[Path] = []
+        self._compiled_models: list[Path] = []
         self._links: Counter[str] = Counter()
         pending: list[tuple[Path, tuple[str, ...]]] = [(self.path, ())]
         while pending:
@@ -72,6 +72,8 @@ class Folder:
                 raise os_error(error, folder) from None
             if _is_package(folder, entries, is_top=folder is self.path):
                 self._packages.append(folder)
+            elif folder.suffix.lower() == ".mlmodelc" and "__MACOSX" not in folder.parts and folder is not self.path:
+                self._compiled_models.append(folder)
             below = [self._visit(folder / entry.name, entry, left) for entry in entries]
             pending += filter(None, reversed(below))
 
@@ -82,8 +84,6 @@ class Folder:
                 if entry.name.lower().endswith(ARCHIVE_SUFFIXES) and (unpacked := self._enter(str(path))):
                     self._archives[Path(unpacked)] = path
                     return Path(unpacked), left
-                if entry.name.lower().endswith(_TAR_SUFFIXES):
-                    self.passed_over.append((path, "a tar file in a folder is not opened; name it to read its models"))
                 self.files.append(path)
                 return None
             leads_on = entry.is_dir()
@@ -157,7 +157,7 @@ class Folder:
         """Every model below it, with those that cannot be read. Compiled ones come first."""
         programs = dict.fromkeys(self.programs)
         others = [file for file in map(self.store.file, self.files) if file not in programs]
-        return group_models(self.path, list(programs), others)
+        return group_models(self.path, list(programs), others, self._compiled_models)
 
     @property
     def dead_links(self) -> list[E5Error]:

@@ -84,14 +84,19 @@ def lone_model(file: File[Any]) -> Model:
     return model
 
 
-def group_models(top: Path, programs: Sequence[File[Any]], others: Sequence[File[Any]]) -> list[Model]:
-    """Group the files below the folder `top`. `programs` come in the order of the kinds, and `others` are the rest."""
+def group_models(
+    top: Path, programs: Sequence[File[Any]], others: Sequence[File[Any]], compiled_models: Sequence[Path]
+) -> list[Model]:
+    """Group the files below the folder `top`. `programs` come in the order of the kinds, and `others` are the rest.
+
+    Each of the `.mlmodelc` folders in `compiled_models` is a model, even if a download left nothing in it.
+    """
     grouping = _Grouping(top, programs, others)
     for file in programs:
         grouping.add_program(file)
     for file in others:
         grouping.add_other(file)
-    return grouping.finish()
+    return grouping.finish(compiled_models)
 
 
 class _Grouping:
@@ -160,12 +165,18 @@ class _Grouping:
         model.problem = model.problem or problem
         return model
 
-    def finish(self) -> list[Model]:
+    def finish(self, compiled_models: Sequence[Path]) -> list[Model]:
         """Account for the parts of compiled models, now that it is known which models have a program."""
         held = {folder for file, path in self._paths.items() if file.is_program for folder in self._above(path)}
         for path, file in self._lost:
             if not isinstance(file, MetadataFile) and not self._e5_above(path):
                 self._add_lost(path, file, held)
+        filled = {folder for file, path in self._paths.items() if file.is_program for folder in path.parents}
+        filled |= {folder for place in self._models for folder in place.parents}
+        for folder in compiled_models:
+            if absolute(folder) not in filled:
+                problem = E5Error("this compiled model holds no E5, HWX or MIL file", path=str(folder))
+                self.add_problem(absolute(folder).with_suffix(""), problem)
         for path, file in self._lost:
             model = self._models.get(self.place_of(path)) if isinstance(file, MetadataFile) else None
             is_at_top = path.parent.suffix.lower() == ".mlmodelc"

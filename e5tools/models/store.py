@@ -93,6 +93,7 @@ class Store:
         self._kept: deque[tuple[File[Any], int]] = deque()
         self._cost = 0
         self._archives: dict[str, Unpacked] = {}
+        self._unopened: list[str] = []
 
     def __enter__(self) -> Self:
         return self
@@ -122,7 +123,9 @@ class Store:
     def _enter(self, archive: str) -> str | None:
         from e5tools.models.archives import holds_models
 
-        return str(self._unpack(archive)) if holds_models(archive) else None
+        if (found := holds_models(archive)) is None:
+            self._unopened.append(f"{archive} was not read: it cannot be listed quickly; name it to read its models")
+        return str(self._unpack(archive)) if found else None
 
     def shown(self, result: T) -> T:
         """The result with each temporary folder replaced by the path of its archive."""
@@ -193,8 +196,9 @@ class Store:
         return warnings
 
     def not_unpacked(self) -> list[str]:
-        """Warnings about the members of archives that were left out, such as links that lead outside."""
-        return [warning for unpacked in self._archives.values() for warning in unpacked.left_out]
+        """Warnings about the archives that were not opened, and the members that were left out of the others."""
+        left_out = (warning for unpacked in self._archives.values() for warning in unpacked.left_out)
+        return [*dict.fromkeys(self._unopened), *left_out]
 
     def listing(self, path: str) -> list[os.DirEntry[str]]:
         if (key := _key(path)) not in self._listings:

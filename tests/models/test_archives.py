@@ -123,3 +123,25 @@ def test_an_empty_weight_file_in_a_download_cache_fails(tmp_path):
     model = downloaded(tmp_path)
     (model / "weights/weight.bin").write_bytes(b"")
     assert "empty file" in run("check", model, code=2).stdout
+
+
+def test_a_changed_byte_in_a_tar_gz_is_damage(tmp_path):
+    folder = constants(tmp_path / "Net.mlmodelc", w=range(12))
+    with tarfile.open(archive := tmp_path / "a.tar.gz", "w:gz", compresslevel=0) as tar:
+        tar.add(folder, folder.name)
+    run("check", archive)
+    weights = next(folder.rglob("*.bin")).read_bytes()
+    write(archive, archive.read_bytes().replace(weights, weights[:-1] + b"\1"))
+    assert "CRC" in run("check", archive, code=2).stderr
+
+
+def test_a_member_too_many_folders_deep_is_refused(tmp_path):
+    with zipfile.ZipFile(tmp_path / "a.zip", "w") as archive:
+        archive.writestr("a/" * 1500 + "model.mil", "")
+    assert "folders deep" in run("check", tmp_path / "a.zip", code=2).stderr
+
+
+def test_a_damaged_zip_file_in_a_folder_is_named(tmp_path):
+    constants(tmp_path / "app/Net.mlmodelc", w=range(12))
+    write(tmp_path / "app/more.zip", b"PK\3\4 cut short")
+    assert "more.zip was not read" in run("check", tmp_path / "app").stdout

@@ -194,3 +194,13 @@ def test_nothing_is_written_into_a_hugging_face_cache(tmp_path):
     blob = write(tmp_path / "models--a--b/blobs/0123", b"")
     (tmp_path / "models--a--b/snapshots").mkdir()
     assert "a cache" in run("report", bundle(tmp_path / "m"), "-o", blob, code=2).stderr
+
+
+@pytest.mark.parametrize("left", ["weights/weight.bin", ".DS_Store"])
+def test_a_compiled_model_that_a_download_left_without_its_program_does_not_pass(tmp_path, left):
+    package(tmp_path / "Net.mlpackage")
+    write(tmp_path / "__MACOSX/Other.mlmodelc/._model.mil", b"")
+    run("check", tmp_path)
+    write(tmp_path / "Other.mlmodelc" / left, bytes(64))
+    for command in (["check"], ["placement"], ["diff", "--interface", tmp_path]):
+        assert "Other.mlmodelc" in run(*command, tmp_path, code=2).output
