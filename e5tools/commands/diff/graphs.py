@@ -149,6 +149,8 @@ class _Matcher:
         self._candidates: list[deque[tuple[int, int]]] = [deque() for _ in _RANKS]
         self._paired_values: deque[tuple[str, str]] = deque()
         """Paired values whose users have not been looked at yet."""
+        self._reshaped: set[tuple[Hashable, Hashable]] = set()
+        """The changes of shape among the pairs so far. Where one recurs, there is no need to look for an insertion."""
         self._names: dict[str, str] = {}
         """The old name of each new value that is paired."""
         inputs, outputs = (
@@ -218,6 +220,8 @@ class _Matcher:
         self._partners[ours] = theirs
         self._taken.add(theirs)
         first, second = self._old.operations[ours], self._new.operations[theirs]
+        if (shapes := (self._old.shapes(ours), self._new.shapes(theirs)))[0] != shapes[1] and first.kind == second.kind:
+            self._reshaped.add(shapes)
         variables = [*zip(first.outputs, second.outputs, strict=False)]
         for block, other in zip(first.blocks, second.blocks, strict=False):
             variables += zip(block.inputs, other.inputs, strict=False)
@@ -251,7 +255,7 @@ class _Matcher:
                 self._candidates[_EQUAL].append((ours, theirs))
             return
         self._candidates[rank := self._rank(ours, theirs)].append((ours, theirs))
-        if rank > _PAST_AN_INSERTION:
+        if rank > _PAST_AN_INSERTION and (old.shapes(ours), new.shapes(theirs)) not in self._reshaped:
             skipping = [(ours, other) for other in islice(new.ancestors(theirs), _LOOK_BACK)]
             skipping += [(other, theirs) for other in islice(old.ancestors(ours), _LOOK_BACK)]
             for pair in skipping:
@@ -302,25 +306,26 @@ class _Matcher:
             elif (labels := (_label(first), _label(second)))[0] != labels[1]:
                 renamed.append(labels)
             moved: list[Blob] = []
-            if not self._is_equal(first, second, moved):
-                differences += 1
-                if old.is_constant[ours] and first.kind != second.kind:
-                    for side, name in zip(focus, spellings, strict=True):
-                        side.recoded.add(name)
-            elif first.outputs and not first.blocks and not moved:
+            same_operands = self._same_operands(first, second, moved)
+            is_equal = same_operands and self._same_outputs(first, second)
+            differences += not is_equal
+            is_recoded = old.is_constant[ours] and first.kind != second.kind
+            if is_recoded or (same_operands and first.outputs and not first.blocks and not moved):
                 for side, name in zip(focus, spellings, strict=True):
-                    side.unchanged.add(name)
+                    (side.unchanged if is_equal else side.without_operands).add(name)
         return Pairing(*focus, renamed, differences)
 
-    def _is_equal(self, old: Operation, new: Operation, moved: list[Blob]) -> bool:
-        """Whether two operations differ only in names and in the places of weights, which are added to `moved`."""
+    def _same_outputs(self, old: Operation, new: Operation) -> bool:
+        return all(
+            ours.name == self._names.get(theirs.name, theirs.name)
+            and self._old.type_text(ours.type) == self._new.type_text(theirs.type)
+            for ours, theirs in zip(old.outputs, new.outputs, strict=True)
+        )
+
+    def _same_operands(self, old: Operation, new: Operation, moved: list[Blob]) -> bool:
+        """Whether two operations do the same to the same values. Weights that lie elsewhere are added to `moved`."""
         if (old.kind, old.opset, len(old.outputs)) != (new.kind, new.opset, len(new.outputs)):
             return False
-        for ours, theirs in zip(old.outputs, new.outputs, strict=True):
-            if ours.name != self._names.get(theirs.name, theirs.name):
-                return False
-            if self._old.type_text(ours.type) != self._new.type_text(theirs.type):
-                return False
         if old.arguments.keys() != new.arguments.keys() or (old.attributes.keys() ^ new.attributes.keys()) - {"name"}:
             return False
         pairs = [(item, new.arguments[key]) for key, item in old.arguments.items()]

@@ -58,8 +58,8 @@ class Focus(NamedTuple):
     """The name under which each value is listed, if not its own."""
     unchanged: set[str]
     """The operations that need no facts, each by its first output."""
-    recoded: set[str]
-    """The constants that are stored in another way. Their operands are left out, since their values are compared."""
+    without_operands: set[str]
+    """The operations whose operands need no facts. Those are equal, or only store a constant in another way."""
 
 
 def mil_facts(program: MilProgram, focus: Mapping[str, Focus] = EMPTY) -> Facts:
@@ -117,7 +117,7 @@ class _Builder:
         for function in program.functions:
             at = self._offset(function)
             self._is_paired = function.name in focus
-            self._names, self._unchanged, self._recoded = focus.get(function.name) or Focus({}, set(), set())
+            self._names, self._unchanged, self._bare = focus.get(function.name) or Focus({}, set(), set())
             entity = Entity(f"function {function.name}", at)
             path = self.facts.add(f"{function.name}()" if function.name in _TOP else function.name, entity)
             entity.facts[".opset"] = Fact(function.opset, STRUCTURE, at)
@@ -176,7 +176,7 @@ class _Builder:
         entity.facts[".outputs"] = Fact(tuple(names[1:]), STRUCTURE, at)
         for index, output in enumerate(operation.outputs):
             entity.facts.update(_type(output.type, f".outputs[{index}]" if index else "", self._offset(output)))
-        if own_name in self._recoded:
+        if own_name in self._bare:
             return path
         own = _plain(operation.outputs[0].type) if names else None
         arguments = {key: self._renamed(item) for key, item in operation.arguments.items()}
@@ -232,7 +232,12 @@ def _spelled(argument: Argument) -> Argument:
     return _spelled(argument[0]) if len(argument) == 1 else tuple(map(_spelled, argument))
 
 
-def _type(of: Type, prefix: str, at: int | None) -> Iterator[tuple[str, Fact]]:
+@functools.lru_cache(maxsize=256)
+def _type(of: Type, prefix: str, at: int | None) -> tuple[tuple[str, Fact], ...]:
+    return tuple(_type_facts(of, prefix, at))
+
+
+def _type_facts(of: Type, prefix: str, at: int | None) -> Iterator[tuple[str, Fact]]:
     of = _plain(of)
     inner = of.arguments[0] if of.name == "state" and of.arguments and isinstance(of.arguments[0], Type) else of
     simple = inner.name == "tensor" or not (inner.arguments or inner.named)
