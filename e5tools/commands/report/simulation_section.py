@@ -143,4 +143,4 @@ def _tables(result: Simulation, find: _Find) -> Iterator[Item]:
             values = from_terminal(text.values_cell(port)), text.decibel_text(port.snr_db)
             ports.append([styled(port.name, "code"), direction, f"{port.dtype} {shape_text(port.shape)}", *values])
     yield table("Inputs and outputs", ("Name", "Port", "Type", "Values", "Signal to noise"), ports, (4,))
-    yield table("Not modelled", ("What the Neural Engine does, or may do",), ([item] for item in result.not_modelled))
+    yield table("What this run does not model", ("Left out",), ([item] for item in result.not_modelled))

@@ -154,7 +154,7 @@ function layerPlots({ layers, limit, against }, toOperation) {
     layers.some((layer) => isNumber(layer.max)) &&
       add("Range of each layer", rangeKeys, rangeAxis(layers, limit), (...at) => rangeMarks(layers, limit, ...at)),
     reading,
-    layers.some((layer) => isNumber(layer.snr)) &&
+    layers.filter((layer) => isNumber(layer.snr)).length > 1 &&
       add(`Signal to noise against ${against}`, errorKeys, errorAxis(layers), (x, y) => errorMarks(layers, x, y)),
   );
   // The first overflow is chosen at the start, or else the layer that comes nearest to one.
