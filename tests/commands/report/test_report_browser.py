@@ -470,3 +470,12 @@ def test_a_link_to_a_line_shows_its_start_and_links_to_neighbours_have_names(sho
     part(page, "inspector").get_by_role("button", name="to the tensor a").click()
     part(page, "inspector").get_by_role("button", name="to the operation transpose transpose_2").click()
     assert "transpose_2" in part(page, "inspector").locator("dd").first.inner_text()
+
+
+def test_a_scripts_error_would_fail_these_tests(show, browser):
+    page = show(MIXED)
+    page.evaluate("void (visits[1] = () => absent(), history.pushState({visit: 1}, ''), history.pushState({}, ''))")
+    page.go_back()
+    page.wait_for_function("() => history.state.visit === 1")
+    page.evaluate("0")
+    assert "absent" in str(browser[1].pop())

@@ -71,7 +71,8 @@ function bytesSection(part, file) {
     const [, task, bits] = /^(tasks\[\d+\]\.)(.+)$/.exec(wanted) ?? [];
     const rank = (field) => {
       const note = file.main[field] < 0 ? "" : file.note(file.main[field]);
-      if (task && ` ${note}`.replaceAll("(", " ").includes(` ${bits}=`) && file.path(field).startsWith(task)) return EXACT;
+      if (task && ` ${note}`.replaceAll("(", " ").includes(` ${bits}=`) && file.path(field).startsWith(task))
+        return EXACT;
       return rankText(wanted, file.path(field), `${file.path(field)} ${note}`);
     };
     const fields = ranked(file.data.step.length, rank).map((field) => () => tree.move(field));

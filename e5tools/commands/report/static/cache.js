@@ -11,7 +11,11 @@ function cachePage(part, data) {
   ];
   const columns = [
     ["Size", (entry) => entry.size, "number tight"],
-    ["State", (entry) => [chip(entry.status), flag(entry.unusable, "unusable"), flag(entry.synthetic, "synthetic")], "tight"],
+    [
+      "State",
+      (entry) => [chip(entry.status), flag(entry.unusable, "unusable"), flag(entry.synthetic, "synthetic")],
+      "tight",
+    ],
     ["Owner", (entry) => [entry.owner, dim(entry.build)], "field"],
     ["Runs on", (entry) => [entry.backends, dim(entry.chip)], "tight"],
     [

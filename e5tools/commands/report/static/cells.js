@@ -32,7 +32,14 @@ function listing({ title, head, rows, numbers, note }, toOperation, tools = []) 
   };
   input.addEventListener("input", show);
   show();
-  const header = el("header", null, el("h3", null, title), tools, el("span", { class: "spacer" }), rows.length > 3 && input);
+  const header = el(
+    "header",
+    null,
+    el("h3", null, title),
+    tools,
+    el("span", { class: "spacer" }),
+    rows.length > 3 && input,
+  );
   const element = el("div", { class: "listing" }, header, body, dim(note));
   return { element, only: (test) => ((isWanted = test), show()) };
 }
@@ -40,7 +47,11 @@ function listing({ title, head, rows, numbers, note }, toOperation, tools = []) 
 /** A list of names with their values. A fact without a value is left out. */
 function factList(facts) {
   const known = facts.filter((fact) => fact && fact[1]);
-  return el("dl", { class: "facts" }, known.map(([name, value]) => [el("dt", null, name), el("dd", null, value)]));
+  return el(
+    "dl",
+    { class: "facts" },
+    known.map(([name, value]) => [el("dt", null, name), el("dd", null, value)]),
+  );
 }
 
 const verdictLine = (status, ...content) =>

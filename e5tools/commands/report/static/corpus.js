@@ -26,7 +26,11 @@ function corpusPage(part, data) {
       const value = law.values[index];
       put(
         reading,
-        el("b", null, value === null ? "absent" : law.timed ? String(Number(Number(value).toPrecision(4))) : thousands(value)),
+        el(
+          "b",
+          null,
+          value === null ? "absent" : law.timed ? String(Number(Number(value).toPrecision(4))) : thousands(value),
+        ),
         " in ",
         data.cases[index],
         " ",

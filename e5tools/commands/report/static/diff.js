@@ -14,7 +14,12 @@ function diffPage(part, data) {
     const place = at !== null && (showBytes && change.in_main ? go() : hex(at));
     return [el("span", { class: "place dim" }, place), changedText(change.values, side)];
   };
-  const field = (change) => [code(change.field), " ", chip(change.verdict, change.breaks ? "fails" : ""), dim(change.cause)];
+  const field = (change) => [
+    code(change.field),
+    " ",
+    chip(change.verdict, change.breaks ? "fails" : ""),
+    dim(change.cause),
+  ];
   const columns = [
     ["Field", field, "field"],
     [`A · ${part("changes").dataset.a}`, value(0), "old"],
@@ -65,9 +70,7 @@ function changedLayouts(part, sides) {
 
 /** Returns a function that shows a change in both files. The buttons step through those that pass `isKept`. */
 function diffBytes(part, sides, all, isKept) {
-  const changes = all.filter(
-    (change) => change.in_main && change.offsets.some((at) => at !== null),
-  );
+  const changes = all.filter((change) => change.in_main && change.offsets.some((at) => at !== null));
   const files = sides.map((side) => fileOf(side.bytes));
   const views = files.map((file, side) => {
     const regions = new Set();

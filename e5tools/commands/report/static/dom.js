@@ -21,7 +21,8 @@ const el = (tag, attributes, ...children) => fill(document.createElement(tag), a
 const svg = (tag, attributes, ...children) =>
   fill(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
 /** A link within the page. `label` is its name for a screen reader, where the text alone would not say enough. */
-const link = (text, onclick, label) => el("button", { type: "button", class: "link", onclick, "aria-label": label }, text);
+const link = (text, onclick, label) =>
+  el("button", { type: "button", class: "link", onclick, "aria-label": label }, text);
 const dim = (text) => text && el("div", { class: "dim" }, text);
 const code = (text) => text && el("code", null, text);
 const chip = (text, kind) => text && el("span", { class: `chip ${kind ?? text}` }, text);

@@ -10,7 +10,8 @@ function applyAnswer(data, answer) {
 }
 
 function sharesBar({ shares, measure }) {
-  const piece = (share) => share.fraction !== null && el("span", { class: `fill ${share.role}`, style: { flex: 1000 * share.fraction } });
+  const piece = (share) =>
+    share.fraction !== null && el("span", { class: `fill ${share.role}`, style: { flex: 1000 * share.fraction } });
   const key = (share) =>
     el(
       "div",
@@ -39,7 +40,11 @@ function reasonsAndOperations(answer, toOperation) {
   }
   const card = (number) => {
     const reason = answer.reasons[number];
-    const show = () => jump(() => (narrow(number), reveal(list.element)), () => narrow(null));
+    const show = () =>
+      jump(
+        () => (narrow(number), reveal(list.element)),
+        () => narrow(null),
+      );
     return el(
       "div",
       { class: `card reason ${reason.role}` },
@@ -50,7 +55,9 @@ function reasonsAndOperations(answer, toOperation) {
     );
   };
   const cards = el("div");
-  paged(cards, range(answer.reasons.length), SHOWN_REASONS, (some) => el("div", { class: "cards reasons" }, some.map(card)));
+  paged(cards, range(answer.reasons.length), SHOWN_REASONS, (some) =>
+    el("div", { class: "cards reasons" }, some.map(card)),
+  );
   return [cards, list.element];
 }
 
@@ -58,7 +65,10 @@ function reasonsAndOperations(answer, toOperation) {
 function placementSection(part, data, toOperation, onChoose) {
   const answers = data.placement;
   const chooser = part("answer");
-  put(chooser, answers.map((answer) => el("option", null, `${answer.status}: ${answer.title}`)));
+  put(
+    chooser,
+    answers.map((answer) => el("option", null, `${answer.status}: ${answer.title}`)),
+  );
   chooser.parentNode.hidden = answers.length < 2;
   const show = () => {
     const answer = answers[chooser.selectedIndex];
@@ -66,7 +76,8 @@ function placementSection(part, data, toOperation, onChoose) {
     put(part("origin"), chip(answer.origin, answer.predicted ? "prediction" : "match"));
     put(
       part("placement"),
-      answer.caveat && el("p", { class: "notice prediction" }, el("b", null, "This is a prediction."), " ", answer.caveat),
+      answer.caveat &&
+        el("p", { class: "notice prediction" }, el("b", null, "This is a prediction."), " ", answer.caveat),
       verdictLine(answer.status, answer.title, answer.why && `: ${answer.why}`),
       sharesBar(answer),
       answer.reasons.length > 0 && reasonsAndOperations(answer, toOperation),
@@ -75,7 +86,10 @@ function placementSection(part, data, toOperation, onChoose) {
     return answer;
   };
   for (const answer of answers.toReversed()) applyAnswer(data, answer);
-  chooser.selectedIndex = Math.max(0, answers.findIndex((answer) => answer.status === "failed"));
+  chooser.selectedIndex = Math.max(
+    0,
+    answers.findIndex((answer) => answer.status === "failed"),
+  );
   chooser.addEventListener("change", () => onChoose(show()));
   return show();
 }

@@ -43,7 +43,11 @@ function describeNode(node, pictures, toNode, open) {
     const links = nodes.slice(0, MAX_NEIGHBOURS).map((other) => {
       const name = other.tensor?.name ?? [other.operation.name, other.operation.label].filter(Boolean).join(" ");
       const label = `${title} the ${other.tensor ? "tensor" : "operation"} ${name}`;
-      return el("div", null, link(name || "(no name)", () => toNode(other), label));
+      return el(
+        "div",
+        null,
+        link(name || "(no name)", () => toNode(other), label),
+      );
     });
     const more = nodes.length > MAX_NEIGHBOURS && `and ${thousands(nodes.length - MAX_NEIGHBOURS)} more`;
     return nodes.length > 0 && [title, [links, more]];
@@ -82,7 +86,10 @@ function graphSection(part, data, { open, onChoose }, firstFunction) {
     onOpen: (node) => open(node.operation ?? node.tensor),
   });
 
-  put(chooser, data.functions.map((fn) => el("option", null, fn.name)));
+  put(
+    chooser,
+    data.functions.map((fn) => el("option", null, fn.name)),
+  );
   chooser.hidden = data.functions.length < 2;
   const laidOut = [];
   const graphOf = (index) => (laidOut[index] ??= layOut(data.functions[index], data.tensors));
@@ -95,11 +102,13 @@ function graphSection(part, data, { open, onChoose }, firstFunction) {
   show(firstFunction);
 
   function jumpTo(fn, index, then) {
-    const goTo = (...place) => () => {
-      if (view.graph !== graphOf(place[0])) show(place[0]);
-      view.choose(view.graph.nodes[place[1]]);
-      then();
-    };
+    const goTo =
+      (...place) =>
+      () => {
+        if (view.graph !== graphOf(place[0])) show(place[0]);
+        view.choose(view.graph.nodes[place[1]]);
+        then();
+      };
     jump(goTo(fn, index), goTo(chooser.selectedIndex, view.chosen?.index));
   }
 
@@ -127,7 +136,10 @@ function portsSection(host, data, showLine) {
   const stated = (port) => [
     code(port.stated),
     " ",
-    port.line && [link(`line ${port.line}`, () => showLine(port.line), `line ${port.line}, ${port.name}`), statement(port)],
+    port.line && [
+      link(`line ${port.line}`, () => showLine(port.line), `line ${port.line}, ${port.name}`),
+      statement(port),
+    ],
     !port.compiled && dim(port.layout),
   ];
   table(

@@ -9,7 +9,11 @@ const magnitude = (layer) => Math.max(-layer.min, Number(layer.max));
 /** A vertical axis that is logarithmic on both sides of zero. It reaches a little beyond fp16's limits. */
 function rangeAxis(layers, limit) {
   const sizes = layers.map(magnitude).filter((size) => size > 0 && size < Infinity);
-  const smallest = clamp(sizes.reduce((a, b) => Math.min(a, b), 1), FP16_SMALLEST_NORMAL / 8, 1);
+  const smallest = clamp(
+    sizes.reduce((a, b) => Math.min(a, b), 1),
+    FP16_SMALLEST_NORMAL / 8,
+    1,
+  );
   const knee = 10 ** Math.floor(Math.log10(smallest));
   const warp = (value) => Math.asinh(value / knee);
   const end = warp(sizes.reduce((a, b) => Math.max(a, b), limit) * 20);
@@ -20,13 +24,22 @@ function rangeAxis(layers, limit) {
   const text = (tick) => (tick < 1e-3 || tick > 1e5 ? tick.toExponential(0) : thousands(Number(tick.toPrecision(1))));
   return {
     share: (value) => clamp(0.5 + warp(value) / end / 2, 0, 1),
-    ticks: [[0, "0"], ...powers.flatMap((tick) => [[tick, text(tick)], [-tick, `−${text(tick)}`]])],
+    ticks: [
+      [0, "0"],
+      ...powers.flatMap((tick) => [
+        [tick, text(tick)],
+        [-tick, `−${text(tick)}`],
+      ]),
+    ],
   };
 }
 
 /** A vertical axis in decibels. Its two ends stand for no error at all, and for a value that is lost. */
 function errorAxis(layers) {
-  const all = layers.flatMap((layer) => [layer.snr, layer.added]).filter(isNumber).map(Number);
+  const all = layers
+    .flatMap((layer) => [layer.snr, layer.added])
+    .filter(isNumber)
+    .map(Number);
   const known = all.filter(Number.isFinite);
   const high = Math.ceil(known.reduce((a, b) => Math.max(a, b), 20) / 20) * 20;
   const low = Math.floor(known.reduce((a, b) => Math.min(a, b), 0) / 20) * 20;
@@ -66,8 +79,12 @@ function rangeMarks(layers, limit, x, y, width) {
 }
 
 function errorMarks(layers, x, y) {
-  const points = (key) => layers.flatMap((layer, index) => (isNumber(layer[key]) ? `${x(index)} ${y(layer[key])}` : []));
-  const dots = (key) => points(key).map((point) => `M${point}h0`).join("");
+  const points = (key) =>
+    layers.flatMap((layer, index) => (isNumber(layer[key]) ? `${x(index)} ${y(layer[key])}` : []));
+  const dots = (key) =>
+    points(key)
+      .map((point) => `M${point}h0`)
+      .join("");
   return [
     svg("path", { class: "added", d: dots("added") }),
     svg("path", { class: "so-far", d: `M${points("snr").join("L")}` }),
@@ -158,7 +175,10 @@ function layerPlots({ layers, limit, against }, toOperation) {
       add(`Signal to noise against ${against}`, errorKeys, errorAxis(layers), (x, y) => errorMarks(layers, x, y)),
   );
   // The first overflow is chosen at the start, or else the layer that comes nearest to one.
-  const largest = layers.reduce((best, layer, index) => (magnitude(layer) > (magnitude(layers[best]) || 0) ? index : best), 0);
+  const largest = layers.reduce(
+    (best, layer, index) => (magnitude(layer) > (magnitude(layers[best]) || 0) ? index : best),
+    0,
+  );
   const first = layers.findIndex((layer) => layer.overflows);
   choose(first < 0 ? largest : first);
   return { card, draw: () => plots.forEach((plot) => plot.draw()) };
@@ -168,7 +188,11 @@ function simulationSection(part, simulation, toOperation) {
   const plots = simulation.layers.length > 0 && layerPlots(simulation, toOperation);
   put(
     part("simulation"),
-    verdictLine(simulation.status, cell(simulation.conclusion), simulation.remarks.map((remark) => dim(cell(remark)))),
+    verdictLine(
+      simulation.status,
+      cell(simulation.conclusion),
+      simulation.remarks.map((remark) => dim(cell(remark))),
+    ),
     plots.card,
     simulation.tables.map((item) => listing(item, toOperation).element),
   );

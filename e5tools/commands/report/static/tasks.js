@@ -1,7 +1,11 @@
 // The Tasks and Registers sections of an HWX. The registers are those of the task that is chosen in the graph.
 
 function tasksSection(part, { status, reason, tables }, toOperation) {
-  put(part("tasks"), status && verdictLine(status, reason), tables.map((item) => listing(item, toOperation).element));
+  put(
+    part("tasks"),
+    status && verdictLine(status, reason),
+    tables.map((item) => listing(item, toOperation).element),
+  );
 }
 
 /** Returns a function that shows the registers of a task. `toOffset` leads to a place in the bytes. */
