@@ -5,11 +5,13 @@ The loader's refusals come from public reports, which `docs/commands.md` lists. 
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from difflib import get_close_matches
 
 from e5tools.core.errors import LimitError
 from e5tools.core.standing import OBSERVED, READ, TESTED
+from e5tools.core.text import shape_text
 from e5tools.kinds.faults import ERROR, WARNING, Fault
 from e5tools.mil.graph import LATEST_OPSET, Graph, Node
 from e5tools.mil.inference import Inference, Problem, described, infer
@@ -31,6 +33,8 @@ def operation_faults(program: MilProgram) -> Iterator[Fault]:
         problems = (problem for problem in inference.problems if problem.node.kind in DEFINITIONS)
         was_compiled = function.has_answer
         yield from (_fault(problem, was_compiled) for problem in problems)
+        if not inference.problems:
+            yield from _allowed_shape_faults(graph)
         for node in graph.all_nodes():
             if node.kind not in DEFINITIONS:
                 unknown.setdefault(node.kind, []).append(node)
@@ -55,6 +59,22 @@ def _fault(problem: Problem, was_compiled: bool) -> Fault:
     if was_compiled or problem.node.opset > LATEST_OPSET or problem.kind == "types":
         return Fault(ERROR, message, READ)
     return Fault(ERROR, message, OBSERVED if problem.kind == "loader" else TESTED)
+
+
+def _allowed_shape_faults(graph: Graph) -> Iterator[Fault]:
+    """Tracing often fixes an extent that was meant to be flexible. That shows at a shape other than the default."""
+    defaults, ranges, enumerated = graph.function.flexibility
+    listed = sorted(enumerated, key=lambda group: sum(map(math.prod, group.values())))
+    greatest = {name: tuple(high if high >= 0 else low + 1 for low, high in axes) for name, axes in ranges.items()}
+    # Several flexible inputs may have to suit each other in a way that the model does not state.
+    kinds = ("declared", "operands") if len({*defaults, *ranges}) == 1 else ("declared",)
+    for chosen in filter(None, (defaults, greatest, *listed[:1], *listed[-1:])):
+        shapes = {**defaults, **chosen}
+        for problem in infer(graph, shapes).problems[:1]:
+            if problem.kind in kinds:
+                given = " and ".join(f"{name} {shape_text(shape)}" for name, shape in shapes.items())
+                yield Fault(WARNING, f"line {problem.node.line}: with the allowed input {given}, {problem.message}")
+                return
 
 
 def _padding_faults(node: Node, inference: Inference) -> Iterator[Fault]:

@@ -101,3 +101,21 @@ def test_an_infinity_is_judged_by_what_it_does(tmp_path, w, steps, verdict, said
 def test_a_mask_that_is_written_as_an_argument_passes_too(tmp_path):
     path = saved(tmp_path, "h[4, 4] x", f"h[4, 4] a = add(x = x, y = {literal(CAUSAL)})", SOFTMAX)
     assert not check(path, values=True).findings
+
+
+@pytest.mark.parametrize(
+    ("limits", "step", "said"),
+    [
+        ({"ranges": {"x": [[1, 9]]}}, "h[4] y = relu(x = x)", "x [9], relu y: it gives the shape [9], but y is"),
+        ({"ranges": {"x": [[4, -1]]}}, "h[4] y = add(x = x, y = h[4]([1, 2, 3, 4]))", "x [5], add y: expected shapes"),
+        (
+            {"enumerated": [{"x": [4]}, {"x": [2]}]},
+            "h[2, 2] y = reshape(shape = i[2]([2, 2]), x = x)",
+            "x [2], reshape",
+        ),
+        ({"enumerated": [{"x": [4]}, {"x": [2]}]}, "h[?, 2] y = reshape(shape = i[2]([-1, 2]), x = x)", None),
+    ],
+)
+def test_an_extent_that_tracing_has_fixed(tmp_path, limits, step, said):
+    result = check(saved(tmp_path, "h[?] x", step, attributes=programs.flexible({"x": [4]}, **limits)))
+    assert result.ok and [said in finding.message for finding in result.findings] == [True] * bool(said)
