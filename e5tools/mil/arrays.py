@@ -9,6 +9,8 @@ import platform
 import sys
 import weakref
 from collections.abc import Callable, Iterator
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -29,6 +31,7 @@ _HUGE_PAGE = 2 << 20
 """The system may map this much of a file along with the page that is read."""
 _LEAST_NORMAL = np.full(TILE, 113 << 23, np.int32)
 """The bits of the least normal fp16 number as float32. `np.maximum` is far quicker with an array than with a scalar."""
+_CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
 _ROUNDS_IN_SOFTWARE = platform.machine().lower() in ("x86_64", "amd64")
 
 
@@ -39,8 +42,15 @@ def runs(array: Array) -> Iterator[Array]:
 
 
 def memory_size() -> int:
-    """The bytes of memory that this machine has."""
-    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if hasattr(os, "sysconf") else 1 << 40
+    """The bytes of memory that this process may use: the machine's, unless `ulimit -v` or a container allows less."""
+    if sys.platform == "win32":
+        return 1 << 40
+    import resource
+
+    limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"), resource.getrlimit(resource.RLIMIT_AS)[0]]
+    with suppress(OSError, ValueError):  # The file is absent outside a container, and says `max` without a limit.
+        limits.append(int(_CONTAINER_LIMIT.read_bytes()))
+    return min(limit for limit in limits if limit > 0)
 
 
 def by_tiles(function: Callable[[Array], Array], values: Array) -> Array:

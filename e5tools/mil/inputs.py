@@ -183,14 +183,22 @@ def _enumerated(flexibility: Flexibility, fixed: Mapping[str, Extents]) -> Mappi
 
 
 def _stretched(flexibility: Flexibility, fixed: Mapping[str, Extents]) -> dict[str, Extents]:
-    """Axes with the same range and default are taken to be one, as with token ids and their mask."""
+    """Axes with the same range and default are taken to be one, as with token ids and their mask.
 
-    def axes(name: str) -> Iterator[tuple[int, tuple[int, int]]]:
+    Where several fixed axes are alike, as an image's height and width are, the one in the same place counts.
+    """
+
+    def axes(name: str) -> list[tuple[int, tuple[int, tuple[int, int]]]]:
         ranges = flexibility.ranges.get(name, ())
-        return zip(flexibility.defaults.get(name, [low for low, _ in ranges]), ranges, strict=False)
+        defaults = flexibility.defaults.get(name, [low for low, _ in ranges])
+        return [*enumerate(zip(defaults, ranges, strict=False), -len(ranges))]
 
-    extents = {axis: n for name, shape in fixed.items() for axis, n in zip(axes(name), shape, strict=False)}
-    return {name: tuple(extents.get(axis, axis[0]) for axis in axes(name)) for name in flexibility.ranges}
+    placed = {axis: n for name, shape in fixed.items() for axis, n in zip(axes(name), shape, strict=False)}
+    alike = {bounds: n for (_, bounds), n in placed.items()}
+    return {
+        name: tuple(placed.get((place, bounds), alike.get(bounds, bounds[0])) for place, bounds in axes(name))
+        for name in flexibility.ranges
+    }
 
 
 def _made(graph: Graph, port: Operand, shape: Extents, feature: Feature | None, seed: int, longest: int) -> Chosen:

@@ -130,3 +130,12 @@ def test_files_that_hold_no_arrays_are_refused_and_nothing_is_unpickled(tmp_path
 def test_an_input_too_large_for_memory_is_refused_at_once(tmp_path):
     with pytest.raises(LimitError, match="the input x"):
         simulate(saved(tmp_path, "h[1000000, 1000000] x", outputs=""))
+
+
+def test_a_seeded_mask_gets_the_height_and_the_width_of_its_image(tmp_path):
+    sides = [[2, 9], [2, 9]]
+    limits = flexible({"image": [3, 4, 4], "mask": [4, 4]}, {"image": [[3, 3], *sides], "mask": sides})
+    path = saved(
+        tmp_path, "h[3, ?, ?] image, h[?, ?] mask", "h[3, ?, ?] y = mul(x = image, y = mask)", attributes=limits
+    )
+    assert simulate(path, shapes={"image": (3, 5, 7)}).input_arrays["mask"].shape == (5, 7)

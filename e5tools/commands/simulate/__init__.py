@@ -33,7 +33,7 @@ from e5tools.core.verdict import judge
 from e5tools.kinds.hwx import HwxFile
 from e5tools.kinds.mil import MilFile
 from e5tools.mil.arrays import Array
-from e5tools.mil.inputs import as_array
+from e5tools.mil.inputs import SEEDED, as_array
 from e5tools.models.store import SchemaSource, Store
 
 PRECISIONS = ("declared", "fp32", "ane")
@@ -151,13 +151,13 @@ def _run(program: Program, request: Request) -> Simulation:
 def _compared(program: Program, request: Request, other: Other, precision: str, effects: int | None) -> Simulation:
     """Run both sides on the same inputs. `precision` is that of the other side."""
     if isinstance(program, HwxFile) or isinstance(other, HwxFile):
-        result = _run(program, request)
+        result, is_model = _run(program, request), not isinstance(other, Mapping)
         if isinstance(other, Source):
             call = _other_call(other, result.function, result.input_arrays, request, precision)
             other = simulate_mil(call, call.evaluation(precision), Request(precision=precision)).arrays
         elif isinstance(other, HwxFile):
             other = _run(other, Request(result.input_arrays, precision, seed=request.seed)).arrays
-        return _with_output_errors(result, other)
+        return _with_output_errors(result, other, is_model)
     call = prepare(program, program.graph(request.function), request)
     inputs = {name: chosen.array for name, chosen in call.inputs.items()}
     side = (
@@ -190,13 +190,18 @@ def _paired_ports(ours: Sequence[str], theirs: Sequence[str]) -> dict[str, str]:
     return pairs | {left[0]: right[0]} if len(left) == len(right) == 1 else pairs
 
 
-def _with_output_errors(result: Simulation, arrays: Mapping[str, Array], is_model: bool = True) -> Simulation:
+def _with_output_errors(result: Simulation, arrays: Mapping[str, Array], is_model: bool) -> Simulation:
     """Give each output and state its `snr_db`. Saved arrays may leave some of them out, but a model may not."""
     ports = [port.name for port in (*result.outputs, *result.states)]
     compared = {*pair_names([layer.name for layer in result.layers if layer.name not in ports], [*arrays]).values()}
-    pairs = _paired_ports(ports, [name for name in arrays if is_model or name in ports or name not in compared])
+    taken = set() if is_model else {*compared, *result.input_arrays} - {*ports}
+    pairs = _paired_ports(ports, [name for name in arrays if name not in taken])
     doubts: list[str] = []
     notes: list[str] = []
+    if not is_model and (seeded := [item.name for item in result.inputs if item.origin == SEEDED]):
+        notes.append(
+            f"the expected values hold only if they were computed from these seeded inputs: {', '.join(seeded)}"
+        )
 
     def measured(port: Output) -> Output:
         found, wanted = result.arrays[port.name], arrays[pairs[port.name]] if port.name in pairs else None

@@ -42,8 +42,8 @@ _EFFECT_BYTES = 256 * MIB
 def snr_db(found: Array, wanted: Array) -> float:
     """The ratio of the wanted signal to the difference, in decibels.
 
-    It is infinite for equal arrays. An infinity that both have is left out, and any other value that is not finite
-    gives minus infinity.
+    It is infinite for equal arrays. An infinity or a NaN that both have is left out, and any other value that is not
+    finite gives minus infinity.
     """
     signal = noise = 0.0
     with np.errstate(all="ignore"):
@@ -51,7 +51,7 @@ def snr_db(found: Array, wanted: Array) -> float:
             right = theirs.astype(np.float64)
             error = ours - right
             if not np.isfinite(error).all():
-                is_same = np.isinf(right) & (ours == right)
+                is_same = (np.isinf(right) & (ours == right)) | (np.isnan(right) & np.isnan(ours))
                 error, right = error[~is_same], right[~is_same]
             signal, noise = signal + float(right @ right), noise + float(error @ error)
     if not math.isfinite(noise) or (noise and not signal):

@@ -10,7 +10,7 @@ from e5tools.core.terminal import Cell, Line, Span, columns, first_rows, synthet
 from e5tools.core.text import count, shape_text
 from e5tools.mil.inputs import SEEDED
 
-_PRECISIONS = {"declared": "in their declared types", "fp32": "in fp32", "ane": "with the Neural Engine's arithmetic"}
+_PRECISIONS = {"declared": "at the declared precision", "fp32": "in fp32", "ane": "with the Neural Engine's arithmetic"}
 _SHOWN_ROWS = _SHOWN_WARNINGS = 10
 
 

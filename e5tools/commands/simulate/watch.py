@@ -73,7 +73,8 @@ class Watch:
             if not operand.is_constant and nans.any():
                 nans = nans & ~anywhere(np.isnan(operand.array))
             if infinities.any():
-                infinities = infinities & ~anywhere(~np.isfinite(operand.array))
+                # A value that was finite before rounding has overflowed here, whatever else its operands hold.
+                infinities = infinities & (np.isfinite(exact) | ~anywhere(~np.isfinite(operand.array)))
         makes, made = ("NaN", nans) if nans.any() else ("infinity", infinities)
         if not made.any():
             return

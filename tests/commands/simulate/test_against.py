@@ -62,7 +62,7 @@ def test_saved_values_serve_as_the_other_side(tmp_path):
     assert [layer.name for layer in result.layers] == ["y"] and result.outputs[0].snr_db == pytest.approx(
         39.26, abs=0.05
     )
-    assert result.warnings == ("y is compared with the other side's arr_0",)
+    assert result.warnings[-1] == "y is compared with the other side's arr_0"
 
 
 @pytest.mark.parametrize(
@@ -117,3 +117,18 @@ def test_a_mask_does_not_spoil_the_figures(tmp_path):
 )
 def test_the_ratio(found, wanted, figure):
     assert snr_db(np.array(found), np.array(wanted)) == pytest.approx(figure)
+
+
+def test_a_nan_that_both_sides_have_is_no_layers_error(tmp_path):
+    path = saved(tmp_path, "h[2] x", "h[2] root = sqrt(x = x)", "h[2] y = add(x = root, y = fp16(2048))")
+    result = simulate(path, {"x": [-1, 1]}, against="fp32")
+    assert [(layer.name, np.isfinite(layer.added_db)) for layer in result.layers] == [("y", True), ("root", False)]
+    assert result.layers[1].snr_db == np.inf and result.outputs[0].snr_db is None and not result.ok
+
+
+def test_saved_inputs_are_not_taken_for_expected_outputs(tmp_path):
+    path = saved(tmp_path, "h[2] x", "h[2] y = relu(x = x)")
+    result = simulate(path, {"x": [1, 2]}, against={"x": [1, 2]})
+    assert result.outputs[0].snr_db is None and result.verdict == "not judged"
+    assert simulate(path, {"x": [1, 2]}, against={"x": [1, 2], "logits": [1, 2]}).outputs[0].snr_db == np.inf
+    assert "computed from these seeded inputs: x" in simulate(path, against={"y": [1, 2]}).warnings[0]

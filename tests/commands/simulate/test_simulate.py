@@ -247,3 +247,19 @@ def test_names_from_a_file_stay_text_and_paths_can_be_redacted(tmp_path):
 def test_arguments_that_make_no_sense_are_refused(tmp_path, options):
     with pytest.raises(e5tools.E5Error):
         simulate(saved(tmp_path, *DOUBLE), **options)
+
+
+def test_a_mask_in_one_row_does_not_hide_an_overflow_in_another(tmp_path):
+    steps = "h[2] sums = reduce_sum(axes = i[1]([1]), x = x)", "h[2] y = tanh(x = sums)"
+    (found,) = simulate(saved(tmp_path, "h[2, 2] x", *steps), {"x": [[-np.inf, 0], [6e4, 6e4]]}).overflows
+    assert (found.name, found.count, found.reaches) == ("sums", 1, 120_000)
+
+
+@pytest.mark.parametrize("limited_by", ["ulimit", "container"])
+def test_work_beyond_the_memory_limit_of_the_process_is_refused_before_it_starts(tmp_path, monkeypatch, limited_by):
+    if limited_by == "ulimit":
+        monkeypatch.setattr("resource.getrlimit", lambda kind: (10**7, 10**7))
+    else:
+        monkeypatch.setattr("e5tools.mil.arrays._CONTAINER_LIMIT", write(tmp_path / "memory.max", "10000000\n"))
+    with pytest.raises(e5tools.LimitError, match=r"tile y: the values need .* but there is 10\.0 MB of memory"):
+        simulate(saved(tmp_path, "h[4] x", "h[4000000] y = tile(reps = i[1]([1000000]), x = x)"))
