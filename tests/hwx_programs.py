@@ -18,8 +18,11 @@ RECORDS = shared_names("hwx-*/h1*")
 """Apple's task words and weights in a container of ours, each beside its MIL."""
 
 
-def h14(*tasks, shapes=None, constants=b"", subtype=5, header=(0,) * 7, kernels=b""):
-    """A task maps addresses to words, or to pairs of a slot and a word. `y` is the output. `kernels` lie in slot 8."""
+def h14(*tasks, shapes=None, constants=b"", subtype=5, header=(0,) * 7, kernels=b"", fp32=""):
+    """A task maps addresses to words, or to pairs of a slot and a word.
+
+    `y` is the output. `kernels` lie in slot 8. The ports named in `fp32` have that type, and the others fp16.
+    """
     text = bytes(16)
     for number, registers in enumerate(tasks):
         words = [*header]
@@ -38,6 +41,7 @@ def h14(*tasks, shapes=None, constants=b"", subtype=5, header=(0,) * 7, kernels=
         commands.append(builders._command(0x40, struct.pack("<IIQ", 0x18, 0, address) + name.encode() + b"\0"))
         fields = {0x14: 1 + (name == "y"), 0x18: 0x88, 0x20: 0x8D, 0x24: 5, 0x70: strides[0], 0x7C: 0x8D}
         fields |= {0x28 + 4 * axis: shape[axis] for axis in range(4)} | {0x50 + 8 * n: strides[n] for n in range(4)}
+        fields |= {0x24: 6, 0x68: 4} if name in fp32 else {}
         commands.append(builders._thread(3, 120, fields, b"main\0" + name.encode() + b"\0"))
         state[0x10 + 16 * SLOTS[name]] = address
     if kernels:
@@ -48,6 +52,11 @@ def h14(*tasks, shapes=None, constants=b"", subtype=5, header=(0,) * 7, kernels=
     body = b"".join(commands)
     head = struct.pack("<8I", 0xBEEFFACE, 0x80, subtype, 2, len(commands), len(body), 0x200000, 0)
     return (head + body).ljust(START, b"\0") + text + constants + kernels
+
+
+def later(*tasks, subtype=7, **options):
+    """The same as `h14`, for a chip from H16 on."""
+    return h14(*tasks, subtype=subtype, header=(0,) * 8, **options)
 
 
 def sizes(inputs=4, outputs=4, side=(8, 8), out=None):
@@ -145,6 +154,14 @@ def in_l2(role, base, channel=16, row=64):
 
 LOOK_UP = COPY | {0xD04: 0x121C0C, 0x19E4: 1}
 PLANAR = sizes() | {0x38: 0x30}
+H16_SIZES = {0x04: 8, 0x08: 8, 0x0C: 4, 0x14: 8, 0x18: 8, 0x1C: 4}
+H16_PORTS = {0x4D00: 1, 0x4D10: (4, 0), 0x4D18: 64, 0x4D1C: 512, 0x5100: 1, 0x5108: (5, 0), 0x5110: 64, 0x5114: 512}
+
+
+def two_lines(slope, low=-np.inf, high=np.inf):
+    """The table of a leaky relu or of a clip."""
+    knots = [np.clip(0, low, high)] * 33
+    return halves([low, high, low, high, *knots, slope, 0, 1, 0]).tobytes() + struct.pack("<HH42x", 64, 1)
 
 
 def softmax():

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import functools
 from collections import defaultdict, deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
 from e5tools.core.files import MIB
+from e5tools.core.standing import READ, weakest
 from e5tools.core.text import shape_text
 from e5tools.hwx.descriptors import Descriptor
 from e5tools.hwx.formulas import formula_text, operation_text
@@ -41,6 +42,8 @@ class _Write(NamedTuple):
     """What formulas call the value."""
     swapped: bool
     """Whether the bytes hold that value with C and W swapped."""
+    is_assumed: bool
+    """Whether this is a copy in L2 of anything but a first source. No sample shows that such a copy is made."""
 
 
 class _Trace(NamedTuple):
@@ -57,9 +60,7 @@ class _Trace(NamedTuple):
         return self.name if is_as_named else f"transpose({self.name})"
 
 
-@functools.lru_cache(maxsize=32)
-def _footprint(shape: tuple[int, ...], strides: tuple[int, ...], item_size: int) -> int:
-    """A number with a bit set for each byte of a strided array."""
+def _strided_bits(shape: tuple[int, ...], strides: tuple[int, ...], item_size: int) -> int:
     bits = (1 << item_size) - 1
     for extent, stride in zip(reversed(shape), reversed(strides), strict=True):
         done = 1
@@ -69,13 +70,21 @@ def _footprint(shape: tuple[int, ...], strides: tuple[int, ...], item_size: int)
     return bits
 
 
+@functools.lru_cache(maxsize=32)
+def _footprint(
+    shape: tuple[int, ...] | None, dtype: str | None, strides: tuple[int, ...] | None, interleave: int
+) -> int:
+    """A number with a bit set for each byte of an operand that has this layout and starts at 0."""
+    operand, bits = Operand("", "", None, 0, shape, dtype, strides, interleave), 0
+    for _, start, extents, steps in operand.lanes():
+        bits |= _strided_bits(extents, steps, operand.item_size) << start
+    return bits
+
+
 def _bytes_of(operand: Operand, origin: int) -> int:
     """A number with a bit set for each byte of the operand. Bit 0 is the byte at `origin`."""
-    bits = 0
-    for _, start, shape, strides in operand.lanes():
-        own = _footprint(shape, strides, operand.item_size)
-        bits |= own << start - origin if start >= origin else own >> origin - start
-    return bits
+    bits, start = _footprint(operand.shape, operand.dtype, operand.strides, operand.interleave), operand.offset
+    return bits << start - origin if start >= origin else bits >> origin - start
 
 
 def _last_writes(history: deque[_Write], read: Operand) -> list[_Write]:
@@ -108,14 +117,16 @@ class _Tracker:
     def _trace(self, read: Operand) -> _Trace:
         writes = [] if read.place == "unknown" else _last_writes(self._history[read.slot], read)
         if not writes:
-            name = read.port if read.port is not None else "constants" if read.place == "constants" else "?"
-            return _Trace(read, writes, name, False)
+            if read.place == "constants":
+                return _Trace(read, writes, f"constants[{read.offset:#x}]", read.transposed)
+            return _Trace(read, writes, "?" if read.port is None else read.port, False)
         names = list(dict.fromkeys(write.name for write in writes))
         return _Trace(read, writes, names[0] if len(names) == 1 else f"[{_listed(names)}]", writes[0].swapped)
 
-    def _record(self, operand: Operand | None, task: int, name: str, swapped: bool) -> None:
+    def _record(self, operand: Operand | None, task: int, name: str, swapped: bool, *, is_copy: bool) -> None:
         if operand and operand.strides:
-            self._history[operand.slot].append(_Write(operand, operand.end, task, name, swapped))
+            is_assumed = is_copy and operand.role != "source"
+            self._history[operand.slot].append(_Write(operand, operand.end, task, name, swapped, is_assumed))
 
     def add(self, task: Descriptor) -> Flow:
         values = task.values
@@ -131,16 +142,29 @@ class _Tracker:
             names["second_source"] = self._trace(row).text
             names["gain"] = self._trace(replace(row, offset=row.offset + both.strides[-2])).text
         for index, (read, writes, name, swapped) in enumerate(traces):
-            self._record(read.l2_copy, task.index, name, swapped)
+            self._record(read.l2_copy, task.index, name, swapped, is_copy=True)
             if writes:
                 reads[index] = replace(read, writers=tuple(sorted({write.task for write in writes})))
         formula, swapped = formula_text(operation, task.index, names), write.transposed
         if swapped and not operation.steps:
             formula, swapped = f"transpose({formula})", False
-        for place in (write, write.l2_copy):
-            self._record(place, task.index, f"t{task.index}", swapped)
+        self._record(write, task.index, f"t{task.index}", swapped, is_copy=False)
+        self._record(write.l2_copy, task.index, f"t{task.index}", swapped, is_copy=True)
+        if assumed := tuple(_assumptions(traces)):
+            assumptions, standing = operation.assumptions + assumed, weakest(operation.standing, READ)
+            operation = replace(operation, assumptions=assumptions, standing=standing)
         description = f"{operation_text(operation)}: {', '.join(map(_text, reads))} -> {_text(write)}"
         return Flow(operation, tuple(reads), (write,), description, f"t{task.index} = {formula}")
+
+
+def _assumptions(traces: Iterable[_Trace]) -> Iterator[str]:
+    """The unchecked facts on which it rests that a task reads the right values."""
+    for trace in traces:
+        if trace.read.interleave > 1:
+            yield "that a source is interleaved as a destination is"
+        for write in trace.writes:
+            if write.is_assumed:
+                yield f"that the {write.operand.role.replace('_', ' ')} of task {write.task} stays in L2"
 
 
 def flows_of(tasks: Iterable[Descriptor]) -> list[Flow]:

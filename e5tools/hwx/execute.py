@@ -25,8 +25,8 @@ from e5tools.hwx.dataflow import Flow
 from e5tools.hwx.descriptors import Descriptor, kernel_slot, shares_of, stored_bytes, table_bytes
 from e5tools.hwx.memory import Array, Memory, buffer_sizes, check_elements, port_operand
 from e5tools.hwx.operands import Operand
-from e5tools.hwx.tables import FUNCTIONS, look_up
-from e5tools.hwx.weights import NotEstablished, bias_of, kernel_of, packing_of, rounds_of
+from e5tools.hwx.tables import FUNCTIONS, is_exact, look_up
+from e5tools.hwx.weights import NotEstablished, bias_of, kernel_of, packing_of, rounds_of, unwritten_channels
 
 MAX_PRODUCTS = 1 << 36
 """The most multiplications of one convolution."""
@@ -46,9 +46,11 @@ _SIMPLE: dict[str, Callable[[Array, Any], Array]] = {
     "relu": lambda a, _: np.maximum(a, 0),
     "reciprocal": lambda a, _: 1 / a,
     "rsqrt": lambda a, _: 1 / np.sqrt(a),
+    "sqrt": lambda a, _: np.sqrt(a),
     "sum": lambda a, _: a.sum(tuple(range(2, a.ndim)), np.float64, keepdims=True),
     "max": lambda a, _: a.max(tuple(range(2, a.ndim)), keepdims=True),
     "channel_max": lambda a, size: a.reshape(len(a), -1, size, *a.shape[2:]).max(2),
+    "channel_prod": lambda a, size: a.reshape(len(a), -1, size, *a.shape[2:]).prod(2),
 }
 
 
@@ -88,14 +90,12 @@ class Execution:
         check_procedure(tasks, flows)
         self.outputs: dict[str, Array] = {}
         """After the last task, each output as fp32, by its port's name."""
-        self.assumptions: dict[int, list[str]] = {}
-        """For each task that has run, the unchecked facts on which its result rests."""
         self.layouts: set[int] = set()
         """The tasks whose weights were read by a layout that no sample confirms."""
         self.unwritten: list[str] = []
         """The reads of bytes that nothing wrote. If one of them reaches an output, the run ends in an error."""
         self.has_unfamiliar_table = False
-        """Whether a table has run that is not known by its hash, so that its error is not known."""
+        """Whether a table has run whose error is not known, since it is neither exact nor known by its hash."""
         self._precision, self._ports = precision, tasks[0].procedure.ports.values()
         self._memory = Memory(tasks[0].procedure, rounds=precision != "fp32")
         for port in self._ports:
@@ -130,7 +130,6 @@ class Execution:
 
     def _task(self, task: Descriptor, flow: Flow) -> Iterator[Value]:
         operation, (destination,) = flow.operation, flow.writes
-        self.assumptions[task.index] = list(operation.assumptions)
         if destination.place == "constants":
             raise E5Error("it writes into the constants")
         self._memory.buffer(destination)  # This checks the result's size before any work is done.
@@ -138,7 +137,7 @@ class Execution:
         sources = {read: self._read(task, read) for read in flow.reads if read.role != "kernel"}
         for read, array in sources.items():
             yield Value(task.index, read.role, array)
-            self._keep_in_l2(task, read, array)
+            self._keep_in_l2(read, array)
         arrays = [_swapped(array, read) for read, array in sources.items()]
         a, b, gain = arrays[0], arrays[-1], None
         if operation.has_step("gain"):
@@ -165,26 +164,22 @@ class Execution:
                 a = _SIMPLE[kind](a, value)
             yield Value(task.index, kind, a)
         result = self._memory.write(destination, _swapped(a, destination).reshape(destination.shape or ()))
-        self._keep_in_l2(task, destination, result)
+        self._keep_in_l2(destination, result)
         yield Value(task.index, "result", result)
 
     def _read(self, task: Descriptor, operand: Operand) -> Array:
         array, unwritten = self._memory.read(operand)
         if unwritten:
             self._note_unwritten(task, operand, f"{unwritten:,} of the {array.size:,} elements")
-        if operand.interleave > 1:
-            self.assumptions[task.index].append("that a source is interleaved as a destination is")
         return array
 
     def _note_unwritten(self, task: Descriptor, operand: Operand, part: str) -> None:
         role, where = operand.role.replace("_", " "), f"{operand.port or operand.place}+{operand.offset:#x}"
         self.unwritten.append(f"task {task.index} reads bytes that nothing wrote: {part} of its {role}, at {where}")
 
-    def _keep_in_l2(self, task: Descriptor, operand: Operand, array: Array) -> None:
+    def _keep_in_l2(self, operand: Operand, array: Array) -> None:
         if operand.l2_copy:
             self._memory.write(operand.l2_copy, array.reshape(operand.l2_copy.shape or ()))
-            if operand.role != "source":
-                self.assumptions[task.index].append(f"that its {operand.role.replace('_', ' ')} stays in L2")
 
     def _multiply(self, a: Array, b: Array, bias: Any) -> Array:
         return accumulate(a, b, bias) if self._precision == "ane" else np.asarray(a @ b + bias)
@@ -192,7 +187,8 @@ class Execution:
     def _table(self, task: Descriptor, name: str, x: Array) -> Array:
         if (table := table_bytes(task, task.values)) is None:
             raise E5Error("its activation table does not lie within the constants")
-        self.has_unfamiliar_table |= name not in FUNCTIONS or not task.procedure.registers.table_name(table)
+        is_known = name in FUNCTIONS and task.procedure.registers.table_name(table)
+        self.has_unfamiliar_table |= not (is_known or is_exact(table))
         if self._precision == "fp32":
             return FUNCTIONS[name][0](x) if name in FUNCTIONS else look_up(table, x)
         halves = round_to_fp16(x)
@@ -223,12 +219,9 @@ class Execution:
             raise E5Error(f"its weights cannot be decoded: {reason}") from None
         if not is_certain(packing.standing):
             self.layouts.add(task.index)
-        if written is not None and (
-            lost := [item for item in rounds if not written[item.biases : item.weights.stop].all()]
-        ):
-            self._note_unwritten(task, computed, count(sum(item.lanes for item in lost), "output channel"))
-            for item in lost:
-                kernel[item.channel : item.channel + item.lanes] = np.nan
+        if written is not None and (lost := unwritten_channels(packing, rounds, written)):
+            self._note_unwritten(task, computed, count(len(lost), "output channel"))
+            kernel[lost] = np.nan
         return kernel, bias
 
     def _convolve(self, task: Descriptor, flow: Flow, x: Array) -> Array:

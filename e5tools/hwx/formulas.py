@@ -51,8 +51,9 @@ def formula_text(operation: Operation, index: int, names: Mapping[str, str]) -> 
     if operation.kind == "unknown":
         return f"unknown({', '.join(names.values())})"
     text, binding, second = names["source"], _ATOM, names.get("second_source")
-    steps = ((step.kind, step.value) for step in operation.steps)
-    for kind, value in steps:
+    steps = iter(operation.steps)
+    for step in steps:
+        kind, value = step.kind, step.value
         if kind == "negate_second":
             second = f"-{second}"
             continue
@@ -75,7 +76,8 @@ def formula_text(operation: Operation, index: int, names: Mapping[str, str]) -> 
             part = "" if value == operation.input_shape[1] else f", size={value}"
             text, binding = f"{kind.removeprefix('channel_')}({text}, axis=C{part})", _ATOM
         else:
-            text, binding = f"{value or kind}({text})", _ATOM
+            arguments = "".join(f", {argument:g}" for argument in step.arguments)
+            text, binding = f"{value or kind}({text}{arguments})", _ATOM
     return f"int8({text})" if operation.kind == "quantize" else text
 
 

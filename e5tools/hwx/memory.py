@@ -115,7 +115,7 @@ class Memory:
     def write(self, operand: Operand, values: Array) -> Array:
         """Store values of the operand's shape, and return them as they will be read."""
         buffer = self.buffer(operand)
-        if values.size * operand.item_size > operand.end - operand.offset:
+        if operand.overlaps:
             raise E5Error(f"the strides of its {operand.role.replace('_', ' ')} make its elements overlap")
         dtype = _TYPES[operand.dtype or ""]
         if operand.dtype == "fp16":

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
@@ -17,8 +18,10 @@ _L2_NAMES = {"source": "l2_source", "second_source": "l2_second_source", "destin
 _AXES = ("group", "channel", "depth", "row")
 _BROADCAST_BITS = {"channel": 8, "depth": 4, "row": 2, "column": 1}
 _CODE_FIELDS = ("type_code", "format_mode", "truncate", "shift", "memory_format")
-_DMA_TYPES = {0x2031: "fp16", 0x2030: "fp16", 0x3211: "fp16", 0x1000: "int8", 0x3103: "fp32"}
-"""The element type in memory, by the low half of a DMA's format word. 0x2030 is H13's second source, 0x3211 H18's."""
+_DMA_TYPES = {0x2031: "fp16", 0x3211: "fp16", 0x1000: "int8", 0x3103: "fp32"}
+"""The element type in memory, by the low half of a DMA's format word. 0x3211 is H18's."""
+_H13_SECOND_SOURCE = 0x2030
+"""How H13 may write fp16 for a second source."""
 _STAYS_IN_L2 = 1
 
 OPERAND_FIELDS = (
@@ -79,6 +82,11 @@ class Operand:
         )
         return max(lasts, default=self.offset) + self.item_size
 
+    @property
+    def overlaps(self) -> bool:
+        """Whether its strides leave too little room for its elements."""
+        return math.prod(self.shape or ()) * self.item_size > self.end - self.offset
+
 
 def extents_of(values: Values, side: str) -> Shape:
     """The groups, channels, height and width of the `input` or the `output`, with a depth if there is one."""
@@ -104,10 +112,14 @@ def _dma_format(task: Descriptor, values: Values, role: str) -> int | None:
     return values.words.get(field.address) if field and _uses_dma(task, values, role) else None
 
 
-def converts(task: Descriptor, values: Values, role: str) -> bool:
-    """Whether an operand is fp32 in memory, which its DMA converts to or from the engine's fp16."""
-    in_memory = _DMA_TYPES.get((_dma_format(task, values, role) or 0) & 0xFFFF)
-    return (in_memory, values.label(_FORMAT_FIELDS[role])) == ("fp32", "fp16")
+def _type_in_memory(task: Descriptor, values: Values, role: str) -> str | None:
+    """An operand's type in its slot, or None if that contradicts the engine's. A DMA converts fp32 to and from fp16."""
+    dtype, word = values.label(_FORMAT_FIELDS[role]), _dma_format(task, values, role)
+    if word is None:
+        return dtype
+    is_short_form = word & 0xFFFF == _H13_SECOND_SOURCE and role == "second_source"
+    stated = "fp16" if is_short_form else _DMA_TYPES.get(word & 0xFFFF)
+    return stated if stated == dtype or (stated, dtype) == ("fp32", "fp16") else None
 
 
 def format_problems(task: Descriptor, values: Values) -> Iterator[str]:
@@ -116,37 +128,47 @@ def format_problems(task: Descriptor, values: Values) -> Iterator[str]:
         dtype = values.label(_FORMAT_FIELDS[role])
         if dtype != "fp16" and (dtype != "int8" or values.label("task_type") == "neural"):
             yield values.setting(_FORMAT_FIELDS[role])
-        word = _dma_format(task, values, role)
-        if word is not None and _DMA_TYPES.get(word & 0xFFFF) != dtype and not converts(task, values, role):
+        if (word := _dma_format(task, values, role)) is not None and not _type_in_memory(task, values, role):
             yield f"{role}_format={word:#x}"
 
 
 def operands_of(task: Descriptor, values: Values, *, merge_groups: bool) -> list[Operand]:
     """The sources, and last the destination. With `merge_groups`, a convolution's groups are counted as channels."""
-    operands = []
-    for role in _roles(values):
-        transposed, axes = _stored_axes(values, role)
-        dtype, l2_name = values.label(_FORMAT_FIELDS[role]), _L2_NAMES[role]
-        shape = tuple(extent for extent in axes.values() if extent)
-        start = Operand(
-            role, "unknown", None, 0, shape if len(shape) == len(axes) else None, dtype, None, 1, transposed
-        )
-        base = values.get(f"{l2_name}_base")
-        in_l2 = None if base is None else _strided(replace(start, place="L2", offset=base), values, l2_name, axes)
-        if not _uses_dma(task, values, role):
-            operand = in_l2 or start
-        elif role in task.slots:
-            offset = (values.get(f"{role}_offset") or 0) + ((values.get(f"{role}_offset_high") or 0) << 32)
-            placed = in_slot(task, start, task.slots[role], offset)
-            operand = _strided(
-                replace(placed, dtype="fp32") if converts(task, values, role) else placed, values, role, axes
-            )
-            # With any other type, the L2 registers describe a buffer through which the data only passes.
-            operand = replace(operand, l2_copy=in_l2) if values.get(f"{l2_name}_type") == _STAYS_IN_L2 else operand
-        else:
-            operand = start
-        operands.append(_merged(operand) if merge_groups else operand)
-    return operands
+    operands = [_operand(task, values, role) for role in _roles(values)]
+    return [*map(_merged, operands)] if merge_groups else operands
+
+
+def _operand(task: Descriptor, values: Values, role: str) -> Operand:
+    transposed, axes = _stored_axes(values, role)
+    extents = tuple(extent for extent in axes.values() if extent)
+    shape, l2_name = extents if len(extents) == len(axes) else None, _L2_NAMES[role]
+
+    def placed(slot: int | None, offset: int, dtype: str | None) -> Operand:
+        """The operand in a slot, or without one in L2."""
+        prefix, strides, interleave = l2_name if slot is None else role, None, 1
+        if shape and dtype:
+            interleave = values.get(f"{prefix}_interleave") or 1
+            outer = [values.get(f"{prefix}_{axis}_stride") or 0 for axis in _AXES if axis in axes]
+            strides = *outer, ITEM_SIZES.get(dtype, 1) * interleave
+        return Operand(role, *_place(task, slot), offset, shape, dtype, strides, interleave, transposed, slot=slot)
+
+    dtype, base, uses_dma = (
+        values.label(_FORMAT_FIELDS[role]),
+        values.get(f"{l2_name}_base"),
+        _uses_dma(task, values, role),
+    )
+    if not uses_dma and base is not None:
+        return placed(None, base, dtype)
+    if not uses_dma or role not in task.slots:
+        return Operand(role, "unknown", None, 0, shape, dtype, transposed=transposed)
+    offset = (values.get(f"{role}_offset") or 0) + ((values.get(f"{role}_offset_high") or 0) << 32)
+    operand = placed(task.slots[role], offset, _type_in_memory(task, values, role) or dtype)
+    # With any other type, the L2 registers describe a buffer through which the data only passes.
+    # They also do for some results of this type, whose strides in L2 leave no room for the whole.
+    if values.get(f"{l2_name}_type") == _STAYS_IN_L2 and base is not None:
+        copy = placed(None, base, dtype)
+        return operand if copy.overlaps else replace(operand, l2_copy=copy)
+    return operand
 
 
 def _stored_axes(values: Values, role: str) -> tuple[bool, dict[str, int | None]]:
@@ -171,14 +193,6 @@ def _stored_axes(values: Values, role: str) -> tuple[bool, dict[str, int | None]
     return bool(transposed), axes
 
 
-def _strided(operand: Operand, values: Values, prefix: str, axes: dict[str, int | None]) -> Operand:
-    if operand.shape is None or operand.dtype is None:
-        return operand
-    interleave = values.get(f"{prefix}_interleave") or 1
-    outer = (values.get(f"{prefix}_{axis}_stride") or 0 for axis in _AXES if axis in axes)
-    return replace(operand, strides=(*outer, operand.item_size * interleave), interleave=interleave)
-
-
 def _merged(operand: Operand) -> Operand:
     if operand.shape is None or operand.strides is None or operand.transposed or operand.interleave > 1:
         return operand
@@ -191,12 +205,15 @@ def _merged(operand: Operand) -> Operand:
     )
 
 
-def in_slot(task: Descriptor, operand: Operand, slot: int, offset: int) -> Operand:
+def _place(task: Descriptor, slot: int | None) -> tuple[str, str | None]:
+    """What a slot leads to, and the name of its port if it has one."""
+    if slot is None:
+        return "L2", None
     if port := task.procedure.ports.get(slot):
-        return replace(operand, place="port", port=port.name, offset=offset, slot=slot)
-    is_constant = slot == CONSTANTS_SLOT or slot in task.procedure.stored
-    place = "constants" if is_constant else "scratch" if slot == SCRATCH_SLOT else f"slot {slot}"
-    return replace(operand, place=place, offset=offset, slot=slot)
+        return "port", port.name
+    if slot == CONSTANTS_SLOT or slot in task.procedure.stored:
+        return "constants", None
+    return "scratch" if slot == SCRATCH_SLOT else f"slot {slot}", None
 
 
 def computed_kernel(task: Descriptor, values: Values) -> Operand | None:
@@ -205,4 +222,8 @@ def computed_kernel(task: Descriptor, values: Values) -> Operand | None:
         return None
     start = min(share.offset for share in shares)
     size = max(share.offset + share.size for share in shares) - start
-    return in_slot(task, Operand("kernel", "", None, 0, (1, 1, 1, max(size, 1)), "uint8", (0, 0, 0, 1)), slot, start)
+    # A share's size covers one round of one group, and the further ones follow at their strides.
+    in_a_round = len(shares) << (values.get("lanes_log2") or 0)
+    size += ((values.get("output_channels") or 1) - 1) // in_a_round * (values.get("kernel_round_stride") or 0)
+    size += ((values.get("groups") or 1) - 1) * (values.get("kernel_group_stride") or 0)
+    return Operand("kernel", *_place(task, slot), start, (1, 1, 1, max(size, 1)), "uint8", (0, 0, 0, 1), slot=slot)

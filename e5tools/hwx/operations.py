@@ -6,8 +6,8 @@ import math
 from dataclasses import dataclass, replace
 
 from e5tools.core.standing import READ, UNKNOWN, is_certain, weakest
-from e5tools.hwx.descriptors import Descriptor, shares_of, table_bytes, table_in_shares
-from e5tools.hwx.operands import OPERAND_FIELDS, Shape, converts, extents_of, format_problems
+from e5tools.hwx.descriptors import TABLE_SIZE, Descriptor, shares_of, table_bytes, table_in_shares
+from e5tools.hwx.operands import OPERAND_FIELDS, Shape, extents_of, format_problems
 from e5tools.hwx.registers import Values
 
 
@@ -17,12 +17,15 @@ class Step:
 
     `add`, `sub`, `mul`, `maximum` and `minimum` combine that with the second source, which `negate_second` may have
     negated, and `gain` multiplies it by the second source's second row. `scale` and `offset` have a constant as their
-    value. `sum` and `max` reduce all axes after C, and `channel_sum` and `channel_max` reduce `value` channels at a
-    time. `table` has the table's name. The others are `conv`, `negate`, `abs`, `square`, `relu`, `reciprocal`, `rsqrt`.
+    value. `sum` and `max` reduce all axes after C. `channel_sum`, `channel_max` and `channel_prod` reduce `value`
+    channels at a time. `table` has the table's name. The others are `conv`, `negate`, `abs`, `square`, `relu`,
+    `reciprocal`, `rsqrt` and `sqrt`.
     """
 
     kind: str
     value: float | str | None = None
+    arguments: tuple[float, ...] = ()
+    """For a table, the slope of a `leaky_relu` or the bounds of a `clip`."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -86,13 +89,15 @@ _NEURAL_FIELDS = frozenset((
     *_COMMON, "output_transposed", "op_mode", "kernel_mode", "bias_mode", "nonlinear_mode", "accumulator_bias",
     "post_scale", "kernel_format", "sparse", "group_kernel_reuse", "kernel_dma_enable", "kernel_enable", "kernel_base",
     "kernel_offset", "kernel_size", "kernel_group_stride", "kernel_round_stride", "table_enable", "table_base",
-    "table_offset", "table_size",
+    "table_offset", "table_size", "multiply_elements",
 ))  # fmt: skip
 _PLANAR_FIELDS = frozenset((
     *_COMMON, *_LAYOUT, *_SWITCHES, "planar_operation", "second_operand", "planar_bias", "planar_scale", "final_scale",
     "reduction_epsilon",
 ))  # fmt: skip
 _COMBINING = ("add", "sub", "mul", "maximum", "minimum")
+_CHANNEL_REDUCTIONS = {"conv": "sum", "max": "max", "product": "prod"}
+"""What a task without weights does with its input channels, by its op_mode."""
 
 
 class _Unknown(Exception):
@@ -137,8 +142,6 @@ class _Decoder:
         for name in ("groups", "input_depth"):
             if (values.get(name) or 1) > 1:
                 self._rely_on(name)
-        if any(converts(task, values, role) for role in ("source", "second_source", "destination")):
-            self.assumptions.append("that a DMA converts between fp32 and fp16")
 
     def _rely_on(self, name: str) -> None:
         field = self._values.registers.fields[name]
@@ -165,9 +168,9 @@ class _Decoder:
         self.steps.append(Step(kind, value))
         return value
 
-    def _activate(self, kind: str, name: str | None = None) -> None:
+    def _activate(self, kind: str, name: str | None = None, arguments: tuple[float, ...] = ()) -> None:
         self.activation = name or kind
-        self.steps.append(Step(kind, name))
+        self.steps.append(Step(kind, name, arguments))
 
     def _require_no_window(self, found: Operation, *outputs: Shape) -> None:
         self._require(1, *_WINDOW)
@@ -177,20 +180,23 @@ class _Decoder:
 
     def neural(self, found: Operation) -> Operation:
         values = self._values
-        mode = values.label("op_mode"), values.get("kernel_mode")
-        if mode == ("conv", 0):
+        mode, is_weightless = values.label("op_mode") or "", values.get("kernel_mode")
+        if bool(values.get("multiply_elements")) != (mode == "product"):
+            raise self._unknown("op_mode", "multiply_elements")
+        if mode == "conv" and not is_weightless:
             found = self._convolution(found)
-        elif mode in (("copy", 1), ("conv", 1), ("max", 1)):
+        elif is_weightless and (mode == "copy" or mode in _CHANNEL_REDUCTIONS):
             self._require(0, "bias_mode")
-            found = self._without_weights(found, mode[0])
+            found = self._without_weights(found, mode)
         else:
             raise self._unknown("op_mode", "kernel_mode")
         offset, scale = self._constant("offset", "accumulator_bias"), self._constant("scale", "post_scale")
         if offset is not None and scale is not None:
             self.assumptions.append("that accumulator_bias is added before post_scale multiplies")
         if (nonlinear := self._label("nonlinear_mode")) == "table":
-            self._activate("table", self._table_name())
+            self._activate("table", *self._table_function())
             if not table_in_shares(values):
+                self._require(TABLE_SIZE, "table_size")
                 self._rely_on("table_enable")
         elif nonlinear == "relu":
             self._activate("relu")
@@ -200,26 +206,28 @@ class _Decoder:
             return replace(found, bias=True, scale=scale)  # A lone output channel has its bias in the register.
         return replace(found, offset=offset, scale=scale)
 
-    def _table_name(self) -> str:
-        """Sigmoid and tanh have the same registers, and differ only in their table."""
+    def _table_function(self) -> tuple[str, tuple[float, ...]]:
+        """The name and the arguments of the function in the task's table. No register tells sigmoid from tanh."""
         if (table := table_bytes(self._task, self._values)) is None:
-            return "table"
+            return "table", ()
         if name := self._values.registers.table_name(table):
-            return name
-        from e5tools.hwx.tables import name_by_values  # Importing numpy takes longer than reading most programs.
+            return name, ()
+        from e5tools.hwx.tables import function_of  # Importing numpy takes longer than reading most programs.
 
-        return name_by_values(table)
+        return function_of(table)
 
-    def _without_weights(self, found: Operation, mode: str | None) -> Operation:
+    def _without_weights(self, found: Operation, mode: str) -> Operation:
         if mode == "copy":
             self._require_no_window(found, found.input_shape)
             return replace(found, kind="copy")
         batch, inputs, *inner = found.input_shape
         taken = self._values.get("unicast_channels") if self._values.get("unicast") else inputs
-        if not inputs or not taken or inputs % taken:
+        if not inputs or not taken or inputs % taken or (mode == "product" and taken != 2):
             raise self._unknown("unicast_channels")
         self._require_no_window(found, (batch, inputs // taken, *inner))
-        how = "sum" if mode == "conv" else "max"
+        if taken == 1:  # The compiler writes an rsqrt like this, so that the accumulator adds its epsilon.
+            return replace(found, kind="copy")
+        how = _CHANNEL_REDUCTIONS[mode]
         self.steps.append(Step(f"channel_{how}", taken))
         return replace(found, kind=f"reduce_{how}", axes=(1,))
 
@@ -258,6 +266,8 @@ class _Decoder:
     def _is_batch(self, count: int) -> bool:
         """Whether the groups share one kernel, or step through the items of a port."""
         values, task = self._values, self._task
+        if values.get("kernel_group_stride"):
+            return False
         for role in ("source", "destination"):
             port = task.procedure.ports.get(task.slots.get(role, -1)) if values.get(f"{role}_enable") else None
             if port and port.shape[0] >= count and values.get(f"{role}_group_stride") == port.strides[0]:

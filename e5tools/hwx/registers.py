@@ -119,6 +119,11 @@ def _unexplained(registers: RegisterMap, modelled: frozenset[str], address: int,
     return (*named, f"{register.name}.{UNNAMED}={odd & register.unnamed:#x}") if odd & register.unnamed else named
 
 
+@functools.lru_cache(maxsize=1 << 12)
+def _named(register: Register, word: int) -> dict[str, int]:
+    return {field.name: field.read(word) for field in register.fields}
+
+
 class Values:
     """The registers of one task: the last word written to each, or else its default."""
 
@@ -130,8 +135,9 @@ class Values:
     def get(self, name: str) -> int | None:
         """The value is None if the chip has no such field, or if it is left out and has no known default."""
         field = self.registers.fields.get(name)
-        word = None if field is None else self.words.get(field.address)
-        return None if field is None or word is None else field.read(word)
+        if field is None or (word := self.words.get(field.address)) is None:
+            return None
+        return word >> field.low & (1 << field.width) - 1
 
     def label(self, name: str) -> str | None:
         return None if (value := self.get(name)) is None else self.registers.fields[name].label(value)
@@ -144,12 +150,11 @@ class Values:
         return otherwise if (value := self.get(name)) is None else self.registers.fields[name].number(value)
 
     def named(self) -> dict[str, int]:
-        return {
-            field.name: field.read(self.words[address])
-            for address, register in self.registers.at.items()
-            if address in self.words
-            for field in register.fields
-        }
+        found: dict[str, int] = {}
+        for address, register in self.registers.at.items():
+            if address in self.words:
+                found |= _named(register, self.words[address])
+        return found
 
     def unexplained(self, modelled: frozenset[str], idle: Collection[str]) -> Iterator[str]:
         """The settings that may change the result, other than those of the `modelled` fields and the `idle` blocks."""

@@ -2,7 +2,8 @@
 
 A table has 64 halves. 0 and 1 are the input's bounds, and 2 and 3 the results beyond them. 4 to 36 are knots, between
 which it is linear. 37 to 40 are the slope and intercept below and above the knots. 41 is log2 of the knots for each
-unit of input, and 42 is a mode, which says how the input is brought into their range.
+unit of input, and 42 is a mode, which says how the input is brought into their range. With 64 in half 41 the knots
+cover nothing but zero, so the table is its two lines alone.
 """
 
 from __future__ import annotations
@@ -20,10 +21,15 @@ from e5tools.core.errors import E5Error
 Array = NDArray[Any]
 
 _UNRECOGNISED = "table"
-_FROM_ZERO, _CENTRED, _SQRT, _RSQRT, _RECIPROCAL, _POWER = 0, 1, 5, 6, 7, 10
-_ODD, _ROOT = 0x60, 0xC0
-_MODES = (_FROM_ZERO, _FROM_ZERO | _ODD, _CENTRED, _SQRT | _ROOT, _RSQRT | _ROOT, _RECIPROCAL | _ODD, _POWER)
+_FROM_ZERO, _CENTRED, _SQRT, _RSQRT, _RECIPROCAL, _LOG, _POWER = 0, 1, 5, 6, 7, 9, 10
+_ODD, _POSITIVE = 0x60, 0xC0
+_MODES = (
+    _FROM_ZERO, _FROM_ZERO | _ODD, _CENTRED, _SQRT | _POSITIVE, _RSQRT | _POSITIVE, _RECIPROCAL | _ODD,
+    _LOG | _POSITIVE, _POWER,
+)  # fmt: skip
 """The modes of the tables that Apple's compiler is known to write, with and without the sign where both make sense."""
+_TWO_LINES = 64, _CENTRED
+"""Halves 41 and 42 of a table that is made of two lines."""
 
 
 @functools.cache
@@ -47,15 +53,21 @@ FUNCTIONS: dict[str, tuple[Callable[[Array], Array], float]] = {
     "reciprocal": (np.reciprocal, 0.003),
     "rsqrt": (lambda x: 1 / np.sqrt(x), 0.003),
     "sqrt": (np.sqrt, 0.003),
+    "log2": (np.log2, 0.003),
 }
 """Each function that a table may stand for, and the largest error with which it still does."""
+
+
+def is_exact(table: bytes) -> bool:
+    """Whether a table is two lines between two bounds, and so approximates nothing."""
+    return tuple(np.frombuffer(table, "<u2")[41:43]) == _TWO_LINES
 
 
 def look_up(table: bytes, x: Array) -> Array:
     """The table's results for values that fp16 holds."""
     halves = np.frombuffer(table, "<f2").astype(np.float32)
     density_log2, mode, *rest = np.frombuffer(table, "<u2")[41:].tolist()
-    if mode not in _MODES or density_log2 > 15 or any(rest):
+    if mode not in _MODES or (density_log2 > 15 and not is_exact(table)) or any(rest):
         raise E5Error(
             f"its activation table has the mode {mode:#x} and the spacing {density_log2}, which are not known"
         )
@@ -77,6 +89,9 @@ def look_up(table: bytes, x: Array) -> Array:
         elif method == _RECIPROCAL:
             fraction, exponent = np.frexp(given)
             y = np.ldexp(knots((fraction - 0.5) * density), -exponent)
+        elif method == _LOG:
+            fraction, exponent = np.frexp(given)
+            y = knots((fraction - 0.5) * density) + exponent
         else:
             fraction, exponent = np.frexp(given)
             half = exponent >> 1
@@ -86,8 +101,21 @@ def look_up(table: bytes, x: Array) -> Array:
 
 
 @functools.lru_cache(maxsize=256)
-def name_by_values(table: bytes) -> str:
-    """The function that a table comes closest to, or `table` if it is close to none."""
+def function_of(table: bytes) -> tuple[str, tuple[float, ...]]:
+    """The name and the arguments of the function that a table computes. The name is `table` if none is recognised."""
+    if not is_exact(table):
+        return _closest_function(table), ()
+    halves = np.frombuffer(table, "<f2").tolist()
+    bounds, beyond, at_zero, (slope, *rest) = halves[:2], halves[2:4], halves[20], halves[37:41]
+    if rest == [0, 1, 0] and bounds == beyond and at_zero == min(max(0, bounds[0]), bounds[1]):
+        if slope == 1:
+            return "clip", tuple(bounds)
+        if bounds == [-math.inf, math.inf]:
+            return "leaky_relu", (slope,)
+    return _UNRECOGNISED, ()
+
+
+def _closest_function(table: bytes) -> str:
     x = np.arange(-12, 12, 1 / 32) + 1 / 64
     try:
         found = look_up(table, x)

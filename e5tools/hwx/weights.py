@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from e5tools.core.files import Buffer
 from e5tools.core.regions import is_zero
 from e5tools.core.standing import INFERRED, READ, TESTED, is_certain
-from e5tools.hwx.descriptors import TABLE_SIZE, Descriptor, shares_of, table_in_shares
+from e5tools.hwx.descriptors import TABLE_SIZE, Descriptor, kernel_slot, shares_of, table_in_shares
 from e5tools.hwx.operations import Operation
 from e5tools.hwx.registers import Values
 
@@ -54,8 +54,10 @@ class Packing(NamedTuple):
     """The width of a mask, or 0 if the weights are not sparse."""
     least_lanes: int
     """A sparse round with fewer lanes than this is padded with lanes of zeros."""
-    strides: tuple[int, int]
-    """The bytes between a core's groups and between its rounds, or zeros where those follow each other."""
+    strides: tuple[int, int] | None
+    """For weights that a task computed, the bytes between a core's groups and between its rounds."""
+    fills_lower_cores: bool
+    """Whether a short last round fills the lanes of the first cores, and is not spread evenly over all."""
     is_later_chip: bool
 
     @property
@@ -72,16 +74,14 @@ class Packing(NamedTuple):
     @property
     def standing(self) -> str:
         """How far this layout is checked. Some follow from the rules, and fit, but are in no sample."""
-        count, cores = self.shape[0] // self.groups, len(self.shares)
-        has_rounds = count > cores * self.lanes
-        if self.copies > 1 < self.lanes or (any(self.strides) and (has_rounds or self.groups > 1)):
+        if (self.copies > 1 and self.lanes > 1) or self.fills_lower_cores != bool(self.strides):
             return INFERRED
-        if self.is_later_chip and self.groups > 1:
-            return INFERRED
-        if not self.is_later_chip and (count % cores or (self.mask_bits and (has_rounds or self.groups > 1))):
-            return INFERRED
-        # The samples with several rounds of several lanes have mostly equal weights, which leaves their order open.
-        return READ if has_rounds and self.lanes > 1 else TESTED
+        if self.strides:
+            return READ if self.is_later_chip else TESTED
+        if self.is_later_chip:
+            return INFERRED if self.groups > 1 else TESTED
+        is_uneven = self.shape[0] // self.groups % len(self.shares) != 0
+        return INFERRED if is_uneven else TESTED
 
 
 class Round(NamedTuple):
@@ -91,6 +91,7 @@ class Round(NamedTuple):
     biases: int
     """The offset of its biases."""
     weights: range
+    """The bytes of its weights. Computed ones have room for all of a core's lanes, even where some are not used."""
 
 
 def packing_of(task: Descriptor, values: Values, operation: Operation, places: Sequence[range]) -> Packing:
@@ -115,7 +116,7 @@ def packing_of(task: Descriptor, values: Values, operation: Operation, places: S
     size = _cores_in_a_set(task, values)
     if any(core - core % size not in by_core for core in by_core):
         raise NotEstablished("the first core of a set has no share")
-    is_later_chip = generation.name not in ("h13", "h14")
+    strides = values.get("kernel_group_stride") or 0, values.get("kernel_round_stride") or 0
     return Packing(
         shares=tuple(place for core, place in by_core.items() if core % size == 0),
         duplicates=tuple((place, by_core[core - core % size]) for core, place in by_core.items() if core % size),
@@ -127,9 +128,10 @@ def packing_of(task: Descriptor, values: Values, operation: Operation, places: S
         steps=steps,
         copies=copies,
         mask_bits=generation.sparse_mask_bits if values.get("sparse") else 0,
-        least_lanes=(4 if values.get("small_source") else 2) if is_later_chip else 1,
-        strides=(values.get("kernel_group_stride") or 0, values.get("kernel_round_stride") or 0),
-        is_later_chip=is_later_chip,
+        least_lanes=4 if values.get("small_source") else 2,
+        strides=strides if any(strides) or kernel_slot(task) not in task.procedure.stored else None,
+        fills_lower_cores=bool(values.get("fill_lower_cores")),
+        is_later_chip=generation.name not in ("h13", "h14"),
     )
 
 
@@ -144,9 +146,14 @@ def _deal(packing: Packing, core: int) -> Iterator[tuple[int, int]]:
     """The first channel and the lanes of each round that a core has of one group."""
     cores, count = len(packing.shares), packing.shape[0] // packing.groups
     for first in range(0, count, cores * packing.lanes):
-        each, extra = divmod(min(count - first, cores * packing.lanes), cores)
-        if lanes := each + (core < extra):
-            yield first + core * each + min(core, extra), lanes
+        if packing.fills_lower_cores:
+            start = first + core * packing.lanes
+            lanes = min(count - start, packing.lanes)
+        else:
+            each, extra = divmod(min(count - first, cores * packing.lanes), cores)
+            start, lanes = first + core * each + min(core, extra), each + (core < extra)
+        if lanes > 0:
+            yield start, lanes
 
 
 def rounds_of(packing: Packing, data: Buffer) -> list[Round]:
@@ -155,15 +162,16 @@ def rounds_of(packing: Packing, data: Buffer) -> list[Round]:
         raise NotEstablished("the cores of one set have different shares")
     rounds: list[Round] = []
     for core, share in enumerate(packing.shares):
-        own = (_spaced_rounds if any(packing.strides) else _packed_rounds)(packing, core, data)
-        if not own:
+        own = (_spaced_rounds if packing.strides else _packed_rounds)(packing, core, data)
+        if own is None:
             raise NotEstablished(f"a share of {len(share):,} bytes does not fit the known layout")
         rounds += own
     return rounds
 
 
 def _round(packing: Packing, channel: int, lanes: int, at: int, data: Buffer) -> Round:
-    start, size = at + 2 * lanes * packing.copies * packing.bias, 2 * lanes * packing.lane_size
+    room = packing.lanes if packing.strides else lanes
+    start, size = at + 2 * room * packing.copies * packing.bias, 2 * room * packing.lane_size
     if packing.mask_bits:
         start, size = start + _LENGTH_SIZE, int.from_bytes(data[start : start + _LENGTH_SIZE], "little")
     return Round(channel, lanes, at, range(start, start + size))
@@ -186,7 +194,7 @@ def _packed_rounds(packing: Packing, core: int, data: Buffer) -> list[Round] | N
 def _spaced_rounds(packing: Packing, core: int, data: Buffer) -> list[Round] | None:
     """Weights that a task computed lie at fixed strides, and the bytes between them may hold anything."""
     share, rounds, dealt = packing.shares[core], [], list(_deal(packing, core))
-    group_stride, round_stride = packing.strides
+    group_stride, round_stride = packing.strides or (0, 0)
     if packing.mask_bits or (packing.groups > 1 and not group_stride) or (len(dealt) > 1 and not round_stride):
         return None
     if 2 * packing.shape[0] * packing.lane_size > len(data):
@@ -207,7 +215,10 @@ def kernel_of(packing: Packing, rounds: Sequence[Round], data: Buffer) -> NDArra
     stored = np.empty((outputs, inputs * rows * columns, copies), "<u2")
     for channel, lanes, _, place in rounds:
         raw = data[place.start : place.stop]
-        halves = _expand(raw, packing, lanes) if packing.mask_bits else _halves(raw).reshape(-1, lanes, copies)
+        if packing.mask_bits:
+            halves = _expand(raw, packing, lanes)
+        else:
+            halves = _halves(raw).reshape(stored.shape[1], -1, copies)[:, :lanes]
         stored[channel : channel + lanes] = halves.swapaxes(0, 1)
     by_parity = stored.reshape(outputs, inputs, step_y, step_x, rows // step_y, columns // step_x, copies)
     padded = by_parity.transpose(6, 0, 1, 4, 2, 5, 3).reshape(copies, outputs, inputs, rows, columns)
@@ -228,6 +239,15 @@ def bias_of(packing: Packing, rounds: Sequence[Round], data: Buffer) -> NDArray[
     if (stored != stored[:, :1]).any():
         raise NotEstablished("its biases are not repeated as in the known layout")
     return np.ascontiguousarray(stored[:, 0]).view("<f2")
+
+
+def unwritten_channels(packing: Packing, rounds: Sequence[Round], written: NDArray[np.uint8]) -> list[int]:
+    """The output channels that lack a computed weight or bias. `written` is zero for each byte that nothing wrote."""
+    lost: list[int] = []
+    for channel, lanes, biases, weights in rounds:
+        by_lane = written[biases : weights.stop].reshape(-1, packing.lanes, 2 * packing.copies).all((0, 2))
+        lost += (channel + np.flatnonzero(~by_lane[:lanes])).tolist()
+    return lost
 
 
 def bytes_of(places: Sequence[range], data: Buffer) -> NDArray[np.uint8]:

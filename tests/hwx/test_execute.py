@@ -11,6 +11,8 @@ from tests.fuzz import targets
 from tests.hwx_programs import (
     ADD,
     COPY,
+    H16_PORTS,
+    H16_SIZES,
     LOOK_UP,
     PLANAR,
     PORTS,
@@ -20,10 +22,12 @@ from tests.hwx_programs import (
     h14,
     halves,
     in_l2,
+    later,
     reads,
     sizes,
     softmax,
     table,
+    two_lines,
     whole_record,
     writes,
 )
@@ -126,15 +130,119 @@ def test_a_convolution_against_plain_loops(tmp_path, options):
     assert_close(simulate(tmp_path, data).arrays["y"], wanted + bias[:, None, None])
 
 
-@pytest.mark.parametrize("cores", [2, 1])
-def test_weights_that_an_earlier_task_computed(tmp_path, cores):
-    """The first task writes z in the layout of weights, with two lanes. One core takes them in two rounds."""
-    registers, _ = convolution(halves(np.zeros((4, 4, 1, 1))), lanes=2, cores=cores)
-    first = sizes(4, 4, (1, 4)) | {0x38: 0x20, 0x1520: 0x2002031} | reads(6) | writes(3) | {0x111C: 64, 0x1514: 64}
-    data = h14(first, registers | PORTS | {0x1908: (3, 0), 0x1914: 64}, shapes=THREE_PORTS | {"z": (1, 4, 1, 4)})
-    found = simulate(tmp_path, data, x=X, z=Z[0, :, 0, :4])
-    assert_close(found.arrays["y"], np.einsum("oi,ihw->ohw", Z[0, :, 0, :4], X[0]))
-    assert bool(found.warnings) == (cores == 1)
+@pytest.mark.parametrize(("rows", "cores"), [(4, 2), (8, 2), (5, 2), (6, 2), (3, 1)])
+def test_a_batch_of_weights_that_an_earlier_task_computed(tmp_path, rows, cores):
+    """The first task writes z in the layout of weights, with two lanes. The last round may leave some unused."""
+    x, z = X.reshape(2, 4, 4, 8), Z.ravel()[: 8 * rows].reshape(2, rows, 1, 4)
+    first = sizes(rows, rows, (1, 4)) | reads(6) | writes(3) | {0x28: 0x10002, 0x38: 0x20, 0x1520: 0x2002031}
+    first |= {0x111C: 64, 0x1124: 64 * rows, 0x1514: 64, 0x151C: 512}
+    second, _ = convolution(halves(np.zeros((2 * cores, 4, 1, 1))), lanes=2, cores=cores)
+    second |= PORTS | sizes(4, rows, (4, 8)) | {0x111C: 256, 0x1124: 1024, 0x1514: 256, 0x151C: 256 * rows}
+    second |= {0x28: 0x10002, 0x38: 1 << 29, 0x1908: (3, 0), 0x1910: 512, 0x1914: 64 * cores}
+    shapes = {"x": x.shape, "z": z.shape, "y": (2, rows, 4, 8)}
+    found = simulate(tmp_path, h14(first, second, shapes=shapes), x=x, z=z)
+    assert_close(found.arrays["y"], np.einsum("boi,bihw->bohw", z[:, :, 0], x))
+    assert not found.warnings
+    with pytest.raises(e5tools.E5Error, match="nothing wrote: 2 output channels of its kernel"):
+        simulate(tmp_path, h14(first | sizes(rows - 1, rows - 1, (1, 4)), second, shapes=shapes), x=x, z=z)
+
+
+@pytest.mark.parametrize(
+    ("content", "formula", "wanted"),
+    [
+        (two_lines(0.125), "leaky_relu(x, 0.125)", np.maximum(X, X / 8)),
+        (two_lines(1, 0.5), "clip(x, 0.5, inf)", np.maximum(X, 0.5)),
+        (two_lines(1, -1, 1.5), "clip(x, -1, 1.5)", np.clip(X, -1, 1.5)),
+        (two_lines(0.5, -1), "table(x)", np.where(X <= -1, -1, np.maximum(X, X / 2))),
+    ],
+    ids=["leaky relu", "maximum", "clip", "neither"],
+)
+def test_a_table_of_two_lines_is_exact(tmp_path, content, formula, wanted):
+    data = h14(LOOK_UP | PORTS, constants=content)
+    assert np.array_equal(simulate(tmp_path, data).arrays["y"], wanted)
+    assert e5tools.disassemble_tasks(data).tasks[0].formula == f"t0 = {formula}"
+
+
+def test_a_power_is_a_logarithm_a_product_and_an_exponential(tmp_path):
+    log = table(lambda x: np.log2(x + 0.5), 6, (0, np.inf), (-np.inf, 0), mode=0xC9)
+    product = LOOK_UP | sizes(8, 4) | {0x28: 0x2C001, 0xD04: 0x121C0A, 0x1A00: (1, 128)}
+    data = h14(
+        COPY | reads(6) | in_l2("result", 0, 32, 128),
+        LOOK_UP | reads() | in_l2("result", 16, 32, 128),
+        product | in_l2("source", 0, 16, 128) | writes(),
+        shapes=THREE_PORTS,
+        constants=log + table(np.exp2, 5, (-25, 16), (0, np.inf), mode=10),
+    )
+    x = (np.abs(X) + 0.25).astype("<f2").astype(float)
+    assert_close(simulate(tmp_path, data, x=x, z=Z).arrays["y"], x**Z, 0.004)
+    assert e5tools.disassemble_tasks(data).tasks[1].formula == "t1 = log2(x)"
+
+
+@pytest.mark.parametrize(
+    ("registers", "wanted"),
+    [
+        ({0x900: 0x42}, np.abs(X).max((2, 3))),
+        ({0x900: 0x3010}, np.sqrt((X**2).sum((2, 3)))),
+        (sizes(side=(4, 8)) | {0x04: 2, 0x18: 2, 0x1120: 256}, X.sum((2, 3))),
+        ({0x530: 0x141}, X.sum((2, 3))),
+    ],
+    ids=["largest magnitude", "norm", "with a depth", "a result that passes through L2"],
+)
+def test_further_reductions(tmp_path, registers, wanted):
+    task = sizes() | PORTS | {0x38: 0x50, 0x1514: 64} | registers
+    found = simulate(tmp_path, h14(task, shapes={"x": X.shape, "y": (1, 4, 1, 1)}))
+    assert_close(found.arrays["y"], wanted)
+    assert not found.warnings
+
+
+def test_a_result_that_is_assumed_to_stay_in_l2_is_named_only_where_it_is_read(tmp_path):
+    first = COPY | PORTS | {0x530: 1} | in_l2("result", 0)
+    assert not simulate(tmp_path, h14(first)).warnings
+    (warning,) = simulate(tmp_path, h14(first, COPY | in_l2("source", 0) | writes())).warnings
+    assert warning.startswith("task 1") and "the destination of task 0 stays in L2" in warning
+
+
+H16_SECOND = {0x3C: 0x30, 0x4D04: 1, 0x4D28: (6, 0), 0x4D30: 64, 0x4D34: 512}
+HALVES = {0x0C: 2, 0x1C: 2, 0x24: 2, 0x4D24: 1024, 0x511C: 1024}
+
+
+@pytest.mark.parametrize(
+    ("registers", "wanted"),
+    [
+        ({0x3C: 0x20, 0x4500: 0x1C0}, np.abs(X)),
+        (H16_SECOND | {0x4500: 0x80000, 0x48: 0x30}, X + Z[:, :, :1, :1]),
+        (H16_SECOND | {0x4500: 0x80004, 0x48: 0x80}, X * Z[:, :1]),
+        (H16_SECOND | HALVES | {0x4500: 0xC0000}, X - np.tile(Z[:, :2], (1, 2, 1, 1))),
+        (
+            H16_SECOND | {0x3C: 0x40, 0x4500: 0x80000, 0x48: 0x200},
+            (X + Z[0, 0, 0, :4, None, None]) * Z[0, 0, 1, :4, None, None],
+        ),
+    ],
+    ids=["abs", "one value for each channel", "one channel", "a batch", "offset and gain"],
+)
+def test_the_planar_engine_of_an_m4(tmp_path, registers, wanted):
+    found = simulate(tmp_path, later(H16_SIZES | H16_PORTS | registers, shapes=THREE_PORTS), x=X, z=Z)
+    assert_close(found.arrays["y"], wanted)
+    assert not found.warnings
+
+
+def test_the_abs_of_h14_is_not_an_m4s(tmp_path):
+    with pytest.raises(e5tools.E5Error, match="task 0 has planar_condition=1"):
+        simulate(tmp_path, later(H16_SIZES | H16_PORTS | {0x3C: 0x20, 0x4500: 0x40}))
+
+
+def test_a_reduction_on_an_m4_runs_and_says_that_it_is_not_checked(tmp_path):
+    task = H16_SIZES | H16_PORTS | {0x3C: 0x50, 0x4500: 0x2010, 0x450C: 0x3F000000, 0x4514: 0x3C800000, 0x5114: 64}
+    found = simulate(tmp_path, later(task, shapes={"x": X.shape, "y": (1, 4, 1, 1)}))
+    assert_close(found.arrays["y"], ((X**2).mean((2, 3)) + 0.5) ** -0.5)
+    assert "task 0 rests on what has not been checked" in found.warnings[0] and "final_scale" in found.warnings[0]
+
+
+@pytest.mark.parametrize(("port", "word"), [("x", {0x4D68: 0x1003103}), ("y", {0x5138: 0x1303103})])
+def test_an_fp32_port_is_converted_by_its_dma(tmp_path, port, word):
+    found = simulate(tmp_path, later(H16_SIZES | H16_PORTS | {0x3C: 0x20, 0x4508: 0x40000000} | word, fp32=port))
+    assert np.array_equal(found.arrays["y"], 2 * X)
+    assert found.arrays["y"].dtype == (np.float32 if port == "y" else np.float16)
 
 
 def test_ties_round_away_from_zero(tmp_path):
@@ -183,6 +291,8 @@ def test_int8_saturates_and_comes_back(tmp_path):
         (COPY | {0x28: 0x1C001}, "multiply_elements=1"),
         (COPY | {0x08: 0x28}, "input_format=0"),
         (COPY | {0x1150: 0x1003002}, "source_format=0x1003002"),
+        (COPY | {0x1150: 0x1002030}, "source_format=0x1002030"),
+        (LOOK_UP | {0x1A14: 64}, "table_size=64"),
         (COPY | {0x7000: 1}, "reg_0x7000=0x1"),
         (sizes() | {0x38: 0x20, 0x908: 0x40000000}, "pre_scale=2"),
         (sizes() | {0x38: 0x20, 0x908: 0}, "pre_scale=0"),

@@ -121,6 +121,9 @@ def test_the_size_of_a_batch_covers_one_item(tmp_path):
         (COPY | {0xD04: 0x121C0C, 0x19E4: 1}, "copy, table"),
         (COPY | {0xD04: 0x101C09}, "unknown"),
         (COPY | {0x10: 1}, "unknown"),
+        (COPY | {0xD04: 0x101C08, 0xD0C: 0x3800}, "copy + 0.5"),  # a sum of one channel
+        (COPY | {0xD04: 0x101C0A}, "unknown"),  # a product without multiply_elements
+        ({address: word for address, word in COPY.items() if address != 0x38}, "copy"),
         (sizes(), "unknown"),
     ],
 )
@@ -133,7 +136,6 @@ def test_a_reduction_covers_the_depth():
     registers = sizes(1, 1, (16, 4)) | {0x04: 2, 0x18: 2, 0x38: 0x50, 0x90C: 0x3C000000}
     found = e5tools.load(h14(registers | reads())).tasks[0].operation
     assert (found.kind, found.output_shape, found.axes) == ("reduce_mean", (1, 1, 1, 1, 1), (2, 3, 4))
-    assert found.standing == "read"
 
 
 def test_an_omitted_register_has_its_default_and_not_the_last_value():
@@ -173,11 +175,11 @@ def test_a_longer_header_is_stepped_over():
 def test_what_no_sample_of_a_chip_shows_is_labelled(tmp_path):
     common = {0x04: 8, 0x08: 8, 0x0C: 4, 0x14: 8, 0x18: 8, 0x1C: 4, 0x3C: 0x30, 0x4500: 0x80004}
     common |= {0x4D18: (4, 0), 0x4D30: (6, 0), 0x5110: (5, 0)}
-    data = h14(common, common | {0x48: 0x80}, shapes=THREE_PORTS, subtype=10, header=(0,) * 8)
+    data = h14(common, common | {0x4500: 0x80024}, shapes=THREE_PORTS, subtype=10, header=(0,) * 8)
     output = run("disasm", write(tmp_path / "a.hwx", data)).stdout
     assert "task 0: mul: x [1, 4, 8, 8], z [1, 4, 8, 8] -> y [1, 4, 8, 8]\n" in output
-    assert "z [1, 1, 8, 8] -> y [1, 4, 8, 8]  [read]" in output and "not checked on a real file" in output
-    assert "not checked: the meaning of second_source_broadcast on h18" in output
+    assert "z [1, 4, 8, 8] -> y [1, 4, 8, 8]  [read]" in output and "not checked on a real file" in output
+    assert "not checked: the meaning of planar_relu on h18" in output
 
 
 @pytest.mark.parametrize("name", RECORDS)

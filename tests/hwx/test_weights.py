@@ -4,7 +4,7 @@ import pytest
 from e5tools.commands.disasm import disassemble_tasks
 from e5tools.commands.weights import weights
 from e5tools.hwx.register_file import registers_path
-from tests.hwx_programs import COPY, PORTS, RECORDS, convolution, counted, h14, record_weights
+from tests.hwx_programs import ADD, COPY, PORTS, RECORDS, convolution, counted, h14, record_weights
 from tests.support import patched, run, shared, write
 
 
@@ -38,13 +38,13 @@ def test_real_weights(name, weight, bias):
     ("shape", "options", "standing"),
     [
         ((16, 5, 3, 2), {"lanes": 4}, "tested"),
-        ((28, 3, 1, 1), {"lanes": 2}, "read"),  # the last round is narrower
+        ((28, 3, 1, 1), {"lanes": 2}, "tested"),  # the last round is narrower
         ((16, 3, 3, 3), {"lanes": 2, "groups": 2}, "tested"),
         ((12, 1, 3, 3), {"groups": 12}, "tested"),
         ((10, 1, 3, 3), {"groups": 10}, "inferred"),
         ((8, 3, 3, 3), {"lanes": 2, "stride": 2}, "tested"),
         ((8, 3, 5, 3), {"lanes": 2, "stride": 2, "sparse": True}, "tested"),
-        ((8, 1, 3, 3), {"groups": 8, "stride": 2, "sparse": True}, "inferred"),
+        ((8, 1, 3, 3), {"groups": 8, "stride": 2, "sparse": True}, "tested"),
         ((8, 3, 1, 1), {"lanes": 2, "table": bytes(range(128))}, "tested"),
     ],
 )
@@ -79,6 +79,13 @@ def test_a_layout_that_is_not_established_is_given_as_bytes(tmp_path, change, at
     (tensor,) = weights(write(tmp_path / "a.hwx", h14(registers | PORTS | change, constants=constants))).tensors
     assert (tensor.name, tensor.encoding, tensor.array().tobytes()) == ("task0.raw", "raw", constants)
     assert (why or "not padded") in tensor.note
+
+
+def test_a_constant_operand_is_a_tensor(tmp_path):
+    offsets_and_gains = counted(1, 1, 2, 4)
+    task = ADD | PORTS | {0x38: 0x40, 0x34: 0x200, 0x1128: (1, 0), 0x1130: 8}
+    found = arrays(write(tmp_path / "a.hwx", h14(task, constants=offsets_and_gains.tobytes())))
+    assert list(found) == ["task0.second_source"] and np.array_equal(found["task0.second_source"], offsets_and_gains)
 
 
 def test_nothing_in_the_constants_is_passed_over(tmp_path):

@@ -24,8 +24,10 @@ from e5tools.commands.correlate.result import (
     WeightMatch,
 )
 from e5tools.commands.correlate.source import Source, open_source
+from e5tools.commands.correlate.stand_ins import StandIns
 from e5tools.commands.correlate.weights import WeightComparison
 from e5tools.core.errors import E5Error
+from e5tools.hwx.dataflow import Flow
 from e5tools.hwx.execute import Execution, check_procedure
 from e5tools.hwx.program import Task
 from e5tools.kinds.file import File
@@ -74,73 +76,70 @@ def compare_tasks(
     ports: Sequence[PortMatch],
 ) -> Comparison:
     """Compare one procedure's `tasks`, `tensors` and `ports` with a function of the source."""
-    comparing = _Comparing(file, tasks, tensors)
+    flows, source = {task.index: file.flows[task.index] for task in tasks}, None
     try:
         if function is None:
             raise E5Error("the source has no function for these tasks")
-        return comparing.compare(open_source(source_file, function), ports)
+        source = open_source(source_file, function)
+        check_procedure(tasks, [*flows.values()])
+        return _Comparing(tasks, flows, tensors, source).compare(ports)
     except E5Error as error:
-        return comparing.undecided(error.detail if error.line else error.message)
+        execution = ExecutionMatch(UNDECIDED, None, error.detail if error.line else error.message)
+    operations = [OperationMatch(*source.label(node), UNDECIDED) for node in source.operations] if source else []
+    operations += _other_tasks(flows, set(), UNDECIDED)
+    return Comparison(execution, operations, WeightComparison(tensors).matches())
 
 
 class _Comparing:
-    def __init__(self, file: HwxFile, tasks: Sequence[Task], tensors: Mapping[str, StoredTensor]) -> None:
-        self._tasks = tasks
-        self._flows = {task.index: file.flows[task.index] for task in tasks}
-        self._source: Source | None = None
+    def __init__(
+        self, tasks: Sequence[Task], flows: Mapping[int, Flow], tensors: Mapping[str, StoredTensor], source: Source
+    ) -> None:
+        self._tasks, self._flows, self._source = tasks, flows, source
         self._inputs: dict[Operand, str] = {}
         self._outputs: dict[str, str] = {}
         self._weights = WeightComparison(tensors)
+        self._stand_ins = StandIns(source, tensors, flows)
 
-    @property
-    def source(self) -> Source:
-        assert self._source is not None
-        return self._source
-
-    def undecided(self, reason: str) -> Comparison:
-        """The outcome where one of the two sides cannot be run."""
-        nodes = [node for node in self._source.graph.nodes if not node.is_constant] if self._source else []
-        operations = [OperationMatch(*self.source.label(node), UNDECIDED) for node in nodes]
-        operations += self._other_tasks(set(), UNDECIDED)
-        return Comparison(ExecutionMatch(UNDECIDED, None, reason), operations, self._weights.matches())
-
-    def compare(self, source: Source, ports: Sequence[PortMatch]) -> Comparison:
-        self._source = source
-        check_procedure(self._tasks, [*self._flows.values()])
+    def compare(self, ports: Sequence[PortMatch]) -> Comparison:
         self._pair_ports(ports)
-        self._weights.lend(source)
-        trial, largest = self._run_trials()
+        graph, (trial, largest) = self._source.graph, self._run_trials()
         tolerance = max(CLOSE, min(trial.allowed, _FAR_WITH_A_TABLE))
         produced = ties.producers(self._evaluate(trial.inputs), self._execute(trial.inputs), self._flows, tolerance)
-        tied = ties.tasks_by_operation(source.graph, produced, self._flows)
         if trial.error > min(trial.allowed, FAR):
-            return self._disagreement(trial, tied)
+            return self._disagreement(trial, ties.tasks_by_operation(graph, produced, self._flows))
+        # An output's value may appear before its last task, as in a softmax over an axis of extent 1.
+        for output in graph.outputs:
+            last = (task for task in self._writers(output.name) if not ties.is_copy(self._flows[task]))
+            if output.producer in produced:
+                produced[output.producer] += tuple(last)
+        tied = ties.tasks_by_operation(graph, produced, self._flows)
         operations = [
             self._operation(node, "match", tied[node])
             if node in tied
             else self._operation(node, "missing", (), "no task produces it, and the outputs do not need it")
-            for node in self._nodes()
+            for node in self._source.operations
         ]
-        operations += self._other_tasks({task for tasks in tied.values() for task in tasks}, "extra")
+        operations += _other_tasks(self._flows, {task for tasks in tied.values() for task in tasks}, "extra")
         agreed = f"the outputs agree (largest error {largest:.2g})"
-        if self._weights.missing:
-            reason = f"{self._weights.missing_text(self.source)}; with the program's own in their place, {agreed}"
+        if self._stand_ins.missing:
+            reason = f"{self._stand_ins.text}; with the program's own in their place, {agreed}"
             return Comparison(ExecutionMatch(UNDECIDED, largest, reason), operations, self._weights.matches())
         return Comparison(ExecutionMatch(EQUIVALENT, largest, agreed), operations, self._weights.matches())
 
-    def _nodes(self) -> list[Node]:
-        return [node for node in self.source.graph.nodes if not node.is_constant]
+    def _writers(self, output: str) -> list[int]:
+        """The tasks that write the port of one of the source's outputs."""
+        return [task for task, flow in self._flows.items() if flow.writes[0].port == self._outputs[output]]
 
     def _pair_ports(self, ports: Sequence[PortMatch]) -> None:
-        graph, own = self.source.graph, {port.name: port for port in self._tasks[0].procedure.ports.values()}
+        graph, own = self._source.graph, {port.name: port for port in self._tasks[0].procedure.ports.values()}
         paired = {
-            (port.direction, self.source.ports.get(port.source_name, port.source_name)): port.name
+            (port.direction, self._source.ports.get(port.source_name, port.source_name)): port.name
             for port in ports
             if port.source_name and port.name in own and port.matched_by
         }
         for direction, operands in (("input", graph.inputs), ("output", graph.outputs)):
             if lost := [operand.name for operand in operands if (direction, operand.name) not in paired]:
-                name = next((key for key, value in self.source.ports.items() if value == lost[0]), lost[0])
+                name = next((key for key, value in self._source.ports.items() if value == lost[0]), lost[0])
                 raise E5Error(f"the source's {direction} {name} is no {direction} of the program")
         self._inputs = {operand: paired["input", operand.name] for operand in graph.inputs}
         self._outputs = {operand.name: paired["output", operand.name] for operand in graph.outputs}
@@ -167,7 +166,7 @@ class _Comparing:
             if math.prod(shape) != array.size:
                 raise E5Error(f"the input {port} has another shape in the source")
             shaped[operand.name] = array.reshape(shape)
-        return self.source.evaluate(shaped, "declared" if rounded else "fp32")
+        return self._source.evaluate(shaped, "declared" if rounded else "fp32")
 
     def _execute(self, inputs: Mapping[str, Array]) -> Execution:
         return Execution(self._tasks, [*self._flows.values()], inputs, "fp32")
@@ -209,12 +208,12 @@ class _Comparing:
         )
 
     def _disagreement(self, trial: _Trial, tied: dict[Node, tuple[int, ...]]) -> Comparison:
-        graph = self.source.graph
+        graph = self._source.graph
         untied = [node for node in ties.on_a_path(graph) if node not in tied]
         claimed = {task for tasks in tied.values() for task in tasks}
         left = [task for task, flow in self._flows.items() if task not in claimed and not ties.is_copy(flow)]
         first = untied[0] if untied else graph.named[trial.output].producer
-        name, kind = self.source.label(first) if first else (trial.output, "input")
+        name, kind = self._source.label(first) if first else (trial.output, "input")
         if untied:
             own = tuple(left[:1] if untied[1:] else left)
             reason = f"no task produces the value of {kind} {name}"
@@ -222,54 +221,57 @@ class _Comparing:
             own = tied.get(first, ()) if first else ()
             reason = f"the output {self._outputs[trial.output]} does not end up with the value of {kind} {name}"
         operations = []
-        for node in self._nodes():
+        for node in self._source.operations:
             if node is first:
                 operations.append(self._operation(node, DIFFERS if own else "missing", own, reason))
             elif node in tied:
                 operations.append(self._operation(node, "match", tied[node]))
             else:
                 operations.append(self._operation(node, UNDECIDED, (), f"it cannot be compared until {name} agrees"))
-        operations += self._other_tasks(claimed | {*own}, UNDECIDED if untied[1:] else "extra")
-        writers = (task for task, flow in self._flows.items() if flow.writes[0].port == self._outputs[trial.output])
-        suspects = tuple(dict.fromkeys([*own, *left] or writers))
+        operations += _other_tasks(self._flows, claimed | {*own}, UNDECIDED if untied[1:] else "extra")
+        suspects = tuple(dict.fromkeys([*own, *left] or self._writers(trial.output)))
         status = DIFFERS
-        if doubt := next(self._doubts(trial, suspects), None):
+        if doubt := next(self._doubts(trial, first, suspects), None):
             status, reason = UNDECIDED, f"{reason}, but {doubt}"
             operations = [_doubted(operation) for operation in operations]
+        elif self._stand_ins.missing:
+            reason += f", whatever the weights are; {self._stand_ins.text}"
         return Comparison(
             ExecutionMatch(status, trial.error, reason, name, suspects), operations, self._weights.matches()
         )
 
-    def _doubts(self, trial: _Trial, suspects: Sequence[int]) -> Iterator[str]:
-        """The reasons why a disagreement may be our fault, and not the program's."""
+    def _doubts(self, trial: _Trial, first: Node | None, suspects: Sequence[int]) -> Iterator[str]:
+        """The reasons why a disagreement that begins at `first` may be our fault, and not the program's."""
         if trial.has_other_size:
             return
-        if self._weights.missing:
-            yield self._weights.missing_text(self.source)
+        if self._stand_ins.may_explain(first):
+            yield self._stand_ins.text
         if trial.error <= trial.allowed:
             yield f"the error of {trial.error:.2g} may come from rounding or from a table"
-        unchecked = list(self.source.assumptions)
+        unchecked = list(self._source.assumptions)
         for task, flow in self._flows.items():
             if flow.operation.kind == "quantize" and flow.writes[0].port is None and trial.error < 10 * FAR:
                 unchecked.append(f"how task {task} rounds to an integer")
         for task in suspects:
-            unchecked += (f"{assumption} (task {task})" for assumption in trial.execution.assumptions[task])
+            unchecked += (f"{assumption} (task {task})" for assumption in self._flows[task].operation.assumptions)
             if task in trial.execution.layouts and task not in self._weights.confirmed:
                 unchecked.append(f"the order of the weights of task {task}")
         yield from (f"that rests on something that has not been checked: {fact}" for fact in unchecked)
 
     def _operation(self, node: Node, status: str, tasks: tuple[int, ...], *notes: str) -> OperationMatch:
-        self._weights.compare(self.source, node, tasks)
+        # The parts of a convolution that was split by its output channels may run in any order.
+        self._weights.compare(self._source, node, sorted(tasks, key=lambda task: self._flows[task].writes[0].offset))
         descriptions, formulas = (
             [getattr(self._flows[task], key) for task in tasks] for key in ("description", "formula")
         )
-        return OperationMatch(*self.source.label(node), status, tasks, tuple(descriptions), notes, tuple(formulas))
+        return OperationMatch(*self._source.label(node), status, tasks, tuple(descriptions), notes, tuple(formulas))
 
-    def _other_tasks(self, claimed: set[int], status: str) -> Iterator[OperationMatch]:
-        for task, flow in self._flows.items():
-            if task not in claimed:
-                own = "copy" if ties.is_copy(flow) else status
-                yield OperationMatch(None, flow.operation.kind, own, (task,), (flow.description,), (), (flow.formula,))
+
+def _other_tasks(flows: Mapping[int, Flow], claimed: set[int], status: str) -> Iterator[OperationMatch]:
+    for task, flow in flows.items():
+        if task not in claimed:
+            own = "copy" if ties.is_copy(flow) else status
+            yield OperationMatch(None, flow.operation.kind, own, (task,), (flow.description,), (), (flow.formula,))
 
 
 def _doubted(operation: OperationMatch) -> OperationMatch:

@@ -46,6 +46,11 @@ class Source:
     borrowed: dict[Value, bytes] = field(default_factory=dict)
     """The program's own weights, where they stand in for those of the source that are not at hand."""
 
+    @property
+    def operations(self) -> list[Node]:
+        """Its operations, without the constants."""
+        return [node for node in self.graph.nodes if not node.is_constant]
+
     def label(self, node: Node) -> tuple[str, str]:
         """The name and the kind of an operation, as its author knows them."""
         return self.labels.get(node.name, (node.name, node.kind))
@@ -81,8 +86,8 @@ class Source:
                 return error.detail
         return None
 
-    def borrow(self, operand: Operand, array: Array, is_flipped: bool) -> None:
-        """Let a task's tensor, which has as many elements, stand in for a constant that `why_missing` names."""
+    def borrow(self, operand: Operand, array: Array, *, is_flipped: bool) -> None:
+        """Let an array, which has as many elements, stand in for a constant that `why_missing` names."""
         assert isinstance(operand.constant, Value)
         if operand.type.dtype in FLOATS:
             array = array.reshape(len(array), -1).T if is_flipped else array

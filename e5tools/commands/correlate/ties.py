@@ -132,11 +132,18 @@ def tasks_by_operation(
     return found
 
 
+def depending_on(graph: Graph, operands: Iterable[Operand]) -> set[Operand]:
+    """These values, and all that may be computed from them."""
+    found = set(operands)
+    for node in graph.nodes:
+        if node.blocks or not found.isdisjoint(node.inputs):
+            found.update(node.outputs)
+    return found
+
+
 def on_a_path(graph: Graph) -> list[Node]:
     """The operations that lie between an input and an output, in order."""
-    varying, needed = set(graph.inputs), set(graph.outputs)
-    for node in graph.nodes:
-        varying.update(node.outputs if node.blocks or not varying.isdisjoint(node.inputs) else ())
+    varying, needed = depending_on(graph, graph.inputs), set(graph.outputs)
     for node in reversed(graph.nodes):
         needed.update(_used_by(node) if not needed.isdisjoint(node.outputs) else ())
     both = varying & needed

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -12,13 +11,7 @@ from e5tools.commands.correlate.source import Source
 from e5tools.core.text import count
 from e5tools.kinds.stored import StoredTensor
 from e5tools.mil.arrays import Array
-from e5tools.mil.graph import Node, Operand
-
-_SHOWN_NAMES = 4
-
-
-def _size(shape: Iterable[int | None] | None) -> int:
-    return math.prod(extent or 0 for extent in shape or ())
+from e5tools.mil.graph import Node
 
 
 def _is_in_order(ours: Array, theirs: Array, channels: int) -> bool:
@@ -34,34 +27,16 @@ class WeightComparison:
         """`tensors` are the program's, by names such as `task0.weight`."""
         self._tensors = tensors
         self._matches: dict[str, WeightMatch] = {}
-        self.missing: dict[Operand, str] = {}
-        """The source's constants that are not at hand, each with the reason."""
         self.confirmed: set[int] = set()
         """The tasks whose weights are shown by the source's to have been read in the right order."""
 
-    def lend(self, source: Source) -> None:
-        """Put the program's own weights in the place of missing ones, so that all the rest can be compared."""
-        unused = dict(self._tensors)
-        for role, operand, is_flipped in (item for node in source.graph.nodes for item in source.constants(node)):
-            if operand not in self.missing and (why := source.why_missing(operand)):
-                self.missing[operand] = why
-                for name, tensor in unused.items():
-                    if name.endswith(f".{role}") and _size(tensor.shape) == _size(operand.type.shape):
-                        source.borrow(operand, unused.pop(name).read(), is_flipped)
-                        break
-
-    def missing_text(self, source: Source) -> str:
-        names = [source.constant_name(operand) for operand in self.missing]
-        listed = ", ".join([*names[:_SHOWN_NAMES], "..."] if len(names) > _SHOWN_NAMES else names)
-        return f"the source's weights ({listed}) were not compared, because {next(iter(self.missing.values()))}"
-
     def compare(self, source: Source, node: Node, tasks: Sequence[int]) -> None:
-        """Compare an operation's constants with the tensors of its tasks."""
+        """Compare an operation's constants with the tensors of its `tasks`, which take its channels in this order."""
         for role, operand, is_flipped in source.constants(node):
             name = source.constant_name(operand)
             own = {task: tensor for task in tasks if (tensor := self._tensors.get(f"task{task}.{role}"))}
-            if operand in self.missing:
-                note = f"the source's cannot be read: {self.missing[operand]}"
+            if why := source.why_missing(operand):
+                note = f"the source's cannot be read: {why}"
                 self._matches |= {item.name: WeightMatch(item.name, name, UNDECIDED, note) for item in own.values()}
             elif own:
                 array = source.read(operand)

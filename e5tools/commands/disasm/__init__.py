@@ -5,13 +5,14 @@ from __future__ import annotations
 import functools
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
+from itertools import takewhile
 from typing import Any
 
 from e5tools.core.display import Result
 from e5tools.core.errors import E5Error
 from e5tools.core.files import is_folder
 from e5tools.core.frozen import FrozenMap
-from e5tools.hwx.dataflow import Flow
+from e5tools.hwx.dataflow import Flow, flows_of
 from e5tools.hwx.operands import Operand
 from e5tools.hwx.operations import Operation
 from e5tools.hwx.program import Task
@@ -96,7 +97,8 @@ def listing_of(file: HwxFile, tasks: Iterable[int] = ()) -> TaskListing:
     program, wanted = file.program, list(tasks)
     if wrong := [index for index in wanted if index not in range(len(program.tasks))]:
         raise E5Error(f"expected a task below {len(program.tasks)}, found {wrong[0]}", path=file.path)
-    listed = tuple(_listed(program.tasks[i], file.flows[i]) for i in wanted or range(len(program.tasks)))
+    flows = flows_of(program.tasks[: max(wanted) + 1]) if wanted else file.flows
+    listed = tuple(_listed(program.tasks[i], flows[i]) for i in wanted or range(len(program.tasks)))
     return TaskListing(file.path, program.target, generation_of(program.subtype).caveat, listed, program.warnings)
 
 
@@ -119,7 +121,7 @@ def _hwx(store: Store, source: Source) -> HwxFile:
 
 def _listed(task: Task, flow: Flow) -> ListedTask:
     end = task.offset + 4 * len(task.header)
-    framing = (item for item in framing_members(task) if item.region.offset < end)
+    framing = takewhile(lambda item: item.region.offset < end, framing_members(task))
     header = {item.step[1:]: item.region.value for item in framing if isinstance(item.region.value, int)}
     return ListedTask(
         task.index, task.offset, task.size, flow.description, flow.formula, flow.operation, flow.reads, flow.writes,
@@ -134,13 +136,21 @@ def _words(task: Task) -> tuple[Word, ...]:
     found += [(address, word, None) for address, word in known.defaults.items() if address not in written]
     words = []
     for address, word, at in sorted(found, key=lambda row: row[0]):
-        if register := known.at.get(address):
-            default = register.default_standing if at is None else None
-            parts = _field_values(register, word), word & register.unnamed
-            words.append(Word(address, register.name, register.block, word, at, default, *parts))
-        else:
+        if (register := known.at.get(address)) is None:
             words.append(Word(address, unnamed_register(address), None, word, at, None, (), word))
+        else:
+            words.append(_default(register, word) if at is None else _word(register, word, at))
     return tuple(words)
+
+
+def _word(register: Register, word: int, at: int | None) -> Word:
+    standing, fields = register.default_standing if at is None else None, _field_values(register, word)
+    return Word(register.address, register.name, register.block, word, at, standing, fields, word & register.unnamed)
+
+
+@functools.lru_cache(maxsize=1 << 10)
+def _default(register: Register, word: int) -> Word:
+    return _word(register, word, None)
 
 
 @functools.lru_cache(maxsize=1 << 12)

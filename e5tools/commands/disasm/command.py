@@ -103,7 +103,8 @@ def _cells(fields: tuple[FieldValue, ...], unnamed_bits: int) -> list[Cell]:
     for standing in STANDINGS:
         own = (field for field in fields if field.standing == standing)
         if texts := [f"{field.name}={field.value}" + (f" ({field.label})" if field.label else "") for field in own]:
-            cells += [" ", Span("" if is_certain(standing) else f"[{standing}] ", "dim"), ", ".join(texts), " "]
+            text = ", ".join(texts)
+            cells += [f" {text} "] if is_certain(standing) else [Span(f" [{standing}] ", "dim"), f"{text} "]
     return cells + ([Span(f" {UNNAMED}={unnamed_bits:#x}", "yellow")] if unnamed_bits else [])
 
 

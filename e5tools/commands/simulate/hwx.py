@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
 
 import numpy as np
@@ -20,7 +20,7 @@ from e5tools.mil.arrays import Array
 from e5tools.mil.dtypes import FLOATS, array_type
 from e5tools.mil.inputs import GIVEN, NOISE, SEEDED, Chosen, fitted, noise, refuse_unknown
 
-_NEEDS_POSITIVE = ("reciprocal", "rsqrt", "sqrt")
+_NEEDS_POSITIVE = ("reciprocal", "rsqrt", "sqrt", "log2")
 _SHOWN_NOTES = 20
 
 
@@ -55,7 +55,7 @@ def simulate_hwx(file: HwxFile, request: Request) -> Simulation:
         ranges=tuple(watch.ranges),
         not_modelled=tuple(_not_modelled([*flows.values()])) if request.precision == "ane" else (),
         synthetic=file.synthetic,
-        warnings=(*file.program.warnings, *[*_notes(execution)][:_SHOWN_NOTES]),
+        warnings=(*file.program.warnings, *[*_notes(execution, flows)][:_SHOWN_NOTES]),
         arrays=FrozenMap(arrays),
         input_arrays=FrozenMap({_name(port): chosen.array for port, chosen in inputs.items()}),
     )
@@ -144,9 +144,9 @@ def _not_modelled(flows: Sequence[Flow]) -> Iterator[str]:
         yield "how a result is rounded to int8: here it is done as by MIL's quantize"
 
 
-def _notes(execution: Execution) -> Iterator[str]:
+def _notes(execution: Execution, flows: Mapping[int, Flow]) -> Iterator[str]:
     yield from (f"{note}; no output depends on them" for note in execution.unwritten)
-    for task, assumptions in execution.assumptions.items():
+    for task, flow in flows.items():
         order = ["the order of its weights"] if task in execution.layouts else []
-        if facts := [*assumptions, *order]:
+        if facts := [*flow.operation.assumptions, *order]:
             yield f"task {task} rests on what has not been checked: {'; '.join(facts)}"

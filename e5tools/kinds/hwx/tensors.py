@@ -1,4 +1,4 @@
-"""The weights of an HWX: each convolution's kernel and bias, and as raw bytes whatever else its constants hold."""
+"""The weights of an HWX: each convolution's kernel and bias, each constant operand, and the rest as raw bytes."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ from e5tools.core.files import MIB, Buffer
 from e5tools.core.regions import is_zero
 from e5tools.core.standing import UNKNOWN
 from e5tools.hwx.descriptors import TABLE_SIZE, kernel_slot, shares_of, stored_bytes, table_in_shares, table_place
+from e5tools.hwx.operands import Operand, operands_of
 from e5tools.hwx.operations import Operation, operation_of
 from e5tools.hwx.program import HwxProgram, Task
 from e5tools.hwx.registers import Values
@@ -37,6 +38,9 @@ def hwx_tensors(program: HwxProgram) -> StoredTensors:
         values = task.values
         if values.label("nonlinear_mode") == "table" and (table := table_place(task, values)):
             claimed.add(table)
+        for operand, place in _constant_operands(task, values):
+            claimed.add(place)
+            found.tensors.append(_constant(task, operand, place))
         if not (shares := shares_of(values)):
             continue
         slot = kernel_slot(task)
@@ -54,8 +58,29 @@ def hwx_tensors(program: HwxProgram) -> StoredTensors:
             for tensor in _of_task(task, values, operation, places, decoded)
         )
     if rest := list(_unclaimed(program, claimed)):
-        found.tensors.append(_raw("constants.raw", rest, program.data, "no task takes them as a kernel or a table"))
+        found.tensors.append(
+            _raw("constants.raw", rest, program.data, "no task takes them as a kernel, an operand or a table")
+        )
     return found
+
+
+def _constant_operands(task: Task, values: Values) -> Iterator[tuple[Operand, range]]:
+    """The sources that a task reads from the constants, such as a factor for each channel, each with its bytes."""
+    if task.procedure.stored.keys().isdisjoint(task.slots.values()):
+        return
+    for operand in operands_of(task, values, merge_groups=False)[:-1]:
+        is_plain = operand.dtype == "fp16" and operand.strides and operand.interleave == 1 and not operand.overlaps
+        if is_plain and (place := stored_bytes(task, operand.slot or 0, operand.offset, operand.end - operand.offset)):
+            yield operand, place
+
+
+def _constant(task: Task, operand: Operand, place: range) -> StoredTensor:
+    shape, data = operand.shape or (), task.procedure.data
+    return StoredTensor(
+        f"task{task.index}.{operand.role}", "fp16", shape, DENSE, len(place),
+        lambda: np.ndarray(shape, "<f2", data[place.start : place.stop], 0, operand.strides).copy(),
+        used_by=(f"{task.operation.kind} task{task.index}",), shared_parts=((place, len(place)),),
+    )  # fmt: skip
 
 
 def _of_task(

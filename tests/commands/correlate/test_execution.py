@@ -22,6 +22,7 @@ from tests.hwx_programs import (
     sizes,
     softmax,
     table,
+    two_lines,
     weight_file,
     whole_record,
     writes,
@@ -147,6 +148,18 @@ def test_operands_and_the_order_of_operations_count(tmp_path, word, calls, wante
     assert [status for _, status in statuses(path, int(set(wanted) != {"match"}))[0]] == wanted
 
 
+def test_a_last_task_that_changes_nothing_still_belongs_to_the_output(tmp_path):
+    relu = COPY | {0xD04: 0x111C0C}
+    path = case(tmp_path, h14(relu | reads() | writes(3), relu | reads(3) | writes()), "relu(x = x)")
+    assert [(item.status, item.tasks) for item in e5tools.correlate(path).operations] == [("match", (0, 1))]
+
+
+@pytest.mark.parametrize(("slope", "code"), [(0.125, 0), (0.135, 1)])
+def test_an_exact_table_is_given_no_room(tmp_path, slope, code):
+    data = h14(LOOK_UP | PORTS, constants=two_lines(0.125))
+    statuses(case(tmp_path, data, f"leaky_relu(x = x, alpha = fp16({slope}))"), code)
+
+
 def test_the_steps_of_a_softmax_belong_to_it(tmp_path):
     (operation,) = e5tools.correlate(case(tmp_path, softmax(), "softmax(x = x, axis = int32(1))")).operations
     assert (operation.status, operation.tasks) == ("match", (0, 1, 2, 3, 4))
@@ -159,6 +172,28 @@ def test_without_the_weights_all_else_is_compared(tmp_path):
     (tmp_path / "w.bin").unlink()
     assert statuses(tmp_path, 2) == ([("conv", "match"), ("relu", "match")], ["undecided"])
     assert "weights (w) were not compared, because the weight file" in e5tools.correlate(tmp_path).not_judged[0]
+
+
+@pytest.mark.parametrize(
+    ("first", "after", "code", "operation"),
+    [
+        (CONV, "sigmoid(x = t)", 1, "y"),
+        (CONV, "identity(x = t)", 1, "y"),
+        (CONV.replace("same", "custom")[:-1] + ", pad = tensor<int32, [4]>([2, 0, 2, 0]))", "relu(x = t)", 1, "t"),
+        (CONV, "mul(x = t, y = fp16(2))", 2, "y"),  # The compiler may have folded this into the weights.
+        ("mul(x = x, y = fp16(2))", CONV.replace("x = x", "x = t"), 2, "t"),
+        ("tanh(x = x)", CONV.replace("x = x", "x = t"), 1, "t"),
+        ("reverse(x = w)", CONV.replace("= w", "= t"), 2, "y"),
+    ],
+)
+def test_without_the_weights_only_what_no_weights_could_explain_differs(tmp_path, first, after, code, operation):
+    path = case(tmp_path, conv_case(tmp_path).read_bytes(), first, after, weight=WEIGHT)
+    text = (tmp_path / "model.mil").read_text()
+    write(tmp_path / "model.mil", text.replace(f"{SHAPE} t = reverse", f"{fp16(4, 4, 3, 3)} t = reverse"))
+    (tmp_path / "w.bin").unlink()
+    found = run_json("correlate", path, code=code)
+    assert found["execution"]["operation"] == operation and "(w) were not compared" in found["execution"]["reason"]
+    assert [weight["status"] for weight in found["weights"]] == ["undecided"]
 
 
 def test_a_changed_weight_is_counted(tmp_path):
@@ -176,9 +211,10 @@ def test_a_factor_that_the_compiler_folded_into_the_weights_is_no_difference(tmp
     assert statuses(path) == ([("conv", "match"), ("mul", "match")], ["differs"])
 
 
-def test_a_convolution_split_by_channels_is_one_operation(tmp_path):
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_convolution_split_by_channels_is_one_operation(tmp_path, order):
     (first, one), (second, two) = convolution(WEIGHT[:2], cores=2), convolution(WEIGHT[2:], cores=2, base=256)
-    data = h14(first | PORTS, second | reads() | writes(5, 1024), constants=one + two)
+    data = h14(*[first | PORTS, second | reads() | writes(5, 1024)][::order], constants=one + two)
     assert statuses(case(tmp_path, data, CONV, weight=WEIGHT)) == ([("conv", "match")], ["match", "match"])
 
 
