@@ -111,11 +111,11 @@ def read_or_map(path: StrPath) -> Buffer:
 def pieces(data: Buffer, start: int, end: int, size: int = MIB) -> Iterator[bytes]:
     """The bytes from `start` to `end`, a piece at a time.
 
-    A mapping's pages are given back as they are read. Otherwise a pass over 2 GB of weights would keep 2 GB resident.
+    A large mapping's pages are given back as they are read. Otherwise a pass over 2 GB would keep 2 GB resident.
     """
     for at in range(start, end, size):
         piece = data[at : min(at + size, end)]
-        if piece and isinstance(data, mmap.mmap) and hasattr(mmap, "MADV_DONTNEED"):
+        if piece and len(data) > 16 * MIB and isinstance(data, mmap.mmap) and hasattr(mmap, "MADV_DONTNEED"):
             around = 2 * MIB  # The system may map this much along with a page.
             data.madvise(mmap.MADV_DONTNEED, at - at % around, len(piece) + 2 * around)
         yield piece
