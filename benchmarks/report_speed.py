@@ -23,7 +23,7 @@ from e5tools.models.store import Store
 from tests import builders, cache_trees, reports
 from tests.support import write
 
-OVER_ANALYSIS, GROWTH, KEY_GROWTH = 4.0, 15.0, 3.0
+OVER_ANALYSIS, GROWTH, KEY_GROWTH = 3.0, 12.0, 3.0
 # This presses an arrow key and makes the browser lay the page out again, as happens when a key is held.
 PRESS = """selector => {
     const pane = document.querySelector(selector), start = performance.now();

@@ -13,6 +13,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from e5tools.commands.placement.accepting import Acceptance, is_saved_result, saved_functions
@@ -98,7 +99,7 @@ def _baseline(store: Store, path: StrPath, run: Run) -> list[FunctionPlacement]:
 
 
 def _result(run: Run, acceptance: Acceptance) -> Placement:
-    assessed = [*map(assess, run.located)]
+    assessed = [replace(item, synthetic=item.path in run.synthetic) for item in map(assess, run.located)]
     steps = zip(assessed, run.located, acceptance.accepted(assessed), strict=True)
     functions = tuple(conclude(function, located.work, accepted) for function, located, accepted in steps)
     doubts = (f"{item.path or '(bytes)'}: {item.name}: {item.why}" for item in functions if item.verdict == NOT_JUDGED)
@@ -106,7 +107,7 @@ def _result(run: Run, acceptance: Acceptance) -> Placement:
     return Placement(
         functions,
         run.chip if any(function.source == PREDICTED for function in functions) else None,
-        run.synthetic,
+        bool(run.synthetic),
         tuple(dict.fromkeys([*run.warnings, *acceptance.warnings])),
         not_judged,
         judge(failed=any(function.verdict == FAILED for function in functions), undecided=not_judged),

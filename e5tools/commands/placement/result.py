@@ -198,6 +198,8 @@ class FunctionPlacement(Result):
     chip: str | None = None
     """The chip of the prediction, or of the one that Apple's answer was compared with."""
     disagreements: tuple[Disagreement, ...] = ()
+    synthetic: bool = False
+    """Whether e5tools wrote its file, so that nothing in it is Apple's answer."""
     verdict: str = PASSED
     why: str | None = None
     """The reason for a verdict other than `passed`."""

@@ -46,7 +46,8 @@ class Run:
         self.warnings: list[str] = []
         self.problems: list[E5Error] = []
         """Why each model that has no answer has none."""
-        self.synthetic = False
+        self.synthetic: set[str | None] = set()
+        """The paths of the files that e5tools wrote."""
 
     def read(self, path: Source) -> None:
         store = self._store
@@ -151,7 +152,7 @@ class Run:
             report = file.analytics
             self.located += (reported := report_answers(report, self.chip) if isinstance(report, MilFile) else [])
             self.located += bundle_answers(file, reported)
-            self.synthetic |= file.synthetic
+            self.synthetic |= {file.path} if file.synthetic else set()
             if not report:
                 self.warnings.append(f"{file.path} has no {ANALYTICS}, so it names only whole runs of operations")
         elif isinstance(file.analytics, MilFile):
@@ -193,7 +194,7 @@ class Run:
             elif own := cases(function, self._shapes)[1 if planned and function.name == "main" else 0 :]:
                 self.located += self._predicted(function, own, file, size)
                 predicted.append(function)
-        self.synthetic |= file.synthetic
+        self.synthetic |= {file.path} if file.synthetic else set()
         self.warnings += [warning for warning in program.warnings if warning not in program.unread]
         self.problems += [E5Error(message, path=file.path) for message in program.unread]
         if not program.functions and not program.unread:

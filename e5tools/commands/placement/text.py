@@ -79,7 +79,7 @@ def placement_lines(result: Placement) -> Iterator[Line]:
         if index:
             yield ""
         yield [Span(function.path or "(bytes)", "bold"), f": {origin_text(function)}"]
-        yield from synthetic_lines(result.synthetic and not index)
+        yield from synthetic_lines(function.synthetic)
         for functions in answers:
             yield from _function_lines(functions)
     yield ""
@@ -131,7 +131,9 @@ def origin_text(function: FunctionPlacement) -> str:
         return f"Apple's compute plan for {function.model_path or function.model_name or 'a model'}" + (
             "" if function.model_path else ", without the model"
         )
-    return "the compiler's own answer" if function.source == COMPILER else f"predicted for an {function.chip}"
+    if function.source == COMPILER:
+        return "as this synthetic file states it" if function.synthetic else "the compiler's own answer"
+    return f"predicted for an {function.chip}"
 
 
 def like_answers(functions: Iterable[FunctionPlacement]) -> list[list[FunctionPlacement]]:

@@ -46,10 +46,7 @@ def placement_figures(result: Placement) -> Labelled:
 
 def placement_data(result: Placement, graphs: Graphs, gate: Gate) -> list[Item]:
     """One answer for each function, or several if its shapes make a difference."""
-    answers = [_answer(alike, graphs, gate) for alike in text.like_answers(result.functions)]
-    # Apple's compiler has not answered anything in a file that we wrote.
-    ours = {"origin": "as this synthetic file states it"} if result.synthetic else {}
-    return [answer if answer["predicted"] else answer | ours for answer in answers]
+    return [_answer(alike, graphs, gate) for alike in text.like_answers(result.functions)]
 
 
 def placement_notices(result: Placement, path: str, said: Container[str]) -> list[Item]:

@@ -1,6 +1,7 @@
 """The compiler's own answer, in `placement`, `inspect`, `check` and `diff`."""
 
 import json
+import shutil
 import subprocess
 import sys
 
@@ -228,3 +229,11 @@ def test_diff_shows_what_moved_and_not_each_estimate(tmp_path):
         "v19.selected": "bnns", "v19.supported": ["bnns", "classic_cpu"], "v19.reason": "Too wide.",
     }  # fmt: skip
     assert sum(item["category"] == "placement" for item in changes) == 4
+
+
+def test_a_file_of_ours_is_never_shown_as_the_compilers_answer(tmp_path):
+    write(tmp_path / "a/analytics.mil", ON_ANE)
+    shutil.copytree(SAMPLES / "matmul/M4_K77_N8", tmp_path / "b")
+    lines = run("placement", tmp_path).stdout.splitlines()
+    origins = {line.rpartition("/")[2] for line in lines if line.startswith(str(tmp_path))}
+    assert origins == {"analytics.mil: the compiler's own answer", "H13G.e5: as this synthetic file states it"}
