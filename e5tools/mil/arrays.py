@@ -80,22 +80,31 @@ def widen(values: Array) -> Array:
     return result
 
 
-def round_to_half(values: Array) -> Array:
-    """The nearest fp16 values, as float32. The method is that of `to_half`."""
-    if values.dtype != np.float32 or values.size < 1024 or not _ROUNDS_IN_SOFTWARE:
+def round_to_half(values: Array, may_overwrite: bool = False) -> Array:
+    """The nearest fp16 values, as float32. The method is that of `to_half`.
+
+    `may_overwrite` saves the memory of a second array. Even then a value of 32,768 or more is not overwritten, so that
+    the caller can still see what has overflowed.
+    """
+    if values.dtype != np.float32 or values.size < 1024:
         return values.astype(np.float16).astype(np.float32)
-    result = np.empty(values.shape, np.float32)
+    is_reusable = may_overwrite and values.flags.c_contiguous and values.flags.writeable
+    result = values if is_reusable else np.empty(values.shape, np.float32)
     for tile, into in zip(runs(values), runs(result), strict=True):
         powers = tile.view(np.int32) & 0x7F800000
-        if powers.max() >= 142 << 23:  # The value may overflow, or is not finite.
+        has_large = powers.max() >= 142 << 23  # A value may overflow, or is not finite.
+        if has_large and result is values and (np.isfinite(tile) & (powers >= 142 << 23)).any():
+            return round_to_half(values)
+        if has_large or not _ROUNDS_IN_SOFTWARE:
             into[:] = tile.astype(np.float16)
             continue
         np.maximum(powers, _LEAST_NORMAL[: tile.size], out=powers)
         powers += 13 << 23 | 1 << 22  # One and a half times the power serves for negative values too.
+        signs = tile.view(np.int32) & (-1 << 31)
         np.add(tile, powers.view(np.float32), out=into)
         into -= powers.view(np.float32)
         bits = into.view(np.int32)
-        bits |= np.bitwise_and(tile.view(np.int32), -1 << 31, out=powers)  # A zero keeps its sign.
+        bits |= signs  # A zero keeps its sign.
     return result
 
 

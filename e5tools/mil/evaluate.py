@@ -13,7 +13,7 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -52,7 +52,7 @@ class Step(NamedTuple):
     """By parameter: an array, a tuple of arrays, or a plain Python value. A weight may still be float16, and the
     table of a `gather` may hold only the rows that are needed, with the indices changed to match."""
     exact: Sequence[Any]
-    """The results as they were computed, one for each of `node.outputs`."""
+    """The results as they were computed, one for each of `node.outputs`. Values below 32,768 may be rounded already."""
     results: Sequence[Any]
     """The results after conversion to their declared types. A list is a tuple of arrays."""
 
@@ -331,7 +331,12 @@ class Evaluation:
         require(len(exact) == len(node.outputs), f"{len(exact)} outputs to be declared", len(node.outputs))
         with np.errstate(all="ignore"):
             results = [
-                conform(value, output.type.dtype, self._rounds and not (definition.selects and of.dtype == "fp16"))
+                conform(
+                    value,
+                    output.type.dtype,
+                    self._rounds and not (definition.selects and of.dtype == "fp16"),
+                    not node.blocks and _is_new(value, values.values()),
+                )
                 for value, output, of in zip(exact, node.outputs, types, strict=True)
             ]
         return Step(node, arguments, exact, results)
@@ -339,6 +344,13 @@ class Evaluation:
 
 def _size_text(size: int) -> str:
     return size_text(size) if size < 10**18 else "over a million TB"
+
+
+def _is_new(result: Any, operands: Iterable[Any]) -> bool:
+    """Whether a result is an array of its own, and not a view of an operand, a list's element or a state."""
+    return isinstance(result, np.ndarray) and all(
+        isinstance(item, np.ndarray) and not np.may_share_memory(result, item) for item in operands
+    )
 
 
 def _widened(value: Any) -> Any:

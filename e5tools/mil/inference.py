@@ -61,7 +61,7 @@ def declared(of: Type) -> Tensor:
     return Tensor(of.dtype, tuple(UNKNOWN if extent is None else extent for extent in shape))
 
 
-def conform(value: Any, dtype: str | None, rounds: bool = True) -> Any:
+def conform(value: Any, dtype: str | None, rounds: bool = True, may_overwrite: bool = False) -> Any:
     """Convert a result to its declared element type. fp16 is held as float32, and is rounded only if `rounds`."""
     if dtype not in BITS or not isinstance(value, np.ndarray | np.generic):
         return np.asarray(value) if isinstance(value, np.generic) else value
@@ -70,7 +70,7 @@ def conform(value: Any, dtype: str | None, rounds: bool = True) -> Any:
         return array.astype(array_type(dtype), copy=False)
     if array.dtype == np.float16:
         return widen(array)
-    return round_to_half(array) if rounds else array.astype(np.float32, copy=False)
+    return round_to_half(array, may_overwrite) if rounds else array.astype(np.float32, copy=False)
 
 
 def written_value(constant: Constant) -> Array:

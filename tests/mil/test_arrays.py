@@ -54,4 +54,5 @@ def test_rounding_within_float32_equals_numpy_at_and_around_every_tie():
     values = np.concatenate([halves, ties, np.nextafter(ties, 0), np.nextafter(ties, np.inf), np.float32([1e-44])])
     for part in (values, values[values < 32768], -values[values < 32768]):
         with np.errstate(over="ignore"):
-            assert arrays.round_to_half(part).tobytes() == part.astype(np.float16).astype(np.float32).tobytes()
+            wanted = part.astype(np.float16).astype(np.float32).tobytes()
+            assert arrays.round_to_half(part).tobytes() == arrays.round_to_half(part.copy(), True).tobytes() == wanted

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import functools
+import math
 import tomllib
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from e5tools.commands.simulate.result import Hazard, number_text
+from e5tools.commands.simulate.result import Hazard, number_text, value_range
 from e5tools.core.files import packaged
 from e5tools.mil.arrays import Array
 from e5tools.mil.evaluate import Step
@@ -61,12 +62,10 @@ def facts() -> Facts:
 
 
 def measure(rule: HazardRule, arguments: Mapping[str, Any], result: Array) -> Array:
-    """For each element of an operation's result, the quantity that the rule limits."""
+    """For each element of an operation's result, the input or the sum that the rule limits."""
     with np.errstate(over="ignore"):
         if rule.measure == "input":
             return np.asarray(arguments["x"])
-        if rule.measure == "magnitude":
-            return np.abs(result)
         assert rule.measure == "sum of exponentials"
         x, axes = arguments["x"], arguments["axes"]
         return np.reshape(np.exp(x, dtype=np.float64).sum(axis=axes), np.shape(result))
@@ -76,16 +75,19 @@ def hazards_of(step: Step) -> Iterator[Hazard]:
     node = step.node
     for rule in facts().hazards:
         if node.kind in rule.kinds and rule.after in (None, _source_kind(node)) and np.size(step.exact[0]):
-            values = measure(rule, step.arguments, step.exact[0])
-            # An infinite result is an overflow, which has its own report.
-            where = np.isfinite(values) if rule.measure == "magnitude" else True
-            if rule.below:
-                worst = float(np.fmin.reduce(values, axis=None))
-            else:
-                worst = float(np.fmax.reduce(values, axis=None, where=where, initial=0))
+            worst = _worst(rule, step)
             if worst <= rule.limit if rule.below else worst > rule.limit:
                 message = rule.message.format(value=number_text(worst))
                 yield Hazard(node.name, node.kind, node.line, worst, rule.limit, message, rule.rewrite, rule.evidence)
+
+
+def _worst(rule: HazardRule, step: Step) -> float:
+    result = step.exact[0]
+    if rule.measure != "magnitude":
+        return value_range(measure(rule, step.arguments, result))[0 if rule.below else 1]
+    # An infinite result is an overflow, which has its own report.
+    is_finite = all(map(math.isfinite, bounds := value_range(result)))
+    return max(map(abs, bounds)) if is_finite else float(np.abs(result[np.isfinite(result)]).max(initial=0))
 
 
 def rewrite_for(node: Node, makes: str, takes_infinity: bool, precision: str) -> str | None:

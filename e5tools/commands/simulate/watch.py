@@ -91,14 +91,14 @@ class Watch:
 
 
 def _arguments(step: Step) -> Iterator[_Argument]:
-    """The numbers that an operation was given, apart from axes, shapes and other settings."""
+    """The numbers and masks that an operation was given, apart from axes, shapes and other settings."""
     for parameter, operands in step.node.arguments.items():
         given = step.arguments[parameter]
         for operand, value in zip(operands, given if isinstance(given, tuple) else [given], strict=False):
             if (
                 isinstance(value, np.ndarray | float)
                 and (array := np.asarray(value)).size
-                and array.dtype.kind in "iuf"
+                and array.dtype.kind in "biuf"
             ):
                 label = f"{parameter} = {operand.name}" if operand.name else parameter
                 yield _Argument(label, array, operand.constant is not None)

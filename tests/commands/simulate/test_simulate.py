@@ -263,3 +263,40 @@ def test_work_beyond_the_memory_limit_of_the_process_is_refused_before_it_starts
         monkeypatch.setattr("e5tools.mil.arrays._CONTAINER_LIMIT", write(tmp_path / "memory.max", "10000000\n"))
     with pytest.raises(e5tools.LimitError, match=r"tile y: the values need .* but there is 10\.0 MB of memory"):
         simulate(saved(tmp_path, "h[4] x", "h[4000000] y = tile(reps = i[1]([1000000]), x = x)"))
+
+
+def test_attention_names_the_boolean_mask_that_hides_every_key(tmp_path):
+    step = "h[1, 2, 2] y = scaled_dot_product_attention(attn_mask = seen, key = x, query = x, value = x)"
+    (found,) = simulate(saved(tmp_path, "h[1, 2, 2] x, b[2, 2] seen", step), {"seen": [[1, 0], [0, 0]]}).overflows
+    assert (
+        found.count == 2 and "attn_mask = seen from 0 to 1" in found.inputs and "false for every key" in found.rewrite
+    )
+
+
+def test_rounding_a_large_result_spoils_neither_its_operand_nor_the_report(tmp_path):
+    steps = (
+        'h[200000] a = cast(dtype = string("fp16"), x = x)',
+        "h[200000] y = square(x = a)",
+        "f[200000] z = abs(x = x)",
+    )
+    x = np.float32([*np.linspace(0, 1, 199_999), 300])
+    result = simulate(saved(tmp_path, "f[200000] x", *steps, outputs="y, z"), {"x": x})
+    assert [(found.name, found.count, found.reaches) for found in result.overflows] == [("y", 1, 90_000)]
+    np.testing.assert_array_equal(result.arrays["y"][:-1], np.float16(x[:-1]) ** 2)
+    small = simulate(tmp_path / "model.mil", {"x": x / 7 / 300})
+    np.testing.assert_array_equal(small.arrays["z"], x / 7 / 300)
+
+
+def test_attention_scores_are_held_only_as_an_operand_and_a_result(tmp_path):
+    steps = (
+        "h[1024, 1024] scores = matmul(transpose_y = bool(true), x = x, y = x)",
+        "h[1024, 1024] odds = softmax(x = scores)",
+        "h[1024, 4] y = matmul(x = odds, y = x)",
+    )
+    path = saved(tmp_path, "h[1024, 4] x", *steps)
+    simulate(path)
+    tracemalloc.start()
+    simulate(path)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 2.25 * (4 << 20)
