@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import re
 from collections import deque
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 from typing import NamedTuple
 
@@ -27,6 +27,8 @@ _LOOK_BACK = 8
 _SUFFIXES = re.compile(r"(?:_(?:quantized|palettized|sparsified|(?:to|cast)_fp(?:16|32)))+$")
 # The names that a converter makes up: a word with a number, and for a constant also the parameter that takes it.
 _NUMBERED = re.compile(r"[A-Za-z_]*[0-9]+(?:_[a-z]+_0)?")
+_Keys = Sequence[Hashable] | Mapping[int, Hashable]
+"""Something to tell operations apart by, at the index of each."""
 
 
 class Pairing(NamedTuple):
@@ -42,24 +44,33 @@ def pair_functions(old: Function, new: Function) -> Pairing | None:
     ours, theirs = _Side(old), _Side(new)
     if not (ours.is_graph and theirs.is_graph):
         return None
-    shared = ours.producers.keys() & theirs.producers.keys()
+    shared = [
+        (name, index, theirs.producers[name]) for name, index in ours.producers.items() if name in theirs.producers
+    ]
     by_graph = _Matcher(ours, theirs).run(trust_names=False)
-    # Pairing by name has at least one difference for each name that now stands for another kind of operation.
-    clashes = sum(ours.kind_of(name) != theirs.kind_of(name) for name in shared)
-    if clashes > by_graph.differences or all(by_graph.new.names.get(name) == name for name in shared):
+    # Pairing by name has at least one difference for each name that now has another kind of operation, or shape.
+    clashes = sum(ours.shapes[first] != theirs.shapes[second] for _, first, second in shared)
+    if clashes > by_graph.differences or all(by_graph.new.names.get(name) == name for name, _, _ in shared):
         return by_graph
     return min(_Matcher(ours, theirs).run(trust_names=True), by_graph, key=lambda pairing: pairing.differences)
 
 
-def _operands(operation: Operation) -> Iterator[tuple[str, str | Value]]:
-    """The arguments of an operation and the results of its blocks, each under a key that tells its position."""
+def _operands(operation: Operation) -> tuple[dict[str, str], list[tuple[str, Value]]]:
+    """The names and the literals that an operation takes or its blocks return, each under a key for its position."""
+    names, literals = {}, []
     pending: list[tuple[str, Argument]] = [*operation.arguments.items()]
-    pending += [(f"block {index}", block.outputs) for index, block in enumerate(operation.blocks)]
+    for index, block in enumerate(operation.blocks):
+        pending.append((f"block {index}", block.outputs))
     for key, item in pending:
-        if isinstance(item, str | Value):
-            yield key, item
+        if isinstance(item, str):
+            names[key] = item
+        elif isinstance(item, Value):
+            literals.append((key, item))
         else:
             pending += [(f"{key} {index}" if index else key, part) for index, part in enumerate(item)]
+    if "val" in operation.attributes:
+        literals.append(("val", operation.attributes["val"]))
+    return names, literals
 
 
 class _Side:
@@ -74,52 +85,53 @@ class _Side:
         inputs = [item.name for operation in self.operations for block in operation.blocks for item in block.inputs]
         inputs += [item.name for item in function.inputs]
         self.is_graph = len(self.producers.keys() | inputs) == len(outputs) + len(inputs)
-        self.sources = [{key: item for key, item in _operands(op) if isinstance(item, str)} for op in self.operations]
+        self.names = [operation.outputs[0].name if operation.outputs else "" for operation in self.operations]
+        operands = [*map(_operands, self.operations)]
+        self.sources = [names for names, _ in operands]
         self.users: dict[str, list[int]] = {}
         for index, sources in enumerate(self.sources):
             for name in () if self.is_constant[index] else sources.values():
                 self.users.setdefault(name, []).append(index)
-        self._signatures: dict[int, int] = {}
-        self._types: dict[int, str] = {}
+        self._texts: dict[int, tuple[str, Hashable]] = {}
+        described = [self._describe(operation) for operation in self.operations]
+        self.types = [types for types, _ in described]
+        """The types of each operation's outputs, as text."""
+        self.shapes = [shapes for _, shapes in described]
+        """The kind of each operation, and the shapes of its outputs."""
+        self.signatures: list[int] = []
+        """A hash of each operation's kind, its types and its small constants. Names and weights take no part."""
+        constants: dict[str, int] = {}
+        for operation, name, types, (names, literals) in zip(
+            self.operations, self.names, self.types, operands, strict=True
+        ):
+            parts: list[Hashable] = [operation.kind, types]
+            for key, value in literals:
+                parts.append((key, None if isinstance(value.literal, Blob) else value.literal))
+            for key, source in names.items():
+                if source in constants:
+                    parts.append((key, constants[source]))
+            self.signatures.append(hash(frozenset(parts)))
+            if operation.kind == "const":
+                constants[name] = self.signatures[-1]
 
-    def name(self, index: int) -> str:
-        outputs = self.operations[index].outputs
-        return outputs[0].name if outputs else ""
+    def _describe(self, operation: Operation) -> tuple[str, Hashable]:
+        if len(operation.outputs) == 1:
+            text, shape = self.text_and_shape(operation.outputs[0].type)
+            return text, (operation.kind, shape)
+        outputs = [self.text_and_shape(output.type) for output in operation.outputs]
+        return ", ".join(text for text, _ in outputs), (operation.kind, *(shape for _, shape in outputs))
 
-    def kind_of(self, name: str) -> str:
-        return self.operations[self.producers[name]].kind
+    def text_and_shape(self, of: Type) -> tuple[str, Hashable]:
+        return self._texts.get(id(of)) or self._texts.setdefault(id(of), (str(of), of.shape))
 
     def unused(self) -> list[int]:
         used = {name for sources in self.sources for name in sources.values()}
         used |= {item.name for item in self.function.outputs}
-        return [index for index in range(len(self.operations)) if self.name(index) not in used]
+        return [index for index in range(len(self.operations)) if self.names[index] not in used]
 
     def stem(self, index: int) -> str:
         """The name without the suffixes that casting and compression add."""
-        return _SUFFIXES.sub("", self.name(index))
-
-    def kind_and_stem(self, index: int) -> Hashable:
-        return self.operations[index].kind, self.stem(index)
-
-    def type_text(self, of: Type) -> str:
-        return self._types.get(id(of)) or self._types.setdefault(id(of), str(of))
-
-    def shapes(self, index: int) -> Hashable:
-        operation = self.operations[index]
-        return operation.kind, *(output.shape for output in operation.outputs)
-
-    def signature(self, index: int) -> int:
-        """A hash of an operation's kind, its types and its small constants. Names and weights take no part."""
-        if index not in self._signatures:
-            operation = self.operations[index]
-            parts: list[Hashable] = [operation.kind, *(self.type_text(output.type) for output in operation.outputs)]
-            for key, item in (*_operands(operation), ("val", operation.attributes.get("val"))):
-                if isinstance(item, Value):
-                    parts.append((key, None if isinstance(item.literal, Blob) else item.literal))
-                elif item in self.producers and self.operations[maker := self.producers[item]].kind == "const":
-                    parts.append((key, None if self.sources[maker] else self.signature(maker)))
-            self._signatures[index] = hash(frozenset(parts))
-        return self._signatures[index]
+        return _SUFFIXES.sub("", self.names[index])
 
     def ancestors(self, index: int) -> Iterator[int]:
         """The operations that lead to this one, the nearest first, without constants."""
@@ -136,9 +148,8 @@ class _Side:
 
     def holds_weights(self, index: int) -> bool:
         operation = self.operations[index]
-        return operation.kind.startswith("constexpr") or any(
-            isinstance(item, Value) and isinstance(item.literal, Blob) for item in operation.operands()
-        )
+        value = operation.attributes.get("val") or operation.arguments.get("val")
+        return operation.kind != "const" or (isinstance(value, Value) and isinstance(value.literal, Blob))
 
 
 class _Matcher:
@@ -163,7 +174,7 @@ class _Matcher:
         old, new = self._old, self._new
         shared = [(index, new.producers[name]) for name, index in old.producers.items() if name in new.producers]
         for pair in shared:
-            if trust_names or old.name(pair[0]) in self._ports:
+            if trust_names or old.names[pair[0]] in self._ports:
                 self._pair(*pair)
         for port in old.function.inputs:
             if port.name in self._ports:
@@ -172,16 +183,20 @@ class _Matcher:
             self._propose_producers(first.name, second.name)
         self._pair_named_weights()
         self._spread(up_to=_PAST_AN_INSERTION)
-        named = ([i for i in self._free(side) if not _NUMBERED.fullmatch(side.stem(i))] for side in (old, new))
-        self._propose_alike(_SAME_STEM, _Side.kind_and_stem, *named)
-        self._candidates[_SAME_NAME] += [pair for pair in shared if not old.is_constant[pair[0]]]
+        stems = [
+            {index: (side.operations[index].kind, stem) for index in self._free(side)
+             if not _NUMBERED.fullmatch(stem := side.stem(index))}
+            for side in (old, new)
+        ]  # fmt: skip
+        self._propose_alike(_SAME_STEM, stems[0], stems[1], stems[0], stems[1])
+        self._candidates[_SAME_NAME] += [pair for pair in self._open(shared) if not old.is_constant[pair[0]]]
         self._spread()
         # What is left leads to no port, or is a constant whose users changed.
-        self._candidates[_SAME_NAME] += shared
+        self._candidates[_SAME_NAME] += self._open(shared)
         self._spread()
         if len(self._partners) < min(len(old.operations), len(new.operations)):
             ours, theirs = (set(old.unused()) - self._partners.keys(), set(new.unused()) - self._taken)
-            self._propose_alike(_SAME_PLACE, _Side.signature, sorted(ours), sorted(theirs))
+            self._propose_alike(_SAME_PLACE, sorted(ours), sorted(theirs), old.signatures, new.signatures)
             self._spread()
         return self._result()
 
@@ -195,7 +210,10 @@ class _Matcher:
         for stem, index in sides[0].items():
             if stem in sides[1]:
                 self._pair(index, sides[1][stem])
-                self._propose_users(self._old.name(index), self._new.name(sides[1][stem]), is_weight=True)
+                self._propose_users(self._old.names[index], self._new.names[sides[1][stem]], is_weight=True)
+
+    def _open(self, pairs: list[tuple[int, int]]) -> list[tuple[int, int]]:
+        return [pair for pair in pairs if pair[0] not in self._partners and pair[1] not in self._taken]
 
     def _free(self, side: _Side, constants: bool = False) -> Iterator[int]:
         used = self._partners if side is self._old else self._taken
@@ -220,10 +238,10 @@ class _Matcher:
         self._partners[ours] = theirs
         self._taken.add(theirs)
         first, second = self._old.operations[ours], self._new.operations[theirs]
-        if (shapes := (self._old.shapes(ours), self._new.shapes(theirs)))[0] != shapes[1] and first.kind == second.kind:
+        if (shapes := (self._old.shapes[ours], self._new.shapes[theirs]))[0] != shapes[1] and first.kind == second.kind:
             self._reshaped.add(shapes)
         variables = [*zip(first.outputs, second.outputs, strict=False)]
-        for block, other in zip(first.blocks, second.blocks, strict=False):
+        for block, other in zip(first.blocks, second.blocks, strict=False) if first.blocks else ():
             variables += zip(block.inputs, other.inputs, strict=False)
         for before, after in variables:
             self._pair_values(before.name, after.name, spreads=not self._old.is_constant[ours])
@@ -241,9 +259,9 @@ class _Matcher:
         old, new = self._old, self._new
         if old.operations[ours].kind != new.operations[theirs].kind:
             return _SAME_PLACE
-        if old.signature(ours) == new.signature(theirs):
+        if old.signatures[ours] == new.signatures[theirs]:
             return _EQUAL
-        return _SAME_SHAPE if old.shapes(ours) == new.shapes(theirs) else _SAME_KIND
+        return _SAME_SHAPE if old.shapes[ours] == new.shapes[theirs] else _SAME_KIND
 
     def _propose_producers(self, before: str, after: str) -> None:
         old, new = self._old, self._new
@@ -255,7 +273,7 @@ class _Matcher:
                 self._candidates[_EQUAL].append((ours, theirs))
             return
         self._candidates[rank := self._rank(ours, theirs)].append((ours, theirs))
-        if rank > _PAST_AN_INSERTION and (old.shapes(ours), new.shapes(theirs)) not in self._reshaped:
+        if rank > _PAST_AN_INSERTION and (old.shapes[ours], new.shapes[theirs]) not in self._reshaped:
             skipping = [(ours, other) for other in islice(new.ancestors(theirs), _LOOK_BACK)]
             skipping += [(other, theirs) for other in islice(old.ancestors(ours), _LOOK_BACK)]
             for pair in skipping:
@@ -272,18 +290,16 @@ class _Matcher:
                 self._pair(ours[0], theirs[0])
             self._candidates[rank].append((ours[0], theirs[0]))
         elif ours and theirs:
-            self._propose_alike(_ONE_OF_EQUALS, _Side.signature, ours, theirs)
-            self._propose_alike(_SAME_SHAPE, _Side.shapes, ours, theirs)
+            self._propose_alike(_ONE_OF_EQUALS, ours, theirs, self._old.signatures, self._new.signatures)
+            self._propose_alike(_SAME_SHAPE, ours, theirs, self._old.shapes, self._new.shapes)
 
-    def _propose_alike(
-        self, rank: int, key: Callable[[_Side, int], Hashable], ours: Iterable[int], theirs: Iterable[int]
-    ) -> None:
+    def _propose_alike(self, rank: int, ours: Iterable[int], theirs: Iterable[int], old: _Keys, new: _Keys) -> None:
         """Propose pairs of operations with equal keys, in the order of the text."""
         groups: dict[Hashable, deque[int]] = {}
         for index in theirs:
-            groups.setdefault(key(self._new, index), deque()).append(index)
+            groups.setdefault(new[index], deque()).append(index)
         for index in ours:
-            if group := groups.get(key(self._old, index)):
+            if group := groups.get(old[index]):
                 self._candidates[rank].append((index, group.popleft()))
 
     def _result(self) -> Pairing:
@@ -296,7 +312,7 @@ class _Matcher:
         differences = len(old.operations) + len(new.operations) - 2 * len(self._partners)
         for ours, theirs in sorted(self._partners.items()):
             first, second = old.operations[ours], new.operations[theirs]
-            spellings = old.name(ours), new.name(theirs)
+            spellings = old.names[ours], new.names[theirs]
             if names.get(spellings[1], spellings[1]) != spellings[0]:  # One of the two is a port, so it keeps its name.
                 differences += 2
                 continue
@@ -307,7 +323,9 @@ class _Matcher:
                 renamed.append(labels)
             moved: list[Blob] = []
             same_operands = self._same_operands(first, second, moved)
-            is_equal = same_operands and self._same_outputs(first, second)
+            is_equal = (
+                same_operands and old.types[ours] == new.types[theirs] and self._same_later_outputs(first, second)
+            )
             differences += not is_equal
             is_recoded = old.is_constant[ours] and first.kind != second.kind
             if is_recoded or (same_operands and first.outputs and not first.blocks and not moved):
@@ -315,10 +333,9 @@ class _Matcher:
                     (side.unchanged if is_equal else side.without_operands).add(name)
         return Pairing(*focus, renamed, differences)
 
-    def _same_outputs(self, old: Operation, new: Operation) -> bool:
-        return all(
+    def _same_later_outputs(self, old: Operation, new: Operation) -> bool:
+        return len(old.outputs) < 2 or all(
             ours.name == self._names.get(theirs.name, theirs.name)
-            and self._old.type_text(ours.type) == self._new.type_text(theirs.type)
             for ours, theirs in zip(old.outputs, new.outputs, strict=True)
         )
 
@@ -328,9 +345,13 @@ class _Matcher:
             return False
         if old.arguments.keys() != new.arguments.keys() or (old.attributes.keys() ^ new.attributes.keys()) - {"name"}:
             return False
-        pairs = [(item, new.arguments[key]) for key, item in old.arguments.items()]
-        pairs += [(item, new.attributes[key]) for key, item in old.attributes.items() if key != "name"]
-        return len(old.blocks) == len(new.blocks) and all(self._is_same(*pair, moved) for pair in pairs)
+        for key, item in old.arguments.items():
+            if not self._is_same(item, new.arguments[key], moved):
+                return False
+        for key, item in old.attributes.items():
+            if key != "name" and not self._is_same(item, new.attributes[key], moved):
+                return False
+        return len(old.blocks) == len(new.blocks)
 
     def _is_same(self, old: Argument, new: Argument, moved: list[Blob]) -> bool:
         if isinstance(old, str) or isinstance(new, str):
@@ -341,7 +362,7 @@ class _Matcher:
             return all(self._is_same(*pair, moved) for pair in zip(old, new, strict=True))
         if not isinstance(new, Value):
             return False
-        if self._old.type_text(old.type) != self._new.type_text(new.type):
+        if self._old.text_and_shape(old.type) != self._new.text_and_shape(new.type):
             return False
         if isinstance(old.literal, Blob):
             if old.literal != new.literal:

@@ -166,7 +166,8 @@ class _Builder:
             return value_path(function, self._name(own_name), self._reserved)
         at = self._offset(operation)
         names = [self._name(output.name) for output in operation.outputs]
-        used = ", ".join(self._name(operand) for operand in operation.operands() if isinstance(operand, str))
+        operands = () if own_name in self._bare else operation.operands()
+        used = ", ".join(self._name(operand) for operand in operands if isinstance(operand, str))
         entity = Entity(f"{operation.kind}({used})", at, owners=(owner,))
         if not names:
             entity.match_keys = ((owner, operation.kind),)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections import defaultdict
 from collections.abc import Hashable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 from e5tools.core.errors import E5Error
@@ -17,11 +17,11 @@ from e5tools.kinds.mil.blobs import layout_warnings, record_for, weight_file
 from e5tools.kinds.mil.faults import element_count
 from e5tools.kinds.stored import StoredTensor, StoredTensors, Unavailable
 from e5tools.kinds.weights import type_standing
-from e5tools.mil.constants import Constant, Step, validate, walk
+from e5tools.mil.constants import PREFIX, Constant, Step, validate, walk
 from e5tools.mil.dtypes import FLOATS, packed_size
 from e5tools.mil.encoding import encoding_of, granularity
 from e5tools.mil.graph import Graph, Operand
-from e5tools.mil.program import Blob, Function, MilProgram, Value
+from e5tools.mil.program import Argument, Blob, Function, MilProgram, Value
 from e5tools.mil.weight_file import ALIGNMENT, WeightRecord
 
 if TYPE_CHECKING:
@@ -79,9 +79,37 @@ def _is_small(constant: Constant) -> bool:
     return constant.type.dtype in FLOATS and bool(constant.type.shape)
 
 
+def _around_tensors(function: Function) -> Function:
+    """The function with only the operations that hold, build or take a tensor. Its graph takes half the time."""
+    parts = {name for item in function.all_operations() if item.kind.startswith(PREFIX) for name in item.operands()
+             if isinstance(name, str)}  # fmt: skip
+    tensors: set[str] = set()
+
+    def matters(argument: Argument) -> bool:
+        if isinstance(argument, str):
+            return argument in tensors
+        if isinstance(argument, Value):
+            return isinstance(argument.literal, Blob) or (bool(argument.type.arguments) and _is_small(argument))
+        return any(map(matters, argument))
+
+    kept = []
+    for item in function.operations:
+        if (
+            item.blocks
+            or item.kind.startswith(PREFIX)
+            or any(map(matters, item.arguments.values()))
+            or any(matters(value) for key, value in item.attributes.items() if key != "name")
+            or (item.kind == "const" and any(output.name in parts for output in item.outputs))
+        ):
+            kept.append(item)
+            if item.kind.startswith("const"):
+                tensors.update(output.name for output in item.outputs)
+    return replace(function, operations=tuple(kept))
+
+
 def _constants(function: Function) -> Iterator[_Named]:
     """The constants that are tensors in their own right, which a part of a compressed tensor is not."""
-    graph = Graph(function)
+    graph = Graph(_around_tensors(function))
     users: dict[Operand, list[tuple[str, str, str]]] = defaultdict(list)
     for node in graph.all_nodes():
         for key, operands in node.arguments.items() if not node.is_constant else ():

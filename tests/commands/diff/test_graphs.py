@@ -114,3 +114,10 @@ def test_a_real_program_with_its_values_renamed(name):
     renamed = re.sub(uses_and_definitions, lambda m: f"r_{m[0]}" if m[0] in names else m[0], text)
     result = e5tools.diff(text.encode(), renamed.encode(), ignore=["provenance", "weights"])
     assert result.renamed >= len(names) and not result.changes
+
+
+def test_a_type_or_an_operand_is_listed_whichever_of_them_changes():
+    old = function(["a, fp16 b = split(x = x)", "y = sub(x = a, y = b)"])
+    assert real_changes(old, old.replace(b"fp16 b", b"fp32 b")) == [("a.outputs[1].dtype", "fp16", "fp32")]
+    both = real_changes(old, old.replace(b"fp16 b", b"fp32 b").replace(b"split(x = x)", b"split(x = z)"))
+    assert both == [("a.outputs[1].dtype", "fp16", "fp32"), ("a.arguments.x", "x", "z")]
