@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import mmap
 import os
@@ -41,6 +42,7 @@ def runs(array: Array) -> Iterator[Array]:
     return (flat[at : at + TILE] for at in range(0, flat.size, TILE))
 
 
+@functools.cache
 def memory_size() -> int:
     """The bytes of memory that this process may use: the machine's, unless `ulimit -v` or a container allows less."""
     if sys.platform == "win32":

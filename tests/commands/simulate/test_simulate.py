@@ -9,6 +9,7 @@ import pytest
 
 import e5tools
 from e5tools import simulate
+from e5tools.mil.arrays import memory_size
 from tests import builders, packages, programs
 from tests.programs import literal, saved
 from tests.support import SAMPLES, as_saved, run, run_json, shared, write
@@ -257,6 +258,7 @@ def test_a_mask_in_one_row_does_not_hide_an_overflow_in_another(tmp_path):
 
 @pytest.mark.parametrize("limited_by", ["ulimit", "container"])
 def test_work_beyond_the_memory_limit_of_the_process_is_refused_before_it_starts(tmp_path, monkeypatch, limited_by):
+    monkeypatch.setattr("e5tools.mil.evaluate.memory_size", memory_size.__wrapped__)
     if limited_by == "ulimit":
         monkeypatch.setattr("resource.getrlimit", lambda kind: (10**7, 10**7))
     else:
