@@ -6,7 +6,7 @@ from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from e5tools.core.errors import E5Error
+from e5tools.core.errors import E5Error, FormatError
 from e5tools.core.standing import TESTED
 
 if TYPE_CHECKING:
@@ -19,6 +19,10 @@ RAW = "raw"
 
 class Unavailable(E5Error):
     """The file that holds a tensor is missing, cannot be opened, or lies where it is not followed."""
+
+
+class DamagedFile(Unavailable, FormatError):
+    """The file that should hold a tensor is no weight file, as after a failed download."""
 
 
 @dataclass(frozen=True)

@@ -204,3 +204,16 @@ def test_a_compiled_model_that_a_download_left_without_its_program_does_not_pass
     write(tmp_path / "Other.mlmodelc" / left, bytes(64))
     for command in (["check"], ["placement"], ["diff", "--interface", tmp_path]):
         assert "Other.mlmodelc" in run(*command, tmp_path, code=2).output
+
+
+@pytest.mark.parametrize("content", ["", "<!DOCTYPE html><html>" + " " * 100])
+def test_a_weight_file_from_a_failed_download_does_not_pass(tmp_path, content):
+    write(constants(tmp_path / "model", v=range(12), w=range(12)) / "weights/weight.bin", content)
+    assert run("weights", tmp_path / "model", code=2).stderr.count("error:") == 1
+    run("report", tmp_path / "model", "-o", tmp_path / "report.html", code=2)
+
+
+def test_a_report_shows_a_package_that_lies_among_bundles(tmp_path):
+    bundle(app(tmp_path / "app", WIDER) / "third")
+    run("report", tmp_path / "app", "-o", tmp_path / "report.html")
+    assert "Second.mlpackage" in (tmp_path / "report.html").read_text(encoding="utf-8")

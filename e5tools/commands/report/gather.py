@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -36,6 +37,7 @@ from e5tools.models.store import Store
 
 VIEWS = ("program", "simulation", "diff", "corpus", "cache")
 MAX_PROGRAMS = 64
+_CORE_ML = re.compile(r"\.mlmodel(?:$|c[/\\])", re.IGNORECASE)
 
 
 def view_of(store: Store, path: str) -> str:
@@ -50,6 +52,10 @@ def view_of(store: Store, path: str) -> str:
         return "program" if store.folder(path).programs else "cache"
     if _holds_cache(store, folder):
         return "cache"
+    # A corpus shows only compiled programs, so a Core ML model that lies among them would be passed over.
+    others = (model for model in store.folder(path).models if not model.compiled)
+    if any(model.problem or _CORE_ML.search(model.path) for model in others):
+        return "program"
     compiled = [Path(file.path or "") for file in store.folder(path).compiled]
     # One compile for several chips is one bundle with an E5 for each.
     return "corpus" if len({_outer_bundle(file, Path(path)) for file in compiled}) > 1 else "program"

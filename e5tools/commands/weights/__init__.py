@@ -201,7 +201,7 @@ def _result(path: str | None, synthetic: bool, stored: Sequence[StoredTensor], w
         tuple(map(_public, ordered)),
         tuple(sorted(totals.values(), key=lambda total: -total.stored_bytes)),
         sum(total.stored_bytes for total in totals.values()),
-        tuple(str(problem) for problem in problems if isinstance(problem, FormatError)),
+        tuple(dict.fromkeys(str(problem) for problem in problems if isinstance(problem, FormatError))),
         tuple(dict.fromkeys([*warnings, *others])),
     )
 

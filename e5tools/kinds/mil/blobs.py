@@ -13,7 +13,7 @@ from e5tools.kinds.companions import MODEL_PATH, locate
 from e5tools.kinds.faults import ERROR, INFO, WARNING, Checking, Fault
 from e5tools.kinds.file import File
 from e5tools.kinds.mil.faults import element_count
-from e5tools.kinds.stored import Unavailable
+from e5tools.kinds.stored import DamagedFile, Unavailable
 from e5tools.kinds.weights import version_faults
 from e5tools.mil.dtypes import BITS, packed_size
 from e5tools.mil.program import Blob, MilProgram, Operation, Type
@@ -32,7 +32,8 @@ def weight_file(file: File[MilProgram], stored: str) -> File[Any]:
     try:
         read_version(weights.content)
     except E5Error as error:
-        raise Unavailable(error.detail, path=str(path)) from None
+        is_damaged = isinstance(error, FormatError) and not weights.is_lfs_pointer
+        raise (DamagedFile if is_damaged else Unavailable)(error.detail, path=str(path)) from None
     return weights
 
 
