@@ -158,13 +158,9 @@ class _Tracker:
 
 
 def _assumptions(traces: Iterable[_Trace]) -> Iterator[str]:
-    """The unchecked facts on which it rests that a task reads the right values."""
-    for trace in traces:
-        if trace.read.interleave > 1:
-            yield "that a source is interleaved as a destination is"
-        for write in trace.writes:
-            if write.is_assumed:
-                yield f"that the {write.operand.role.replace('_', ' ')} of task {write.task} stays in L2"
+    """The unchecked facts by which a task finds its sources."""
+    for write in (write for trace in traces for write in trace.writes if write.is_assumed):
+        yield f"that the {write.operand.role.replace('_', ' ')} of task {write.task} stays in L2"
 
 
 def flows_of(tasks: Iterable[Descriptor]) -> list[Flow]:

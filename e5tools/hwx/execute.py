@@ -146,8 +146,9 @@ class Execution:
             check_elements(shape := tuple(extent or 0 for extent in operation.input_shape), "its source")
             a = np.broadcast_to(a, shape)
         for kind, value in ((step.kind, step.value) for step in operation.steps):
-            if kind == "negate_second":
-                b = -b
+            if kind.endswith("_second"):
+                b = _SIMPLE[kind.removesuffix("_second")](b, value)
+                yield Value(task.index, kind, b)
                 continue
             if kind in _COMBINING:
                 a = _COMBINING[kind](a, b)

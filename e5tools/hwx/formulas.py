@@ -32,6 +32,8 @@ def operation_text(operation: Operation) -> str:
         words += [] if rows == columns == 1 else [f"stride {rows}" if rows == columns else f"stride {rows}x{columns}"]
         words += [f"groups {operation.groups}"] if operation.groups != 1 else []
         words += ["+ bias"] if operation.bias else []
+    if operation.has_step("relu_second"):
+        words.append("of a relu")
     if operation.axes and operation.has_step("square"):
         words.append("of squares")
     is_alone = all(step.kind in ("scale", "offset", "relu") for step in operation.steps)
@@ -54,8 +56,8 @@ def formula_text(operation: Operation, index: int, names: Mapping[str, str]) -> 
     steps = iter(operation.steps)
     for step in steps:
         kind, value = step.kind, step.value
-        if kind == "negate_second":
-            second = f"-{second}"
+        if kind.endswith("_second"):
+            second = f"-{second}" if kind == "negate_second" else f"relu({second})"
             continue
         kind = "reciprocal" if value == "reciprocal" else kind
         if kind in _FORMS:

@@ -31,7 +31,7 @@ OPERAND_FIELDS = (
     *(f"{role}_{name}" for role in _L2_NAMES for name in ("enable", "offset", "offset_high", *_CODE_FIELDS)),
     *(f"{prefix}_{name}" for prefix in _L2_NAMES.values() for name in ("base", "type")),
     *(f"{prefix}_{axis}_stride" for prefix in (*_L2_NAMES, *_L2_NAMES.values()) for axis in _AXES),
-    *(f"{prefix}_interleave" for prefix in (*_L2_NAMES, *_L2_NAMES.values())),
+    *(f"{role}_interleave" for role in _L2_NAMES),
 )
 """The fields that this module accounts for."""
 
@@ -147,7 +147,7 @@ def _operand(task: Descriptor, values: Values, role: str) -> Operand:
         """The operand in a slot, or without one in L2."""
         prefix, strides, interleave = l2_name if slot is None else role, None, 1
         if shape and dtype:
-            interleave = values.get(f"{prefix}_interleave") or 1
+            interleave = 1 if slot is None else values.get(f"{role}_interleave") or 1
             outer = [values.get(f"{prefix}_{axis}_stride") or 0 for axis in _AXES if axis in axes]
             strides = *outer, ITEM_SIZES.get(dtype, 1) * interleave
         return Operand(role, *_place(task, slot), offset, shape, dtype, strides, interleave, transposed, slot=slot)

@@ -15,11 +15,11 @@ from e5tools.hwx.registers import Values
 class Step:
     """One stage of a task. The first takes the source, and each later one takes the result of the one before.
 
-    `add`, `sub`, `mul`, `maximum` and `minimum` combine that with the second source, which `negate_second` may have
-    negated, and `gain` multiplies it by the second source's second row. `scale` and `offset` have a constant as their
-    value. `sum` and `max` reduce all axes after C. `channel_sum`, `channel_max` and `channel_prod` reduce `value`
-    channels at a time. `table` has the table's name. The others are `conv`, `negate`, `abs`, `square`, `relu`,
-    `reciprocal`, `rsqrt` and `sqrt`.
+    `add`, `sub`, `mul`, `maximum` and `minimum` combine that with the second source, which `relu_second` and
+    `negate_second` change first. `gain` multiplies by the second source's second row. `scale` and `offset` have a
+    constant as their value. `sum` and `max` reduce all axes after C. `channel_sum`, `channel_max` and `channel_prod`
+    reduce `value` channels at a time. `table` has the table's name. The others are `conv`, `negate`, `abs`, `square`,
+    `relu`, `reciprocal`, `rsqrt` and `sqrt`.
     """
 
     kind: str
@@ -83,7 +83,7 @@ _LAYOUT = (
     "source_broadcast", "second_source_broadcast", "source_transposed", "second_source_transposed",
     "planar_output_transposed",
 )  # fmt: skip
-_SWITCHES = ("pooling", "planar_relu", "planar_condition", "after_reduction", "source_negated")
+_SWITCHES = ("pooling", "planar_relu", "planar_condition", "after_reduction", "source_negated", "second_source_relu")
 # These are the fields that the rules below, the operands and the weights account for.
 _NEURAL_FIELDS = frozenset((
     *_COMMON, "output_transposed", "op_mode", "kernel_mode", "bias_mode", "nonlinear_mode", "accumulator_bias",
@@ -312,6 +312,10 @@ class _Decoder:
             raise self._unknown("task_type", "second_operand")
         if how not in (*(_COMBINING if has_second else ("add",)), "squared sum"):
             raise self._unknown("planar_operation")
+        if values.get("second_source_relu"):
+            if engine != "two sources":
+                raise self._unknown("task_type", "second_source_relu")
+            self.steps.append(Step("relu_second"))
         if values.get("source_negated"):
             self.steps.append(Step("negate"))
         if second != "none" and how in ("add", "squared sum"):

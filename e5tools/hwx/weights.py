@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from e5tools.core.files import Buffer
 from e5tools.core.regions import is_zero
-from e5tools.core.standing import INFERRED, READ, TESTED, is_certain
+from e5tools.core.standing import INFERRED, TESTED, is_certain
 from e5tools.hwx.descriptors import TABLE_SIZE, Descriptor, kernel_slot, shares_of, table_in_shares
 from e5tools.hwx.operations import Operation
 from e5tools.hwx.registers import Values
@@ -74,14 +74,12 @@ class Packing(NamedTuple):
     @property
     def standing(self) -> str:
         """How far this layout is checked. Some follow from the rules, and fit, but are in no sample."""
-        if (self.copies > 1 and self.lanes > 1) or self.fills_lower_cores != bool(self.strides):
+        if (self.copies > 1 and self.lanes > 1) or (self.fills_lower_cores and not self.strides):
             return INFERRED
-        if self.strides:
-            return READ if self.is_later_chip else TESTED
         if self.is_later_chip:
-            return INFERRED if self.groups > 1 else TESTED
+            return INFERRED if self.groups > 1 or self.strides else TESTED
         is_uneven = self.shape[0] // self.groups % len(self.shares) != 0
-        return INFERRED if is_uneven else TESTED
+        return INFERRED if is_uneven and not self.fills_lower_cores else TESTED
 
 
 class Round(NamedTuple):
@@ -91,7 +89,7 @@ class Round(NamedTuple):
     biases: int
     """The offset of its biases."""
     weights: range
-    """The bytes of its weights. Computed ones have room for all of a core's lanes, even where some are not used."""
+    """The bytes of its weights. Where the lower cores are filled first, the last one has room for unused lanes too."""
 
 
 def packing_of(task: Descriptor, values: Values, operation: Operation, places: Sequence[range]) -> Packing:
@@ -170,7 +168,7 @@ def rounds_of(packing: Packing, data: Buffer) -> list[Round]:
 
 
 def _round(packing: Packing, channel: int, lanes: int, at: int, data: Buffer) -> Round:
-    room = packing.lanes if packing.strides else lanes
+    room = packing.lanes if packing.fills_lower_cores else lanes
     start, size = at + 2 * room * packing.copies * packing.bias, 2 * room * packing.lane_size
     if packing.mask_bits:
         start, size = start + _LENGTH_SIZE, int.from_bytes(data[start : start + _LENGTH_SIZE], "little")
@@ -195,7 +193,8 @@ def _spaced_rounds(packing: Packing, core: int, data: Buffer) -> list[Round] | N
     """Weights that a task computed lie at fixed strides, and the bytes between them may hold anything."""
     share, rounds, dealt = packing.shares[core], [], list(_deal(packing, core))
     group_stride, round_stride = packing.strides or (0, 0)
-    if packing.mask_bits or (packing.groups > 1 and not group_stride) or (len(dealt) > 1 and not round_stride):
+    round_stride = round_stride or _round(packing, 0, packing.lanes, 0, data).weights.stop
+    if packing.mask_bits or (packing.groups > 1 and not group_stride):
         return None
     if 2 * packing.shape[0] * packing.lane_size > len(data):
         return None
@@ -245,8 +244,9 @@ def unwritten_channels(packing: Packing, rounds: Sequence[Round], written: NDArr
     """The output channels that lack a computed weight or bias. `written` is zero for each byte that nothing wrote."""
     lost: list[int] = []
     for channel, lanes, biases, weights in rounds:
-        by_lane = written[biases : weights.stop].reshape(-1, packing.lanes, 2 * packing.copies).all((0, 2))
-        lost += (channel + np.flatnonzero(~by_lane[:lanes])).tolist()
+        room = len(weights) // (2 * packing.lane_size)
+        by_lane = written[biases : weights.stop].reshape(-1, room, 2 * packing.copies)[:, :lanes]
+        lost += (channel + np.flatnonzero(~by_lane.all((0, 2)))).tolist()
     return lost
 
 

@@ -87,6 +87,7 @@ def test_the_sums_that_an_m4_gave(tmp_path):
     [
         ({0x900: 0xC0000}, X - Z),
         ({0x900: 0x90020}, np.maximum(Z - X, 0)),
+        ({0x900: 0xC0000, 0x500: 0x10}, X - np.maximum(Z, 0)),
         ({0x900: 0xC0008}, np.maximum(X, -Z)),
         ({0x900: 0xC0010, 0x904: 0x38000000}, (X - Z) ** 2 / 2),
         ({0x900: 0x80004, 0x34: 0x30}, X * Z[:, :, :1, :1]),
@@ -200,6 +201,28 @@ def test_a_result_that_is_assumed_to_stay_in_l2_is_named_only_where_it_is_read(t
     assert not simulate(tmp_path, h14(first)).warnings
     (warning,) = simulate(tmp_path, h14(first, COPY | in_l2("source", 0) | writes())).warnings
     assert warning.startswith("task 1") and "the destination of task 0 stays in L2" in warning
+
+
+def test_an_interleaved_source_stays_in_l2_without_its_interleave(tmp_path):
+    spill = COPY | reads() | writes(3) | {0x1520: 0x4002031, 0x530: 0x402}
+    reload = COPY | reads(3) | {0x1150: 0x4002031, 0x504: 0x401} | in_l2("source", 0) | in_l2("result", 0x1000)
+    found = simulate(tmp_path, h14(spill, reload, COPY | in_l2("source", 0) | writes()))
+    assert np.array_equal(found.arrays["y"], X) and not found.warnings
+
+
+def test_h13_has_the_bit_of_computed_weights_too(tmp_path):
+    e5tools.patch(shared("real/hwx/conv_ebc7f83/model.hwx"), ["tasks[0].kernel_aligned=1"], tmp_path / "a.hwx")
+    assert e5tools.simulate(tmp_path / "a.hwx").ok
+
+
+def test_computed_weights_without_strides_follow_each_other(tmp_path):
+    """So H13 has them. One core takes two rounds of two lanes."""
+    registers, _ = convolution(halves(np.zeros((4, 4, 1, 1))), lanes=2, cores=1)
+    first = sizes(4, 4, (1, 4)) | {0x38: 0x20, 0x1520: 0x2002031} | reads(6) | writes(3) | {0x111C: 64, 0x1514: 16}
+    data = h14(first, registers | PORTS | {0x1908: (3, 0)}, shapes=THREE_PORTS | {"z": (1, 4, 1, 4)})
+    found = simulate(tmp_path, data, x=X, z=Z[0, :, 0, :4])
+    assert_close(found.arrays["y"], np.einsum("oi,ihw->ohw", Z[0, :, 0, :4], X[0]))
+    assert not found.warnings
 
 
 H16_SECOND = {0x3C: 0x30, 0x4D04: 1, 0x4D28: (6, 0), 0x4D30: 64, 0x4D34: 512}

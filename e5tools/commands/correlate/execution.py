@@ -218,7 +218,7 @@ class _Comparing:
             own = tuple(left[:1] if untied[1:] else left)
             reason = f"no task produces the value of {kind} {name}"
         else:
-            own = tied.get(first, ()) if first else ()
+            own = (tied.get(first) if first else None) or tuple(left)
             reason = f"the output {self._outputs[trial.output]} does not end up with the value of {kind} {name}"
         operations = []
         for node in self._source.operations:

@@ -84,11 +84,11 @@ def _row(name: str, uses: ByChip, chips: Mapping[str, Chip], count: int) -> list
     }
     columns.append(_by_chip(own, chips, always=False))
     register, field = next(iter(uses.values()))
-    members = ", ".join(f"{value} {label}" for value, label in (field.enum or {}).items())
+    members = {chip: ", ".join(f"{n} {label}" for n, label in (f.enum or {}).items()) for chip, (_, f) in uses.items()}
     is_harmless = field.mask & register.harmless == field.mask
     notes = (
         field.type,
-        members,
+        _by_chip(members, chips, always=False),
         field.doc,
         "It changes no result" if is_harmless else "",
         field.evidence and f"Evidence: {field.evidence}",

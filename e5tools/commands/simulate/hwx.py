@@ -118,7 +118,7 @@ class _Watch:
         self._sources: list[Value] = []
 
     def see(self, value: Value, flow: Flow) -> None:
-        if value.stage.endswith("source"):
+        if value.stage in ("source", "second_source"):
             self._sources.append(value)
         if value.stage != "result":
             return

@@ -148,6 +148,15 @@ def test_operands_and_the_order_of_operations_count(tmp_path, word, calls, wante
     assert [status for _, status in statuses(path, int(set(wanted) != {"match"}))[0]] == wanted
 
 
+def test_a_value_that_equals_an_input_by_chance_does_not_hide_the_task(tmp_path):
+    path = whole_record("hwx-records/h14_binary_add_1x1x1x1", tmp_path)
+    source = tmp_path / "model.mil"
+    source.write_text(
+        source.read_text().replace(" y = add(x = x", f" n = relu(x = x); {fp16(1, 1, 1, 1)} y = add(x = n")
+    )
+    assert statuses(path, 1)[0][-1] == ("add", "differs")
+
+
 def test_a_last_task_that_changes_nothing_still_belongs_to_the_output(tmp_path):
     relu = COPY | {0xD04: 0x111C0C}
     path = case(tmp_path, h14(relu | reads() | writes(3), relu | reads(3) | writes()), "relu(x = x)")
