@@ -137,12 +137,12 @@ def _fitted_shape(name: str, found: Extents, wanted: Shape, what: str = "") -> E
 
 def _given(port: Operand, value: Any, feature: Feature | None, fp16_range: bool) -> Chosen:
     shape, note = port.type.shape or (), ""
-    if feature and feature.kind == "image" and shape[-3:-2] == (3,):
+    if feature and feature.kind == "image" and shape[-3:-2] in ((1,), (3,)):
         array = as_array(port.name, value)
-        if array.ndim >= 3 and array.shape[-1] == 3 != array.shape[-3]:
+        if array.ndim >= 3 and array.shape[-1] == shape[-3] != array.shape[-3]:
             # An image library gives rows, columns and then red, green and blue.
             value = np.moveaxis(array[..., ::-1] if feature.colours == "BGR" else array, -1, -3)
-            note = "taken as rows of RGB pixels"
+            note = "taken as rows of RGB pixels" if shape[-3] == 3 else ""
     return Chosen(fitted(port.name, port.type.dtype or "", shape, value, fp16_range=fp16_range), GIVEN, note)
 
 

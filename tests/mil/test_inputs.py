@@ -55,7 +55,21 @@ def test_an_image_is_seeded_as_pixels_and_may_be_given_as_rows_of_them(tmp_path,
     assert (pixels == pixels.round()).all() and pixels.min() >= 0 and 200 < pixels.max() < 256
     rows = np.arange(60, dtype=np.uint8).reshape(4, 5, 3)
     assert simulate(path, {"x": rows}).arrays["y"][0, :, 0, 0].tolist() == order
-    assert (simulate(path, {"x": pixels}).arrays["y"] == pixels).all()
+    assert (simulate(path, {"x": pixels}).arrays["y"] == pixels).all() and not simulate(path, {"x": rows}).warnings
+    for normalised in (rows / 255, rows - 128.0):
+        assert "whole numbers from 0 to 255" in simulate(path, {"x": normalised}).warnings[0]
+
+
+def test_a_grey_image_may_have_its_channel_last(tmp_path):
+    image = {"name": "x", "type": {"imageType": {"width": 5, "height": 4, "colorSpace": 10}}}
+    text = programs.text("f[1, 1, ?, ?] x", "f[1, 1, ?, ?] y = identity(x = x)")
+    path = packages.package(tmp_path / "a.mlpackage", packages.model(text, input=[image]))
+    assert simulate(path, {"x": np.ones((4, 5, 1))}).arrays["y"].shape == (1, 1, 4, 5)
+
+
+def test_inputs_without_names_are_refused(tmp_path):
+    with pytest.raises(E5Error, match="expected the inputs by name"):
+        simulate(saved(tmp_path, "h[2] x", "h[2] y = relu(x = x)"), np.ones(2))
 
 
 def test_an_optional_input_takes_its_default(tmp_path):

@@ -51,7 +51,7 @@ def simulate(
     against: Mapping[str, Any] | StrPath | None = None,
     min_snr: float | None = None,
     effects: int | None = None,
-    keep: str | Iterable[str] = (),
+    keep: str | Iterable[str] | None = None,
     output: StrPath | None = None,
     seed: int = 0,
     schema: SchemaSource = None,
@@ -78,11 +78,13 @@ def simulate(
         raise E5Error("expected a number of decibels for --min-snr, found NaN")
     if seed < 0 or (effects or 0) < 0:
         raise E5Error(f"expected a seed and a number of effects that are not negative, found {min(seed, effects or 0)}")
-    given = read_arrays(inputs) if isinstance(inputs, str | os.PathLike) else inputs or {}
-    read = [item for item in (path, inputs, against, *_values(inputs)) if isinstance(item, str | os.PathLike)]
+    given = read_arrays(inputs) if isinstance(inputs, str | os.PathLike) else {} if inputs is None else inputs
+    if not isinstance(given, Mapping):
+        raise E5Error(f"expected the inputs by name, as in {{'x': array}}, found {type(given).__name__}")
+    read = [item for item in (path, inputs, against, *given.values()) if isinstance(item, str | os.PathLike)]
     if output is not None:
         check_array_file(output, read)
-    patterns = (keep,) if isinstance(keep, str) else tuple(keep)
+    patterns = (keep,) if isinstance(keep, str) else tuple(keep or ())
     with Store(schema) as store:
         program = _program(store, path)
         precision = precision or ("ane" if isinstance(program, HwxFile) else "declared")
@@ -99,10 +101,6 @@ def simulate(
         if output is not None:
             save_arrays(output, result.arrays, read)
         return store.shown(_judged(replace(result, path=os.fspath(path), min_snr=min_snr)))
-
-
-def _values(inputs: object) -> Iterable[Any]:
-    return inputs.values() if isinstance(inputs, Mapping) else ()
 
 
 def _program(store: Store, path: StrPath) -> Program:

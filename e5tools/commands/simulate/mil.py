@@ -109,9 +109,13 @@ def _output(evaluation: Evaluation, port: Operand, array: Array) -> Output:
 def _warnings(call: Call, evaluation: Evaluation) -> Iterator[str]:
     for file in call.source.files:
         yield from file.program.warnings
-    for name, chosen in call.inputs.items():
-        if chosen.array.dtype.kind == "f" and np.isnan(chosen.array).any():
+    features = call.source.features(call.graph.function.name)
+    images = {item.name for item in features if item.kind == "image" and item.colours != "grayscale fp16"}
+    for name, (array, _, _) in call.inputs.items():
+        if array.dtype.kind == "f" and np.isnan(array).any():
             yield f"the input {name} holds NaN"
+        elif name in images and (np.clip(array.astype(np.float32), 0, 255).round() != array).any():
+            yield f"{name} is an image, so Core ML gives it whole numbers from 0 to 255; do not normalise it first"
     for problem in evaluation.inference.problems:
         if problem.kind in ("declared", "loader", "types"):
             yield f"line {problem.node.line}: {problem.message}"
