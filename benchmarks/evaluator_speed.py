@@ -3,7 +3,7 @@
     OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 python -m benchmarks.evaluator_speed FOLDER
 
 It needs torch, transformers and coremltools, and downloads three models from Hugging Face. FOLDER keeps their packages
-for the next run. Our time covers building the graph, inference, reading the weights and the evaluation; PyTorch's is a
+for the next run. Our time is that of a whole `e5tools.simulate`, which also reads the package. PyTorch's is a
 forward pass of a loaded model. Each is the best of several. It exits with 1 if a ratio is over its target.
 """
 
@@ -21,10 +21,7 @@ import numpy as np
 import torch
 import transformers
 
-from e5tools.kinds.mil.evaluation import weights_of
-from e5tools.mil.evaluate import Evaluation
-from e5tools.mil.graph import Graph
-from e5tools.models.store import Store
+import e5tools
 
 TARGETS = {"fp32": 4, "fp16": 10}
 
@@ -53,9 +50,8 @@ def export(module: Any, array: Any, precision: str, path: Path) -> None:
     ).save(str(path))
 
 
-def evaluate(file: Any, array: Any) -> Any:
-    outputs = Evaluation(Graph(file.program.functions[0]), {"x": array}, weights_of(file)).finish()
-    return next(iter(outputs.values()))
+def evaluate(path: Path, array: Any) -> Any:
+    return next(iter(e5tools.simulate(path, {"x": array}).arrays.values()))
 
 
 def best_time(run: Callable[[], object]) -> float:
@@ -77,7 +73,7 @@ def main(folder: Path) -> int:
         for precision, target in TARGETS.items():
             if not (path := folder / f"{name}_{precision}.mlpackage").exists():
                 export(module, array, precision, path)
-            run = functools.partial(evaluate, Store().main(path), array)
+            run = functools.partial(evaluate, path, array)
             decibels = 20 * np.log10(np.linalg.norm(expected) / np.linalg.norm(run() - expected))
             ours, theirs = best_time(run), best_time(forward)
             missed |= ours > target * theirs

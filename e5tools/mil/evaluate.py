@@ -107,7 +107,6 @@ class Evaluation:
         self._values: dict[Operand, Any] = {}
         self._live_bytes = 0
         self._plans: dict[Node, _Plan] = {}
-        self._last_uses: dict[Body, dict[Node, list[Operand]]] = {}
         if extra := inputs.keys() - {port.name for port in graph.inputs}:
             names = ", ".join(port.name for port in graph.inputs) or "none"
             raise E5Error(f"{graph.function.name} has no input {min(extra)}; its inputs are {names}")
@@ -239,9 +238,7 @@ class Evaluation:
         """Run a function's or a block's operations, and return what it gives."""
         require(len(inputs) == len(body.inputs), f"a block with {len(inputs)} inputs", len(body.inputs))
         self._keep(body.inputs, inputs)
-        if body not in self._last_uses:
-            self._last_uses[body] = body.last_uses()
-        for node, dead in self._last_uses[body].items():
+        for node, dead in body.last_uses.items():
             if node.is_constant:
                 continue
             try:
@@ -297,11 +294,15 @@ class Evaluation:
         if (plan := self._plans.get(node)) and plan.shapes == shapes:
             return plan
         definition = self._definition(node)
-        bound = definition.bind(node, given.__getitem__, values.__getitem__)
-        types = definition.results(node, bound)
+        is_fixed = definition.has_constant_parameters(node)
+        if is_fixed and (settled := self.inference.settled(node, dict(zip(given, shapes, strict=True)))):
+            bound, types = settled
+        else:
+            bound = definition.bind(node, given.__getitem__, values.__getitem__)
+            types = definition.results(node, bound)
         size = sum(math.prod(item.shape) for item in types if known(item.shape) and known(*item.shape))
         plan = _Plan(shapes, definition, vars(bound), types, size)
-        if self._iterations and definition.has_constant_parameters(node):
+        if self._iterations and is_fixed:
             self._plans[node] = plan
         return plan
 

@@ -10,6 +10,7 @@ import re
 from collections import ChainMap
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from e5tools.core.errors import LimitError
 from e5tools.core.memory import without_collection
@@ -78,7 +79,7 @@ class Node:
         return next(iter(self.arguments.get(parameter, ())), None)
 
 
-@dataclass(eq=False, slots=True)
+@dataclass(eq=False)
 class Body:
     """The operations of a function, or of a block of `cond` or `while_loop`."""
 
@@ -93,6 +94,7 @@ class Body:
             for block in node.blocks:
                 yield from block.all_nodes()
 
+    @cached_property
     def last_uses(self) -> dict[Node, list[Operand]]:
         """For each operation, the values of this body that nothing needs after it."""
         last: dict[Operand, Node] = {}

@@ -105,6 +105,7 @@ class Inference:
         self._types: dict[Operand, Tensor] = {}
         self._values: dict[Operand, Array | None] = {}
         self._arguments: dict[Node, Any] = {}
+        self._results: dict[Node, list[Tensor]] = {}
         self._is_concrete = shapes is not None
         for port in graph.inputs:
             if shapes and port.name in shapes:
@@ -139,6 +140,15 @@ class Inference:
         value = getattr(self._arguments.get(node), name, None)
         return value if known(value) and (type(value) is not tuple or known(*value)) else None
 
+    def settled(self, node: Node, shapes: Mapping[Operand, object]) -> tuple[Any, list[Tensor]] | None:
+        """The arguments and result types of an operation, if they were worked out for just these operands' shapes."""
+        is_same = all(shape is not None and self.shape(operand) == shape for operand, shape in shapes.items())
+        if not is_same or node not in self._results:
+            return None
+        arguments = self._arguments[node]
+        is_whole = all(known(*value) if type(value) is tuple else known(value) for value in vars(arguments).values())
+        return (arguments, self._results[node]) if is_whole else None
+
     def flops(self, node: Node) -> int | None:
         """Two for each multiply-add of its sums of products, so 0 for most kinds. None if a shape is not known."""
         definition = definition_of(node)
@@ -160,7 +170,7 @@ class Inference:
             return max(packed_size(dtype, count), count * least_item if dtype == "fp16" else 0)
 
         live = peak = sum(map(size, self.graph.inputs))
-        for node, dead in self.graph.last_uses().items():
+        for node, dead in self.graph.last_uses.items():
             if not node.is_constant:
                 live += sum(map(size, node.outputs))
                 peak = max(peak, live)
@@ -202,7 +212,7 @@ class Inference:
                 source = next((step.operands[key] for key in _TYPE_SOURCES if key in step.operands), None)
                 if source and output is node.outputs[-1]:
                     self._settle(node, output, Tensor(source.type.dtype, UNKNOWN))
-            elif output.constant is not None:
+            elif output.constant is not None and output.constant.type is not output.type:
                 self._settle(node, output, declared(output.constant.type))
 
     def _operation(self, node: Node, definition: Definition) -> None:
@@ -217,7 +227,7 @@ class Inference:
         if len(dtypes) > 1 and dtypes.keys() <= BITS.keys():
             self._report(node, "types", f"expected operands of one element type, found {' and '.join(dtypes)}")
         arguments = self._arguments[node] = definition.bind(node, self._type, self.value)
-        results = definition.results(node, arguments)
+        results = self._results[node] = definition.results(node, arguments)
         if not all([self._settle(node, *pair) for pair in zip(node.outputs, results, strict=True)]):  # noqa: C419
             return
         if results and results[0].value is not None:

@@ -56,8 +56,6 @@ class WeightFile(Result):
 
 
 def _parse(spec: struct.Struct, data: Buffer, at: int, what: str) -> tuple[int, ...]:
-    if data[: len(LFS_POINTER)] == LFS_POINTER:
-        raise FormatError(LFS_MESSAGE)
     if at + ALIGNMENT > len(data):
         raise FormatError(f"expected {what}, found the end of the file at {len(data):#x}", offset=at)
     return spec.unpack(next(pieces(data, at, at + ALIGNMENT)))
@@ -65,6 +63,8 @@ def _parse(spec: struct.Struct, data: Buffer, at: int, what: str) -> tuple[int, 
 
 def read_version(data: Buffer) -> int:
     """The version in the header. It is an error if the data is no weight file at all."""
+    if data[: len(LFS_POINTER)] == LFS_POINTER:
+        raise FormatError(LFS_MESSAGE)
     _, version = _parse(HEADER, data, 0, "a weight file's header of 64 bytes")
     if version != VERSION and data[ALIGNMENT : ALIGNMENT + 4] != _MARK:
         raise FormatError(f"expected a weight file of version {VERSION}, found {version}", offset=4, field="version")

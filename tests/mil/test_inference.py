@@ -20,7 +20,7 @@ def test_values_know_their_producers_users_and_constants():
     assert two.is_constant and product.argument("y").constant.literal == 2
     assert (graph.named["a"].producer, graph.named["a"].users, joined.line) == (product, [joined], 4)
     assert [(operand.name, line) for operand, line in graph.undefined.items()] == [("lost", 4)]
-    assert [operand.name for operand in graph.last_uses()[product]] == ["two", "x"]
+    assert [operand.name for operand in graph.last_uses[product]] == ["two", "x"]
     assert not infer(graph).problems
 
 

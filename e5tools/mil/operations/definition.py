@@ -25,6 +25,7 @@ operands.
 
 from __future__ import annotations
 
+import functools
 import inspect
 from collections.abc import Callable, Generator, Mapping, Sequence
 from dataclasses import dataclass
@@ -161,8 +162,13 @@ DEFINITIONS: dict[str, list[Definition]] = {}
 
 def definition_of(node: Node) -> Definition | None:
     """The form that the operation's opset has, or else its oldest one. None for an unknown kind."""
-    forms = DEFINITIONS.get(node.kind)
-    return next((form for form in reversed(forms) if form.since <= node.opset), forms[0]) if forms else None
+    return _form(node.kind, node.opset)
+
+
+@functools.lru_cache(maxsize=1024)
+def _form(kind: str, opset: int) -> Definition | None:
+    forms = DEFINITIONS.get(kind)
+    return next((form for form in reversed(forms) if form.since <= opset), forms[0]) if forms else None
 
 
 def operation(rule: Rule | None, *kinds: str, **facts: Any) -> Callable[[F], F]:

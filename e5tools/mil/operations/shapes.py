@@ -59,7 +59,10 @@ class Tensor(NamedTuple):
 
 
 def known(*items: object) -> bool:
-    return id(UNKNOWN) not in map(id, items)
+    for item in items:  # noqa: SIM110 - this runs for every extent, and a generator would take three times as long
+        if item is UNKNOWN:
+            return False
+    return True
 
 
 def text(extents: Iterable[int]) -> str:
