@@ -21,6 +21,8 @@ from e5tools.mil.graph import Graph, Node, Operand
 from e5tools.mil.program import Flexibility, Shape
 
 GIVEN, SEEDED, DEFAULT = "given", "seeded", "default"
+_QUANTISED = {"int8": -128, "uint8": 0}
+"""The least value of each type of byte."""
 NOISE = "from -1 to 1"
 
 # These operations pass their operand's values on, perhaps in another type or order.
@@ -116,9 +118,18 @@ def as_array(name: str, given: Any) -> Array:
 
 
 def noise(name: str, dtype: str, shape: Extents, seed: int) -> Array:
-    """Floats from -1 to 1, or whole numbers that are 0 or 1. They depend only on the seed and the port's name."""
+    """Values as `noise_text` describes them. They depend only on the seed and the port's name."""
     values = _generator(name, seed).random(shape, np.float32)
+    if dtype in _QUANTISED:
+        return np.asarray(np.floor(256 * values) + _QUANTISED[dtype], array_type(dtype))
     return np.asarray(2 * values - 1 if dtype in FLOATS else values >= 0.5, array_type(dtype))
+
+
+def noise_text(dtype: str) -> str:
+    """Bytes are quantised data, so they take their whole range. A wider integer may be an index or a flag."""
+    if dtype in _QUANTISED:
+        return f"from {_QUANTISED[dtype]} to {_QUANTISED[dtype] + 255}"
+    return NOISE if dtype in FLOATS else "0 or 1"
 
 
 def _generator(name: str, seed: int) -> np.random.Generator:
@@ -245,7 +256,7 @@ def _seeded(port: Operand, shape: Extents, feature: Feature | None, seed: int, l
         return np.full(shape, min(longest, _exact_below(dtype) - 1)), "the length of the longest input"
     if is_float and uses & _NEEDS_POSITIVE:
         return 0.25 + 0.75 * generator.random(shape, np.float32), "from 0.25 to 1, since it must be positive"
-    return noise(port.name, dtype, shape, seed), NOISE if is_float else "0 or 1"
+    return noise(port.name, dtype, shape, seed), noise_text(dtype)
 
 
 def _uses(port: Operand, through: frozenset[str]) -> Iterator[tuple[Node, str]]:

@@ -217,3 +217,14 @@ def test_a_report_shows_a_package_that_lies_among_bundles(tmp_path):
     bundle(app(tmp_path / "app", WIDER) / "third")
     run("report", tmp_path / "app", "-o", tmp_path / "report.html")
     assert "Second.mlpackage" in (tmp_path / "report.html").read_text(encoding="utf-8")
+
+
+def test_simulate_says_which_form_it_did_not_run(tmp_path):
+    write(tmp_path / "model.hwx", builders.hwx())
+    assert not e5tools.simulate(write(tmp_path / "model.mil", RELU)).warnings
+    (warning,) = e5tools.simulate(tmp_path).warnings
+    assert "model.hwx" in warning
+
+
+def test_explain_says_that_one_program_is_no_corpus(tmp_path):
+    assert "found an HWX" in run("explain", write(tmp_path / "model.hwx", builders.hwx()), code=2).stderr

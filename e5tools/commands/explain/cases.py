@@ -152,6 +152,8 @@ class LoadedCase(NamedTuple):
 
 def _open_corpus(store: Store, path: StrPath) -> Corpus:
     """Read the `corpus.json`. A folder without one has a case for each compiled program below it."""
+    if not is_folder(path) and (given := store.file(path)).told_by == "content":
+        raise given.not_one_of(f"a {FILE_NAME} or a folder of programs", "; name a folder with several to compare")
     if not is_folder(path) or os.path.lexists(Path(path, FILE_NAME)):
         return read_corpus(path)
     folder = store.folder(path)

@@ -98,6 +98,8 @@ def simulate(
             other = program if is_fp32 else _other(store, against)
             result = _compared(program, request, other, "fp32" if is_fp32 else precision, effects)
             result = replace(result, against="arrays" if isinstance(against, Mapping) else os.fspath(against))
+        if isinstance(program, Source):
+            result = replace(result, warnings=(*result.warnings, *_not_run(store, path)))
         if output is not None:
             save_arrays(output, result.arrays, read)
         return store.shown(_judged(replace(result, path=os.fspath(path), min_snr=min_snr)))
@@ -121,6 +123,14 @@ def _program(store: Store, path: StrPath) -> Program:
         expected = "expected a package, a compiled model, MIL text or an HWX"
         raise E5Error(f"{expected}, found {file.title}, which does not say what is computed", path=file.path)
     return file_source(file) if isinstance(file, MilFile) else file
+
+
+def _not_run(store: Store, path: StrPath) -> list[str]:
+    """A warning for each HWX that lies with the source that was run."""
+    files = (file for model in store.models(store.locate(path)) for file in model.programs)
+    return [
+        f"the source was run; to execute {file.path}, name that file" for file in files if isinstance(file, HwxFile)
+    ]
 
 
 def _pipeline_folder(given: Path, text: Path) -> Path | None:

@@ -18,7 +18,7 @@ from e5tools.hwx.program import Task
 from e5tools.kinds.hwx import HwxFile
 from e5tools.mil.arrays import Array
 from e5tools.mil.dtypes import FLOATS, array_type
-from e5tools.mil.inputs import GIVEN, NOISE, SEEDED, Chosen, fitted, noise, refuse_unknown
+from e5tools.mil.inputs import GIVEN, SEEDED, Chosen, fitted, noise, noise_text, refuse_unknown
 
 _NEEDS_POSITIVE = ("reciprocal", "rsqrt", "sqrt", "log2")
 _SHOWN_NOTES = 20
@@ -96,7 +96,7 @@ def _inputs(ports: Sequence[Port], flows: Sequence[Flow], request: Request) -> d
             chosen[port] = Chosen(values.astype(array_type(dtype)), SEEDED, "from 0.25 to 1, since it must be positive")
         else:
             values = noise(name, dtype, port.shape, request.seed)
-            chosen[port] = Chosen(values, SEEDED, NOISE if dtype in FLOATS else "0 or 1")
+            chosen[port] = Chosen(values, SEEDED, noise_text(dtype))
     return chosen
 
 

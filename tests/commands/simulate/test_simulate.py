@@ -302,3 +302,11 @@ def test_attention_scores_are_held_only_as_an_operand_and_a_result(tmp_path):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 2.25 * (4 << 20)
+
+
+@pytest.mark.parametrize(("dtype", "ends"), [("int8", (-128, 127)), ("uint8", (0, 255)), ("int32", (0, 1))])
+def test_seeded_bytes_take_their_whole_range(tmp_path, dtype, ends):
+    of = f"tensor<{dtype}, [4096]>"
+    text = f"program(1.3) {{ func main<ios18>({of} x) {{ {of} y = identity(x = x); }} -> (y); }}"
+    values = e5tools.simulate(write(tmp_path / "model.mil", text)).arrays["y"]
+    assert (values.min(), values.max()) == ends
