@@ -176,7 +176,7 @@ class _RecordFinder:
                 of = layout.by_symbol_name[name]
                 self._read(index, of, "build_info" if of == layout.tables["BuildInfo"] else "other")
             elif kind in roles:
-                is_inner = isinstance(name, str) and INNER_SYMBOL.search(name[-40:])
+                is_inner = isinstance(name, str) and "__" in name and INNER_SYMBOL.search(name[-40:])
                 if is_inner and (kind != layout.operand or self._lies_in(symbol, "text")):
                     continue
                 self._read(index, layout.by_symbol_type[kind], roles[kind])

@@ -225,7 +225,7 @@ class Store:
 
 
 def _is_folder(source: Source | None) -> TypeGuard[StrPath]:
-    return isinstance(source, str | os.PathLike) and is_folder(source)
+    return source is not None and not isinstance(source, _BYTES) and is_folder(source)
 
 
 def _is_archive(path: Path) -> bool:
