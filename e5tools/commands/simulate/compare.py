@@ -153,7 +153,10 @@ class Comparison:
             wanted = self._reference.take(self._pairs[name]) if isinstance(other, Call) else other[self._pairs[name]]
             added = self._added(output, wanted)
             if comparable(value, wanted):
-                self._layers[name] = Layer(name, step.node.kind, step.node.line, snr_db(value, wanted), added)
+                so_far = snr_db(value, wanted)
+                # Two sides that hold nothing but NaN or infinity agree, but that does not make the layer exact.
+                if so_far < math.inf or any(np.isfinite(run).any() for run in runs(wanted)):
+                    self._layers[name] = Layer(name, step.node.kind, step.node.line, so_far, added)
 
     def _added(self, output: Operand, wanted: Any) -> float | None:
         if self._forced is None:

@@ -132,3 +132,9 @@ def test_saved_inputs_are_not_taken_for_expected_outputs(tmp_path):
     assert result.outputs[0].snr_db is None and result.verdict == "not judged"
     assert simulate(path, {"x": [1, 2]}, against={"x": [1, 2], "logits": [1, 2]}).outputs[0].snr_db == np.inf
     assert "computed from these seeded inputs: x" in simulate(path, against={"y": [1, 2]}).warnings[0]
+
+
+def test_a_layer_that_is_all_nan_on_both_sides_is_not_called_exact(tmp_path):
+    steps = "f[8] a = abs(x = x)", "f[8] z = sub(x = a, y = a)", "f[8] y = real_div(x = z, y = z)"
+    result = simulate(saved(tmp_path, "f[8] x", *steps), against="fp32")
+    assert {layer.name for layer in result.layers} == {"a", "z"} and result.verdict == "failed"
