@@ -66,7 +66,7 @@ _SHAPE_SOURCES = {
     OFF_DEFAULT: "at the other shapes of its range, such as",
 }
 CAVEAT = (
-    "A prediction promises no compile, and Core ML may keep what can run on the Neural Engine on the CPU.",
+    "The model may still fail to compile, and Core ML may choose the CPU for work that the Neural Engine can do.",
     "The rules come from public reports, and were checked against Apple's own answers only for an M4.",
 )
 

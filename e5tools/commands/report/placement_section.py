@@ -134,7 +134,7 @@ def _operations(function: FunctionPlacement, groups: Sequence[Group], nodes: Seq
         for operation in [function.operations[index]]
     )
     head = ("Operation", "Kind", "Outcome", "Reason", "Arithmetic")
-    return table("Operations that are not known to be on the Neural Engine", head, rows, numbers=(4,))
+    return table("Operations that leave the Neural Engine, or may leave it", head, rows, numbers=(4,))
 
 
 def _flops(flops: int | None) -> str | None:
@@ -165,7 +165,7 @@ def _tables(alike: Sequence[FunctionPlacement], places: Places, nodes: Sequence[
         [*map(from_terminal, text.segment_cells(run)), text.estimate_text(run), named(run.first), named(run.last)]
         for run in function.runs
     )
-    title = f"{count(len(function.runs), 'run')} on one backend"
+    title = "Where the work runs, from start to end"
     yield table(title, ("Runs on", "Operations", "Estimate", "First", "Last"), runs, numbers=(1, 2))
 
     differences = (

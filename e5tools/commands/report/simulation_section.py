@@ -14,8 +14,9 @@ from e5tools.kinds.graph import Graphs, Item
 
 _CAVEAT = "This was computed in numpy. No result has been compared with Core ML on a device."
 _HARM = (
-    "Less is worse. Effect: the outputs with only this layer's error, measured for the layers that add most. "
-    "Added: its own result from right operands. So far: its result with all earlier error."
+    "Each figure is a ratio of signal to noise, so lower is worse. “Effect” is that of the model's outputs when only "
+    "this layer errs, and is measured for the layers that add the most error. “Added” is that of the layer's result "
+    "when its operands are right. “So far” includes the error of all earlier layers."
 )
 _Find = Callable[[str, int | None], Place | None]
 

@@ -123,8 +123,8 @@ def _layer_lines(result: Simulation) -> Iterator[Line]:
         for layer in layers
     ]
     yield from first_rows(rows, _SHOWN_ROWS, head=("effect", "added", "so far", "", "", ""), right=(0, 1, 2))
-    yield [Span("  Less is worse. effect: the outputs with only this layer's error; added: its own result with", "dim")]
-    yield [Span("  right operands; so far: its result with all earlier error.", "dim")]
+    yield [Span("  Lower is worse. `effect` is the outputs' signal to noise when only this layer errs, `added`", "dim")]
+    yield [Span("  is the layer's own when its operands are right, and `so far` includes all earlier error.", "dim")]
     if (measured := sum(layer.effect_db is not None for layer in layers)) < len(layers):
         yield [
             Span(f"  The effect is measured for the {measured} of {len(layers)} that add most: see --effects.", "dim")

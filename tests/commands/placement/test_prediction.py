@@ -101,7 +101,9 @@ def test_verdicts(name):
 def test_the_command_labels_a_prediction_and_gives_the_limit(tmp_path):
     path = write(tmp_path / "model.mil", single("relu", [1, 8, 1, 20000]))
     text = run("placement", "--chip", "M2", path, code=1).stdout
-    assert "predicted for an M2" in text and "20,000 is over the M2's limit of 16,384" in text and "promises no" in text
+    assert (
+        "predicted for an M2" in text and "20,000 is over the M2's limit of 16,384" in text and "may still fail" in text
+    )
     assert run_json("placement", path)["chip"] == "M4"
     assert "M1 (h13)" in run("placement", "--chip", "M9", path, code=2).stderr
     assert "rule" not in text.replace("The rules come", "") and "Try: Split the long axis" in text
