@@ -13,7 +13,7 @@ from e5tools.core.text import count, printable
 T = TypeVar("T")
 
 _REPR_WIDTH, _VALUE_WIDTH, _CELL_WIDTH = 240, 60, 160
-_SHOWN_ROWS, _SHOWN_ITEMS = 30, 8
+_SHOWN_ROWS, _SHOWN_ITEMS, _NAMED_ITEMS = 30, 8, 3
 
 
 class Result:
@@ -44,9 +44,7 @@ class Results(list[T]):
 
 def short_repr(result: object) -> str:
     """One line with the name of the class and its fields, the verdict first. A long list is given by its length."""
-    fields = {name: value for name, value in _fields(result).items() if not _is_empty(value)}
-    names = sorted(fields, key=lambda name: name != "verdict")
-    parts = [f"{name}={_brief(fields[name], _VALUE_WIDTH, quoted=True)}" for name in names]
+    parts = [f"{name}={_brief(value, _VALUE_WIDTH, quoted=True)}" for name, value in _shown_fields(result).items()]
     while len(", ".join(parts)) > _REPR_WIDTH:
         parts[-2:] = ["..."]
     return f"{type(result).__name__}({', '.join(parts)})"
@@ -54,17 +52,18 @@ def short_repr(result: object) -> str:
 
 def html_tables(result: object) -> str:
     """A table of a result's single values, and one for each of its lists of records."""
-    fields = _fields(result)
-    lists = {name: value for name, value in fields.items() if _is_list(value) and value and _fields(value[0])}
+    fields = _shown_fields(result)
+    lists = _record_lists(result)
     nested = {name: value for name, value in fields.items() if isinstance(value, Result)}
     rows = [[name, _cell(value)] for name, value in fields.items() if name not in lists | nested]
     tables = [_table(type(result).__name__, rows)]
     for name, records in lists.items():
-        if len(records) == 1 and isinstance(records[0], Result):  # Most models have one function, so it is opened.
+        if len(records) == 1 and _record_lists(records[0]):  # Most models have one function, so it is opened.
             tables.append(html_tables(records[0]))
             continue
-        head = [*_fields(records[0])]
-        rows = [[_cell(getattr(record, key, None)) for key in head] for record in records[:_SHOWN_ROWS]]
+        first = [_shown_fields(record) for record in records[:_SHOWN_ROWS]]
+        head = [key for key in _fields(records[0]) if any(key in record for record in first)]
+        rows = [[_cell(record.get(key)) for key in head] for record in first]
         shown = f"the first {_SHOWN_ROWS} of " if len(records) > _SHOWN_ROWS else ""
         tables.append(_table(f"{name}: {shown}{len(records):,}", rows, head))
     return "".join([*tables, *map(html_tables, nested.values())])
@@ -88,12 +87,22 @@ def _fields(value: Any) -> dict[str, Any]:
     return value._asdict() if hasattr(value, "_asdict") else {}
 
 
+def _shown_fields(value: object) -> dict[str, Any]:
+    """The fields that hold something, with the verdict first."""
+    fields = [(name, item) for name, item in _fields(value).items() if not _is_empty(item)]
+    return dict(sorted(fields, key=lambda field: field[0] != "verdict"))
+
+
+def _record_lists(value: object) -> dict[str, Any]:
+    return {name: item for name, item in _shown_fields(value).items() if _is_list(item) and _fields(item[0])}
+
+
 def _is_list(value: object) -> bool:
     return isinstance(value, Sequence) and not isinstance(value, str | bytes) and not hasattr(value, "_asdict")
 
 
-def _is_empty(value: object) -> bool:
-    return value is None or (isinstance(value, str | Mapping | tuple | list) and not value)
+def _is_empty(value: Any) -> bool:
+    return value is None or ((isinstance(value, str | Mapping) or _is_list(value)) and not len(value))
 
 
 def _cell(value: object) -> str:
@@ -113,6 +122,8 @@ def _brief(value: Any, width: int, quoted: bool = False) -> str:
     if hasattr(value, "__array__") and value.ndim:
         return f"<{value.dtype} array {list(value.shape)}>"
     if isinstance(value, Mapping) or _is_list(value):
+        if _is_list(value) and len(value) <= _NAMED_ITEMS and all(_fields(item).get("name") for item in value):
+            return _brief([item.name for item in value], width, quoted) if value else "[]"
         if len(value) > _SHOWN_ITEMS or any(map(_fields, value)):
             return f"<{count(len(value), 'item')}>"
         if isinstance(value, Mapping):

@@ -41,7 +41,7 @@ class Section:
 
 
 @dataclass(frozen=True, slots=True)
-class Operand:
+class Operand(Result):
     """A tensor or a surface. Only a tensor has a type, a shape, strides and a size."""
 
     id: int
@@ -61,7 +61,7 @@ class Operand:
 
 
 @dataclass(frozen=True, slots=True)
-class Operation:
+class Operation(Result):
     id: int
     name: str
     opcode: int
@@ -86,7 +86,7 @@ class Block:
 
 
 @dataclass(frozen=True, slots=True)
-class Function:
+class Function(Result):
     id: int
     name: str
     inputs: tuple[int, ...]

@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from e5tools.core.display import Result
 from e5tools.core.files import Buffer
 from e5tools.core.frozen import NOT_IN_JSON
 from e5tools.hwx.registers import RegisterMap, Values, unnamed_register
@@ -18,7 +19,7 @@ _CORES = 16
 
 
 @dataclass(frozen=True, slots=True)
-class Port:
+class Port(Result):
     name: str
     """The name of its symbol. From compiler 5 on, this lacks the `@output` that `port_name` keeps."""
     direction: str
@@ -72,7 +73,7 @@ class Procedure:
 
 
 @dataclass(frozen=True, slots=True)
-class Descriptor:
+class Descriptor(Result):
     """The words of one task."""
 
     index: int

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass, replace
 
+from e5tools.core.display import Result
 from e5tools.core.standing import READ, UNKNOWN, is_certain, weakest
 from e5tools.hwx.descriptors import TABLE_SIZE, Descriptor, shares_of, table_bytes, table_in_shares
 from e5tools.hwx.operands import OPERAND_FIELDS, Shape, extents_of, format_problems
@@ -29,7 +30,7 @@ class Step:
 
 
 @dataclass(frozen=True, slots=True)
-class Operation:
+class Operation(Result):
     """What one task computes. Each pair is the height, then the width."""
 
     kind: str

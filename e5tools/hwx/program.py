@@ -24,7 +24,7 @@ class Section:
 
 
 @dataclass(frozen=True, slots=True)
-class Segment:
+class Segment(Result):
     name: str
     address: int
     memory_size: int

@@ -82,7 +82,7 @@ Argument = str | Value | tuple["Argument", ...]
 
 
 @dataclass(frozen=True, slots=True)
-class Variable:
+class Variable(Result):
     name: str
     type: Type
     line: int = field(compare=False)
@@ -117,6 +117,8 @@ class Block(Result):
 
 @dataclass(frozen=True, slots=True)
 class Operation(Result):
+    name: str | None = field(init=False, compare=False, metadata=NOT_IN_JSON)
+    """The name of its first output. It is a field, and not a property, so that a DataFrame has a column for it."""
     kind: str
     opset: str | None
     outputs: tuple[Variable, ...]
@@ -125,6 +127,9 @@ class Operation(Result):
     blocks: tuple[Block, ...]
     line: int = field(compare=False)
     column: int = field(compare=False)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "name", self.outputs[0].name if self.outputs else None)
 
     def operands(self) -> Iterator[str | Value]:
         """Every name and value among its arguments and attributes."""

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from e5tools.core.display import Result
 from e5tools.core.errors import E5Error, FormatError
 from e5tools.core.files import MIB, StrPath, absolute, is_file, is_folder, is_litter, parse_json, read_bytes
 from e5tools.core.frozen import EMPTY, FrozenMap
@@ -26,7 +27,7 @@ _JSON_NAMES = {dict: "an object", list: "a list", str: "a string", bool: "a bool
 
 
 @dataclass(frozen=True)
-class Case:
+class Case(Result):
     name: str
     params: Mapping[str, Any]
     path: str

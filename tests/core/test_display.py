@@ -76,3 +76,30 @@ def test_lists_go_into_pandas_as_they_are():
     assert (DataFrame(e5tools.load(AFTER).functions[0].operations).kind == "linear").sum() == 2
     assert DataFrame(e5tools.load(SAMPLES / "mixed").operations).backend.tolist() == ["glue", "ane", "cpu", "glue"]
     assert len(DataFrame(e5tools.disassemble_tasks(builders.hwx()).tasks)) == 2
+
+
+def test_a_record_within_a_result_is_short_and_has_a_table():
+    hwx, placed = builders.hwx(), e5tools.placement(BEFORE).functions[0]
+    records = [
+        *(e5tools.load(hwx).tasks[0], e5tools.disassemble_tasks(hwx).tasks[0], placed.operations[0]),
+        *(e5tools.scan_caches(SAMPLES).entries[0], e5tools.explain(SAMPLES / "matmul").laws[0]),
+        *(e5tools.simulate(AFTER, against="fp32").layers[0], e5tools.load(SAMPLES / "mixed").operations[0]),
+        *(e5tools.diff(BEFORE, AFTER).changes[0], e5tools.schema_drift(SAMPLES / "matmul").groups[0]),
+    ]
+    for record in records:
+        assert len(repr(record)) < 300 and type(record).__name__ in cells(record)
+
+
+def test_a_table_starts_with_the_verdict_and_leaves_out_what_is_empty():
+    shown = [text for text in cells(e5tools.placement(BEFORE)) if text]
+    assert shown[:3] == ["Placement", "verdict", "failed"]
+    assert "reason" in shown and not {"warnings", "launch_ms", "cost_percent"} & {*shown}
+
+
+def test_an_operation_of_mil_is_shown_by_its_name():
+    require(importlib.util.find_spec("pandas"), "pandas")
+    from pandas import DataFrame
+
+    function = e5tools.load(BEFORE).functions[0]
+    assert DataFrame(function.operations).set_index("name").kind["running_sum"] == "cumsum"
+    assert "running_sum" in cells(function) and "inputs=['features']" in repr(function)

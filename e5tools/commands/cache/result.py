@@ -17,7 +17,7 @@ COMPARED = (
 
 
 @dataclass(frozen=True)
-class Bundle:
+class Bundle(Result):
     """A finished compile: one E5 and the files beside it."""
 
     path: str
@@ -68,7 +68,7 @@ class Waste:
 
 
 @dataclass(frozen=True)
-class Entry:
+class Entry(Result):
     path: str
     owner: str | None
     os_build: str | None
@@ -104,7 +104,7 @@ class Entry:
 
 
 @dataclass(frozen=True)
-class DaemonCache:
+class DaemonCache(Result):
     """A folder `com.apple.aned`, in which the Neural Engine's daemon keeps programs. It is only measured."""
 
     path: str
@@ -121,7 +121,7 @@ class Total:
 
 
 @dataclass(frozen=True)
-class Recompile:
+class Recompile(Result):
     """Entries that hold the same program, and differ at most in where, when and for which chip it was compiled."""
 
     entries: tuple[str, ...]
@@ -183,7 +183,7 @@ class Omitted:
 
 
 @dataclass(frozen=True)
-class PulledCase:
+class PulledCase(Result):
     """What a pull did with one bundle."""
 
     name: str | None

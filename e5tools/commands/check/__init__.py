@@ -22,7 +22,7 @@ _MAX_FINDINGS = 200
 
 
 @dataclass(frozen=True)
-class Finding:
+class Finding(Result):
     path: str
     severity: str
     """An `error` fails the check. A `warning` or an `info` does not."""

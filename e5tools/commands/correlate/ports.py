@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from e5tools.commands.correlate.stated import Range, StatedPort
+from e5tools.core.display import Result
 from e5tools.core.standing import STANDINGS, TESTED, UNKNOWN, is_certain
 from e5tools.core.text import shape_text
 from e5tools.kinds.padding import TensorLayout, padding_of
@@ -77,7 +78,7 @@ class AxisMatch:
 
 
 @dataclass(frozen=True)
-class PortMatch:
+class PortMatch(Result):
     function: str
     name: str
     direction: str

@@ -12,7 +12,7 @@ EQUIVALENT, DIFFERS, UNDECIDED = "equivalent", "differs", "undecided"
 
 
 @dataclass(frozen=True)
-class ExecutionMatch:
+class ExecutionMatch(Result):
     """The outcome of running an HWX and its source on the same inputs."""
 
     status: str
@@ -27,7 +27,7 @@ class ExecutionMatch:
 
 
 @dataclass(frozen=True)
-class OperationMatch:
+class OperationMatch(Result):
     name: str | None
     """Its name in the source, or None for a task that belongs to no operation."""
     kind: str

@@ -12,7 +12,7 @@ from e5tools.core.verdict import PASSED
 
 
 @dataclass(frozen=True)
-class Change:
+class Change(Result):
     field: str
     """A path made of names. A field of another file than the main program starts with `<file>:`."""
     old: Any
@@ -30,7 +30,7 @@ class Change:
 
 
 @dataclass(frozen=True)
-class InterfaceChange:
+class InterfaceChange(Result):
     field: str
     """A function, its opset or a port."""
     old: str | None
@@ -50,7 +50,7 @@ class OperationCount:
 
 
 @dataclass(frozen=True)
-class TensorChange:
+class TensorChange(Result):
     name: str
     """The name of the old tensor, or else of the new one. With `.values` added, it is the `field` of a change."""
     old: str | None

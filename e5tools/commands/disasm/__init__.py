@@ -34,7 +34,7 @@ class FieldValue:
 
 
 @dataclass(frozen=True, slots=True)
-class Word:
+class Word(Result):
     """One register of a task: a word that it writes, or the default of one that it leaves out."""
 
     address: int
@@ -52,7 +52,7 @@ class Word:
 
 
 @dataclass(frozen=True)
-class ListedTask:
+class ListedTask(Result):
     index: int
     offset: int
     size: int

@@ -10,6 +10,7 @@ from e5tools.apple import child, host
 from e5tools.apple.backends import AppleBackend, E5rt, InMemory
 from e5tools.apple.worker import ane, espresso
 from e5tools.commands.cache.places import search_places
+from e5tools.core.display import Result
 from e5tools.core.errors import E5Error
 from e5tools.core.files import os_error
 from e5tools.core.text import count
@@ -25,7 +26,7 @@ _SYMBOL_CHECKS = (
 
 
 @dataclass(frozen=True)
-class Check:
+class Check(Result):
     name: str
     status: str
     """`ok`, `warning`, `failed` or `skipped`."""

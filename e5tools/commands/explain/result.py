@@ -33,7 +33,7 @@ class SkippedCase:
 
 
 @dataclass(frozen=True)
-class Group:
+class Group(Result):
     """Cases that have the same structure, and are explained apart from the others."""
 
     name: str
@@ -41,7 +41,7 @@ class Group:
 
 
 @dataclass(frozen=True)
-class Law:
+class Law(Result):
     field: str
     category: str
     values: tuple[Value, ...]
@@ -62,7 +62,7 @@ class Law:
 
 
 @dataclass(frozen=True)
-class Threshold:
+class Threshold(Result):
     field: str
     parameter: str
     """A parameter, or a product of them."""

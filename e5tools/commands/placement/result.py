@@ -35,7 +35,7 @@ def is_constant(kind: str) -> bool:
 
 
 @dataclass(frozen=True, slots=True)
-class PlacedOperation:
+class PlacedOperation(Result):
     name: str | None
     """Its first output, if it has one. In a plan that is read without its model, this may be the entry's key."""
     kind: str
@@ -111,7 +111,7 @@ class Share:
 
 
 @dataclass(frozen=True, slots=True)
-class Group:
+class Group(Result):
     """Operations that are not known to be on the Neural Engine, and have one outcome for a like reason."""
 
     outcome: str
@@ -130,7 +130,7 @@ class Group:
 
 
 @dataclass(frozen=True, slots=True)
-class Split:
+class Split(Result):
     """Connected operations that leave the Neural Engine in the middle of a function."""
 
     operations: tuple[int, ...]
@@ -146,7 +146,7 @@ class Split:
 
 
 @dataclass(frozen=True, slots=True)
-class Disagreement:
+class Disagreement(Result):
     """An operation of which our prediction says one thing, and Apple's answer another."""
 
     name: str | None

@@ -14,6 +14,7 @@ from e5tools.commands.recover.result import (
     UnionMember,
     describe,
 )
+from e5tools.core.display import Result
 from e5tools.core.verdict import judge
 from e5tools.flatbuffer.schema import Field, Schema, Table, Type
 
@@ -43,7 +44,7 @@ class TablePair:
 
 
 @dataclass(frozen=True)
-class Comparison:
+class Comparison(Result):
     pairs: tuple[TablePair, ...]
     new_tables: tuple[str, ...]
     """Recovered tables that the schema lacks, other than those of unrelated namespaces."""

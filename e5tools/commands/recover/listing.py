@@ -9,6 +9,7 @@ from e5tools.commands.recover.macho import Image
 from e5tools.commands.recover.program import Program
 from e5tools.commands.recover.symbols import demangle, matching
 from e5tools.commands.recover.tables import best_verifiers, recover_tables
+from e5tools.core.display import Result
 from e5tools.core.errors import E5Error, FormatError, LimitError
 
 _MAX_INSTRUCTIONS = 1_000_000
@@ -31,7 +32,7 @@ class ListedInstruction:
 
 
 @dataclass(frozen=True)
-class ListedFunction:
+class ListedFunction(Result):
     name: str
     symbol: str
     address: int

@@ -30,7 +30,7 @@ class UnionMember:
 
 
 @dataclass(frozen=True)
-class RecoveredField:
+class RecoveredField(Result):
     slot: int
     kind: str
     """One of `scalar` (which includes structs), `string`, `table`, `vector`, `union` and `offset` (target unknown)."""
@@ -61,7 +61,7 @@ class RecoveredField:
 
 
 @dataclass(frozen=True)
-class RecoveredTable:
+class RecoveredTable(Result):
     name: str
     address: int
     """The address of the function that was emulated."""

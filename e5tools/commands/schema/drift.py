@@ -25,7 +25,7 @@ _KNOWN_SECTION = re.compile(r"__(?:sym_desc|text|const|build_info|(?:extern_in|e
 
 
 @dataclass(frozen=True)
-class Drift:
+class Drift(Result):
     kind: str
     """One of `slot`, `enum`, `section`, `width`, `type`, `value` and `record`."""
     field: str
@@ -46,7 +46,7 @@ class Width:
 
 
 @dataclass(frozen=True)
-class DriftGroup:
+class DriftGroup(Result):
     os_build: str | None
     """An E5 does not state its OS build, so this comes from a folder above it, as in the compiler's cache."""
     platform: int

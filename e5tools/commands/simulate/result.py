@@ -33,7 +33,7 @@ class Request:
 
 
 @dataclass(frozen=True)
-class Input:
+class Input(Result):
     name: str
     dtype: str
     shape: tuple[int, ...]
@@ -44,7 +44,7 @@ class Input:
 
 
 @dataclass(frozen=True)
-class Output:
+class Output(Result):
     """An output, or a state after the call."""
 
     name: str
@@ -62,7 +62,7 @@ class Output:
 
 
 @dataclass(frozen=True)
-class Overflow:
+class Overflow(Result):
     """An operation that turns finite values into infinity, or makes a NaN."""
 
     name: str
@@ -86,7 +86,7 @@ class Overflow:
 
 
 @dataclass(frozen=True)
-class Hazard:
+class Hazard(Result):
     """An operation whose values reach a range in which a device is known to go wrong."""
 
     name: str
@@ -101,7 +101,7 @@ class Hazard:
 
 
 @dataclass(frozen=True)
-class Range:
+class Range(Result):
     """The range of a computed floating-point value, over all the times that it was computed."""
 
     name: str
@@ -113,7 +113,7 @@ class Range:
 
 
 @dataclass(frozen=True)
-class Layer:
+class Layer(Result):
     """A value that both sides of `--against` have. Each figure is a ratio of signal to noise, so less is worse."""
 
     name: str

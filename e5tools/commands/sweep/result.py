@@ -37,7 +37,7 @@ class Edge:
 
 
 @dataclass(frozen=True)
-class Refinement:
+class Refinement(Result):
     added: tuple[str, ...]
     """The names of the cases that refining added."""
     budget_spent: bool
