@@ -41,19 +41,22 @@ class Packet(NamedTuple):
     values: tuple[int, ...]
 
 
-@dataclass(eq=False)
 class Procedure:
-    """What the tasks of one procedure share: their chip's registers, and what their slots lead to."""
+    """What the tasks of one procedure share: their chip's registers, and what their slots lead to.
 
-    name: str
-    data: Buffer = field(repr=False)
-    generation: Generation
-    registers: RegisterMap
-    ports: Mapping[int, Port]
-    """The port in each slot that has one."""
-    stored: Mapping[int, range]
-    """For each slot of constants, the bytes of the file from its base to the end of that section."""
-    scratch_size: int | None = None
+    It is not a dataclass, because pandas would then copy all of it for each task in a DataFrame.
+    """
+
+    def __init__(
+        self, name: str, data: Buffer, generation: Generation, registers: RegisterMap, ports: Mapping[int, Port],
+        stored: Mapping[int, range], scratch_size: int | None = None,
+    ) -> None:  # fmt: skip
+        self.name, self.data, self.generation, self.registers = name, data, generation, registers
+        self.ports = ports
+        """The port in each slot that has one."""
+        self.stored = stored
+        """For each slot of constants, the bytes of the file from its base to the end of that section."""
+        self.scratch_size = scratch_size
 
     def slot_of_packet(self, packet: Packet) -> int | None:
         """From H14 on, a packet may name a slot. Its values are then offsets into that slot."""

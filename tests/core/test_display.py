@@ -103,3 +103,11 @@ def test_an_operation_of_mil_is_shown_by_its_name():
     function = e5tools.load(BEFORE).functions[0]
     assert DataFrame(function.operations).set_index("name").kind["running_sum"] == "cumsum"
     assert "running_sum" in cells(function) and "inputs=['features']" in repr(function)
+
+
+def test_a_table_of_tasks_does_not_copy_what_they_share():
+    require(importlib.util.find_spec("pandas"), "pandas")
+    from pandas import DataFrame
+
+    tasks = e5tools.load(builders.hwx(tasks=3)).tasks
+    assert all(procedure is tasks[0].procedure for procedure in DataFrame(tasks).procedure)
