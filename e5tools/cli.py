@@ -99,11 +99,18 @@ def _drop_stdout() -> None:
     cls=_Root,
     modules=_COMMANDS,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
-    epilog=examples("e5dump Model.bundle", "e5dump diff old.bundle new.bundle", "e5dump cache scan"),
+    epilog=examples(
+        "e5dump Model.bundle",
+        "e5dump diff old.bundle new.bundle",
+        "e5dump placement Model.mlpackage",
+        "e5dump simulate Model.mlpackage",
+        "e5dump cache scan",
+    ),
 )
 @click.version_option(__version__, prog_name="e5dump")
 def cli() -> None:
-    """Read what Apple's Neural Engine compiler writes: E5 bundles, HWX programs and their MIL.
+    """Read what Apple's Neural Engine compiler writes: E5 bundles, HWX programs and their MIL. For a Core ML
+    model, find out whether it stays on the Neural Engine, where it overflows, and what changed.
 
     `e5dump PATH` is short for `e5dump inspect PATH`. The exit code is 0 when all that was asked about passed,
     1 when something failed, and 2 when something could not be read or judged.

@@ -40,7 +40,9 @@ def check_lines(result: CheckResult) -> Iterator[Line]:
 @schema_option
 @with_output
 def command(output: Output, paths: tuple[str, ...], require_ane: bool, values: bool, schema: str | None) -> str:
-    """Check structure, references, strides, companions and weights.
+    """Look for faults in a model, a bundle or an HWX.
+
+    It checks references, types, shapes and strides, the files that a bundle names, and the weight files.
 
     The exit code is 1 if there is an error, and 2 if something could not be read or judged. Warnings do not fail.
     """

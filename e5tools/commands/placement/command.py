@@ -26,7 +26,12 @@ from e5tools.commands.placement.text import placement_lines
     help="Predict for this shape of an input. May be repeated for other inputs.",
 )  # fmt: skip
 @click.option("--allow", multiple=True, metavar="GLOB", help="Accept operations of this name or kind. May be repeated.")
-@click.option("--baseline", type=PATH, metavar="OLD", help="Accept what is off it in this model or saved --json too.")
+@click.option(
+    "--baseline",
+    type=PATH,
+    metavar="OLD",
+    help="Accept what already leaves the Neural Engine in this model, or in this saved --json output.",
+)
 @with_output
 def command(
     output: Output,
