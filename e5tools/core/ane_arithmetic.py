@@ -34,11 +34,6 @@ def round_to_fp16(values: ArrayLike) -> NDArray[np.float16]:
         return np.asarray(np.multiply(values, _NUDGE, dtype=np.float64), np.float16)
 
 
-def matmul(a: ArrayLike, b: ArrayLike, bias: ArrayLike = 0) -> NDArray[np.float16]:
-    """`a @ b + bias` as the Neural Engine computes it, rounded to fp16."""
-    return round_to_fp16(accumulate(a, b, bias))
-
-
 def accumulate(a: ArrayLike, b: ArrayLike, bias: ArrayLike = 0) -> NDArray[np.float64]:
     """The accumulator's exact value for `a @ b + bias`, before any scale, activation or rounding to fp16.
 

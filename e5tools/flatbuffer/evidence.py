@@ -12,6 +12,7 @@ from e5tools.flatbuffer.schema import Enum
 
 _MAX_SAMPLES = 256
 """This many samples are enough to hold every tag of a union."""
+_SHOWN_SAMPLES = 4
 _MAX_RECORD_TYPES = 32
 _SHOWN_ELEMENTS, _SHOWN_CHARACTERS = 6, 40
 
@@ -57,9 +58,9 @@ class SlotEvidence:
     def count(self) -> int:
         return self.forms.total()
 
-    def sample_text(self, most: int = 4) -> str:
-        shown = ", ".join(str(value) for value, _ in self.samples.most_common(most))
-        return f"{shown}, ..." if len(self.samples) > most else shown
+    def sample_text(self) -> str:
+        shown = ", ".join(str(value) for value, _ in self.samples.most_common(_SHOWN_SAMPLES))
+        return f"{shown}, ..." if len(self.samples) > _SHOWN_SAMPLES else shown
 
     def new_values(self, enum: Enum) -> list[int]:
         """The values seen in this slot that `enum` has no member for."""

@@ -34,8 +34,3 @@ def classify(data: Buffer, path: str | None) -> tuple[type[File[Any]], str, Form
         if name.lower().endswith(of.suffixes):
             return of, "name", problem
     return next((of for of in KINDS if not problem and of.resembles(data[:64])), File), "guess", problem
-
-
-def kind_of(data: Buffer) -> str | None:
-    """The kind that the content alone shows. It is None for anything else, such as an E5 without its header."""
-    return next((of.kind for of in KINDS if of.recognises(data)), None)

@@ -7,8 +7,12 @@ from fractions import Fraction
 import numpy as np
 import pytest
 
-from e5tools.core.ane_arithmetic import accumulate, matmul, round_to_fp16
+from e5tools.core.ane_arithmetic import accumulate, round_to_fp16
 from tests.support import shared
+
+
+def matmul(a, b, bias=0):
+    return round_to_fp16(accumulate(a, b, bias))
 
 
 def by_the_rules(x, w, bias):

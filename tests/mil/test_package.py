@@ -10,7 +10,7 @@ import pytest
 
 import e5tools
 from e5tools.core.errors import E5Error, FormatError, LimitError
-from e5tools.kinds import kind_of
+from e5tools.kinds import classify
 from e5tools.mil import scanner
 from e5tools.mil.listing import program_lines
 from e5tools.mil.package import reader
@@ -215,10 +215,10 @@ def test_the_limits_of_text_hold(monkeypatch):
 def test_other_protobuf_is_not_claimed():
     onnx = b"\x08\x08" + field(2, b"pytorch") + field(3, b"2.1") + field(7, b"graph")
     sound = serialized(model())
-    assert kind_of(sound) == "mil"
-    assert {kind_of(data) for data in (onnx, b"\x08\x01\x12", b"\x08\x01\x12\x00", sound + b"more", sound[:-1])} == {
-        None
-    }
+    of, told_by, _ = classify(sound, None)
+    assert (of.kind, told_by) == ("mil", "content")
+    for data in (onnx, b"\x08\x01\x12", b"\x08\x01\x12\x00", sound + b"more", sound[:-1]):
+        assert classify(data, None)[1] == "guess"
 
 
 def test_only_a_model_that_is_read_imports_protobuf(tmp_path):

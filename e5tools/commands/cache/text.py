@@ -107,9 +107,9 @@ def _title(text: str, note: str = "") -> Iterator[Line]:
     yield [Span(text, "bold"), f"  {note}"]
 
 
-def _more(items: Sequence[object], most: int | None, indent: int = 2) -> Iterator[Line]:
+def _more(items: Sequence[object], most: int | None) -> Iterator[Line]:
     if most is not None and len(items) > most:
-        yield [Span(f"{' ' * indent}and {len(items) - most:,} more; --list shows all", "dim")]
+        yield [Span(f"  and {len(items) - most:,} more; --list shows all", "dim")]
 
 
 def _section(title: str, lines: Sequence[str], most: int | None) -> Iterator[Line]:

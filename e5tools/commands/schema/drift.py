@@ -70,10 +70,6 @@ class DriftReport(Result):
     def not_judged(self) -> tuple[str, ...]:
         return self.errors
 
-    @property
-    def has_drift(self) -> bool:
-        return any(group.drift for group in self.groups)
-
 
 class _Difference(NamedTuple):
     """A `Drift` as one file shows it."""
