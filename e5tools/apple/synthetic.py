@@ -14,7 +14,7 @@ from pathlib import Path
 from e5tools.apple.backend import Attempt, Backend
 from e5tools.apple.source import MIL_NAME, Source
 from e5tools.core.errors import E5Error
-from e5tools.core.files import CACHE_FOLDER
+from e5tools.core.files import CACHE_FOLDER, file_sha256
 from e5tools.e5.names import SOURCE_KEY
 from e5tools.e5.writer import FunctionSpec, OperationSpec, TensorSpec, companion_path, write_e5
 from e5tools.mil.dtypes import item_size
@@ -60,10 +60,7 @@ def _digest(data: bytes) -> str:
 
 def _ane_hash(source: Source, folder: Path) -> bytes:
     """A real `model.anehash` joins two hashes of unknown things. Ours hashes the text and the weights."""
-    weights = b""
-    for name in source.weights:
-        with (folder / name).open("rb") as stream:
-            weights += hashlib.file_digest(stream, "sha256").digest()
+    weights = b"".join(file_sha256(folder / name) for name in source.weights)
     return f"{_digest(source.text.encode())}_{_digest(weights)}".encode()
 
 

@@ -22,6 +22,7 @@ from e5tools.core.files import (
     absolute,
     confined,
     decode_text,
+    file_sha256,
     is_file,
     is_folder,
     os_error,
@@ -88,8 +89,7 @@ class UserModel:
     def identity(self) -> Mapping[str, str]:
         digest = hashlib.sha256(self._source.text.encode())
         for file in self._source.copied.values() if self.mil else Store().folder(self.require_mlmodelc()).files:
-            with file.open("rb") as stream:
-                digest.update(hashlib.file_digest(stream, "sha256").digest())
+            digest.update(file_sha256(file))
         return {"model_sha256": digest.hexdigest()}
 
 

@@ -16,7 +16,7 @@ import click
 
 from e5tools.core.document import to_json
 from e5tools.core.errors import E5Error
-from e5tools.core.files import Progress
+from e5tools.core.files import Progress, no_progress
 from e5tools.core.terminal import Line, Span, paint
 from e5tools.core.verdict import EXIT_CODES, PASSED, judge
 
@@ -47,7 +47,7 @@ class Output:
     def progress(self, label: str) -> Iterator[Progress]:
         """Give a function to call with the work done and its total. It draws a bar if stderr is a terminal."""
         if not sys.stderr.isatty():
-            yield lambda done, total: None
+            yield no_progress
             return
         from rich.console import Console
         from rich.progress import MofNCompleteColumn

@@ -18,7 +18,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from e5tools.core.errors import E5Error, FormatError, LimitError
-from e5tools.core.files import MIB, Buffer, Progress, StrPath, open_regular
+from e5tools.core.files import MIB, Buffer, Progress, StrPath, no_progress, open_regular
 from e5tools.core.outputs import OutputKind, check_output, replacing
 from e5tools.core.text import shape_text, size_text
 
@@ -93,7 +93,7 @@ def write_arrays(
             raise E5Error(f"the name {array.name} is not safe in an archive, so nothing was written")
         if write is _safetensors and (array.name in _METADATA or array.dtype.kind not in "biuf"):
             raise E5Error(f"safetensors cannot hold the array {array.name}; write an .npz")
-    progress = progress or (lambda done, total: None)
+    progress = progress or no_progress
     progress(0, len(arrays))
     with replacing(output) as stream:
         for done, _ in enumerate(write(stream, arrays), 1):

@@ -30,6 +30,10 @@ is_folder = os.path.isdir
 is_file = os.path.isfile
 
 
+def no_progress(done: int, total: int | None) -> None:
+    """The `Progress` for a caller who wants none shown."""
+
+
 def path_list(*given: Paths) -> list[str]:
     """The paths given to a public function, which takes one, several, or any iterable of them."""
     groups = ([item] if isinstance(item, str | os.PathLike) else item for item in given)
@@ -119,6 +123,13 @@ def pieces(data: Buffer, start: int, end: int, size: int = MIB) -> Iterator[byte
             around = 2 * MIB  # The system may map this much along with a page.
             data.madvise(mmap.MADV_DONTNEED, at - at % around, len(piece) + 2 * around)
         yield piece
+
+
+def file_sha256(path: Path) -> bytes:
+    import hashlib
+
+    with path.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").digest()
 
 
 def fingerprint(data: Buffer, start: int = 0, size: int | None = None) -> str:

@@ -10,10 +10,9 @@ from e5tools.core.errors import LimitError
 from e5tools.flatbuffer.evidence import Evidence, Form, SlotEvidence, TableEvidence
 from e5tools.flatbuffer.fbs_writer import schema_text
 from e5tools.flatbuffer.locate import OPEN_WIDTH
-from e5tools.flatbuffer.schema import Enum, Field, Member, Schema, Table, Type, slot_name
+from e5tools.flatbuffer.schema import UNSIGNED, Enum, Field, Member, Schema, Table, Type, slot_name
 
 _MAX_FIELDS = 100_000
-_UNSIGNED = {1: "ubyte", 2: "ushort", 4: "uint", 8: "ulong"}
 _BYTE = Type("scalar", "ubyte")
 
 
@@ -116,8 +115,8 @@ class _Inference:
         elif of.kind == "scalar" and of.name not in ("bool", "float", "double") and not field.default:
             room = min(8, 1 << slot.narrowest_room.bit_length() - 1)
             width = slot.merged_form().size if OPEN_WIDTH in field.attributes else room
-            if width != self.schema.inline_size(of) and width in _UNSIGNED:
-                name = _UNSIGNED[width] if of.name.startswith("u") else _UNSIGNED[width].removeprefix("u")
+            if width != self.schema.inline_size(of) and width in UNSIGNED:
+                name = UNSIGNED[width] if of.name.startswith("u") else UNSIGNED[width].removeprefix("u")
                 self.additions.append(Addition(f"{table}.{field.name}", name, slot.count))
                 return field._replace(type=Type("scalar", name))
         return field
@@ -157,10 +156,10 @@ class _Inference:
                 merged.absorb(seen)
             return Type("table", self.new_table(stem, merged))
         if kind == "scalar":
-            return Type("scalar", _UNSIGNED[size])
+            return Type("scalar", UNSIGNED[size])
         # The bytes do not show where a struct's members start, so it is cut into equal words of up to 4 bytes.
         name, word = self._fresh(stem), min(4, size & -size)
-        of = Type("scalar", _UNSIGNED[word])
+        of = Type("scalar", UNSIGNED[word])
         members = tuple(Field(f"at_{at}", at, of, None, {}, "") for at in range(0, size, word))
         self._fields += len(members)
         self.schema.structs[name] = Table(name, members, {}, "", size, word)

@@ -14,6 +14,8 @@ SCALARS = {
 }  # fmt: skip
 """The `struct` module's code for each scalar type."""
 WIDTHS = {"?": 1, "b": 1, "B": 1, "h": 2, "H": 2, "i": 4, "I": 4, "q": 8, "Q": 8, "f": 4, "d": 8}
+UNSIGNED = {1: "ubyte", 2: "ushort", 4: "uint", 8: "ulong"}
+"""The unsigned scalar type of each width in bytes."""
 
 
 def slot_name(slot: int) -> str:

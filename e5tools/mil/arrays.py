@@ -20,9 +20,9 @@ from numpy.typing import DTypeLike, NDArray
 from e5tools.core.errors import FormatError
 from e5tools.core.files import Buffer, pieces
 from e5tools.mil.dtypes import BITS, array_type, packed_size
+from e5tools.mil.program import Extents
 
 Array = NDArray[Any]
-Extents = tuple[int, ...]
 
 TILE = 1 << 16
 """The number of elements in a tile. Its temporaries are small enough to stay in the processor's cache."""

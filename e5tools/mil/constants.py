@@ -12,13 +12,11 @@ from typing import Any, NamedTuple
 from e5tools.core.errors import E5Error, FormatError
 from e5tools.core.text import shape_text
 from e5tools.mil.dtypes import BITS
-from e5tools.mil.program import Blob, Type, Value
+from e5tools.mil.program import Blob, Extents, Type, Value
 
 PREFIX = "constexpr_"
 _MAX_RANK = 15
 """Decompression splits each axis into two, and numpy 1 allows only 32 axes."""
-
-Extents = tuple[int, ...]
 
 
 class Step(NamedTuple):

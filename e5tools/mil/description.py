@@ -16,8 +16,8 @@ from e5tools.core.display import Result
 from e5tools.core.errors import FormatError
 from e5tools.core.files import MIB, Buffer, check_size, parse_json
 from e5tools.core.frozen import FrozenMap
+from e5tools.mil.program import Extents
 
-Extents = tuple[int, ...]
 ML_PROGRAM, PIPELINE = "ML program", "pipeline"
 _MAX_SIZE = 64 * MIB
 # The oldest iOS and macOS for each version of the specification, from the comments of coremltools' Model.proto.

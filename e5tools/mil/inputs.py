@@ -15,10 +15,10 @@ from e5tools.core.errors import E5Error, LimitError, naming
 from e5tools.core.frozen import EMPTY
 from e5tools.core.text import shape_text, size_text
 from e5tools.mil.arrays import Array, memory_size
-from e5tools.mil.description import Extents, Feature
+from e5tools.mil.description import Feature
 from e5tools.mil.dtypes import BITS, FLOATS, array_type
 from e5tools.mil.graph import Graph, Node, Operand
-from e5tools.mil.program import Flexibility, Shape
+from e5tools.mil.program import Extents, Flexibility, Shape
 
 GIVEN, SEEDED, DEFAULT = "given", "seeded", "default"
 _QUANTISED = {"int8": -128, "uint8": 0}

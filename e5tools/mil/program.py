@@ -5,6 +5,8 @@ For a program that was read from protobuf, they are the lines of `listing.progra
 
 from __future__ import annotations
 
+import math
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal, NamedTuple
@@ -15,11 +17,15 @@ from e5tools.core.text import shape_text
 from e5tools.mil.dtypes import item_size
 
 Shape = tuple[int | None, ...]
+Extents = tuple[int, ...]
+"""A shape in which every extent is known."""
 
 FLEXIBLE_SHAPES = "FlexibleShapeInformation"
 SELECTED = "SelectedBackend"
 DESCRIPTION = "ModelDescription"
 """The attribute that we give a program read from protobuf, with what its model's description adds to it."""
+_SUFFIXES = re.compile(r"(?:_(?:quantized|palettized|sparsified|(?:to|cast)_fp(?:16|32)))+$")
+_MAX_RANK = 64
 
 
 @dataclass(frozen=True, slots=True)
@@ -210,3 +216,21 @@ class MilProgram(Result):
                 for operand in operation.operands():
                     if isinstance(operand, Value) and isinstance(operand.literal, Blob):
                         yield operation, operand.type, operand.literal
+
+
+def element_count(of: Type) -> int | None:
+    """The number of elements in a value of this type. It is None if an extent is unknown, or the rank is absurd."""
+    shape = of.shape
+    if shape is None or None in shape or len(shape) > _MAX_RANK:
+        return None
+    return math.prod(extent or 0 for extent in shape)
+
+
+def is_constant(kind: str) -> bool:
+    """Whether operations of this kind only hold a constant, as `const` and the `constexpr_*` operations do."""
+    return kind == "const" or kind.startswith("constexpr_")
+
+
+def without_suffixes(name: str) -> str:
+    """A value's name without what coremltools appends when it casts or compresses the value."""
+    return _SUFFIXES.sub("", name)

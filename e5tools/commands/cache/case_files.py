@@ -14,7 +14,7 @@ from e5tools.commands.cache.live_files import changed, open_listed, sha256_of
 from e5tools.commands.cache.places import in_container
 from e5tools.commands.cache.result import Bundle, Entry, Sizes
 from e5tools.core.errors import E5Error
-from e5tools.core.files import MIB, check_size, is_litter
+from e5tools.core.files import MIB, check_size, file_sha256, is_litter
 from e5tools.core.frozen import FrozenMap
 from e5tools.kinds.companions import ANALYTICS, locate
 from e5tools.kinds.mil import MilFile
@@ -166,8 +166,7 @@ def hash_file(path: Path) -> str | None:
     """The SHA-256 of a file's bytes, or None if it is not a regular file."""
     if path.is_symlink() or not path.is_file():
         return None
-    with path.open("rb") as stream:
-        return hashlib.file_digest(stream, "sha256").hexdigest()
+    return file_sha256(path).hex()
 
 
 def _by_path(records: Iterable[Record]) -> list[Record]:

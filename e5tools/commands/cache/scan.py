@@ -19,7 +19,7 @@ from e5tools.commands.cache.search import Search, measure_daemon_cache
 from e5tools.commands.cache.selection import EVERYTHING, WASTE_KINDS, Selection
 from e5tools.commands.cache.waste import Judge
 from e5tools.core.errors import E5Error
-from e5tools.core.files import Paths, Progress, StrPath, path_list
+from e5tools.core.files import Paths, Progress, StrPath, no_progress, path_list
 from e5tools.models.store import Store
 
 ENTRIES_PER_JOB = 1000
@@ -55,7 +55,7 @@ def scan_in(
     containers: bool,
 ) -> Scan:
     """Scan as `scan_caches` does. The paths of what lay in an archive lead into the store's temporary folder."""
-    report = progress or (lambda done, total: None)
+    report = progress or no_progress
     real_home = os.path.realpath(home_folder(home))
     search = Search(lambda found: report(found, None), containers=containers, home=real_home)
     searched = search.add_roots(roots or search.known_places(home), store)

@@ -16,7 +16,7 @@ from typing import NamedTuple
 from e5tools.kinds.mil.facts import Focus
 from e5tools.mil.dtypes import FLOATS
 from e5tools.mil.listing import literal_text
-from e5tools.mil.program import Argument, Blob, Function, Operation, Type, Value
+from e5tools.mil.program import Argument, Blob, Function, Operation, Type, Value, without_suffixes
 
 # How alike two operations are, from the most to the least. The pairs that are most alike are made first.
 _RANKS = range(9)
@@ -24,7 +24,6 @@ _EQUAL, _ONE_OF_EQUALS, _SAME_SHAPE, _PAST_AN_INSERTION, _SAME_STEM = _RANKS[:5]
 _SAME_KIND, _SAME_KIND_PAST_AN_INSERTION, _SAME_NAME, _SAME_PLACE = _RANKS[5:]
 _LOOK_BACK = 8
 """How many operations may have been inserted in a row before the pairing loses its way."""
-_SUFFIXES = re.compile(r"(?:_(?:quantized|palettized|sparsified|(?:to|cast)_fp(?:16|32)))+$")
 # The names that a converter makes up: a word with a number, and for a constant also the parameter that takes it.
 _NUMBERED = re.compile(r"[A-Za-z_]*[0-9]+(?:_[a-z]+_0)?")
 _Keys = Sequence[Hashable] | Mapping[int, Hashable]
@@ -131,7 +130,7 @@ class _Side:
 
     def stem(self, index: int) -> str:
         """The name without the suffixes that casting and compression add."""
-        return _SUFFIXES.sub("", self.names[index])
+        return without_suffixes(self.names[index])
 
     def ancestors(self, index: int) -> Iterator[int]:
         """The operations that lead to this one, the nearest first, without constants."""

@@ -22,7 +22,6 @@ from e5tools.commands.placement.result import (
     Disagreement,
     FunctionPlacement,
     PlacedOperation,
-    is_constant,
 )
 from e5tools.commands.placement.rules import limits, rule_against
 from e5tools.commands.placement.shapes import default_case
@@ -32,6 +31,7 @@ from e5tools.core.standing import UNKNOWN
 from e5tools.kinds.mil import MilFile
 from e5tools.mil.analytics import overheads
 from e5tools.mil.graph import Node
+from e5tools.mil.program import is_constant
 
 _MASK_ARITHMETIC = frozenset(("add", "clip", "floor_div", "maximum", "minimum", "mul", "select", "sub"))
 _MASK_PERCENT = 5

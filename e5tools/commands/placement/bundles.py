@@ -15,7 +15,6 @@ from e5tools.commands.placement.result import (
     UNDECIDED,
     FunctionPlacement,
     PlacedOperation,
-    is_constant,
 )
 from e5tools.core.frozen import FrozenMap
 from e5tools.core.standing import OBSERVED, UNKNOWN
@@ -25,7 +24,7 @@ from e5tools.e5.schema import layout_of
 from e5tools.kinds.e5 import E5File
 from e5tools.kinds.mil import MilFile
 from e5tools.mil.analytics import placed
-from e5tools.mil.program import Function
+from e5tools.mil.program import Function, is_constant
 
 _LOOKUP_OR_MORE = (
     "it takes only integers, so it may be an embedding lookup, but an E5 does not say what else it computes; "

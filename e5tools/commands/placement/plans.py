@@ -14,13 +14,13 @@ from e5tools.commands.placement.result import (
     REFUSED,
     UNDECIDED,
     PlacedOperation,
-    is_constant,
 )
 from e5tools.core.errors import E5Error, FormatError
 from e5tools.core.files import MIB, Buffer, check_size, first_text, parse_json
 from e5tools.core.frozen import FrozenMap
 from e5tools.core.standing import OBSERVED, UNKNOWN
 from e5tools.core.terminal import clip
+from e5tools.mil.program import is_constant
 
 PLAN_SUFFIX = ".mlcomputeplan.json"
 _MAX_SIZE = 256 * MIB

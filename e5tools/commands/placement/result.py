@@ -29,11 +29,6 @@ NO_REWRITE = "No rewrite is known."
 Shapes = Mapping[str, tuple[int | None, ...]]
 
 
-def is_constant(kind: str) -> bool:
-    """Whether operations of this kind only hold a constant. They have no place, and are left out of the result."""
-    return kind == "const" or kind.startswith("constexpr_")
-
-
 @dataclass(frozen=True, slots=True)
 class PlacedOperation(Result):
     name: str | None

@@ -14,7 +14,7 @@ from e5tools.commands.placement.plans import Plan
 from e5tools.commands.placement.predict import predict_case, weight_size
 from e5tools.commands.placement.result import FIXED, PREDICTED, REFUSED
 from e5tools.commands.placement.rules import chip_named, limits
-from e5tools.commands.placement.shapes import Case, Extents, cases, default_case, undeclared
+from e5tools.commands.placement.shapes import Case, cases, default_case, undeclared
 from e5tools.commands.placement.sources import is_newer, why_uncompiled
 from e5tools.commands.placement.workload import Workload
 from e5tools.core.errors import E5Error
@@ -23,7 +23,7 @@ from e5tools.kinds.companions import ANALYTICS
 from e5tools.kinds.e5 import E5File
 from e5tools.kinds.file import File
 from e5tools.kinds.mil import MilFile
-from e5tools.mil.program import Function
+from e5tools.mil.program import Extents, Function
 from e5tools.models.model import Model
 from e5tools.models.sources import find_source
 from e5tools.models.store import Source, Store

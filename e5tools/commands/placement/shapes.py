@@ -9,9 +9,8 @@ from e5tools.commands.placement.result import DEFAULT, ENUMERATED, FIXED, GIVEN,
 from e5tools.core.errors import E5Error, LimitError
 from e5tools.core.frozen import EMPTY
 from e5tools.core.text import shape_text
-from e5tools.mil.program import Function
+from e5tools.mil.program import Extents, Function
 
-Extents = tuple[int, ...]
 _MAX_SHAPES = 512
 """Core ML takes at most 128 enumerated shapes for an input."""
 

@@ -9,13 +9,13 @@ from pathlib import Path
 from typing import Any
 
 from e5tools.commands.placement.bundles import backend_of
-from e5tools.commands.placement.result import is_constant
 from e5tools.core.errors import E5Error
 from e5tools.core.files import is_file, same_file
 from e5tools.kinds.e5 import E5File
 from e5tools.kinds.file import File
 from e5tools.kinds.mil import MilFile
 from e5tools.mil.analytics import CONVERSIONS
+from e5tools.mil.program import is_constant
 from e5tools.models.model import Model
 from e5tools.models.sources import Found
 

@@ -10,7 +10,7 @@ from typing import Any
 
 from e5tools.commands.placement.assess import Located
 from e5tools.commands.placement.edges import CAST, CONSTANT, HEAD, INTEGERS, SCALING, Link, Work, role_of_kind
-from e5tools.commands.placement.result import ENUMERATED, GIVEN, FunctionPlacement, PlacedOperation, is_constant
+from e5tools.commands.placement.result import ENUMERATED, GIVEN, FunctionPlacement, PlacedOperation
 from e5tools.commands.placement.rules import limits
 from e5tools.commands.placement.shapes import Case, default_case
 from e5tools.core.errors import E5Error
@@ -22,7 +22,7 @@ from e5tools.mil.dtypes import FLOATS, packed_size
 from e5tools.mil.graph import Graph, Node, Operand
 from e5tools.mil.inference import Inference, infer
 from e5tools.mil.operations import DEFINITIONS
-from e5tools.mil.program import Blob, Function
+from e5tools.mil.program import Blob, Function, is_constant
 
 _TOO_LARGE = 1 << 100
 """No real size or count comes near this. A larger one counts as unknown, so that a hostile file overflows no float."""

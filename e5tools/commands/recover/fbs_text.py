@@ -6,9 +6,8 @@ import re
 
 from e5tools.commands.recover.result import RecoveredField, RecoveredSchema, RecoveredTable, UnionMember
 from e5tools.core.text import printable
-from e5tools.flatbuffer.schema import SCALARS, slot_name
+from e5tools.flatbuffer.schema import SCALARS, UNSIGNED, slot_name
 
-_UNSIGNED = {1: "ubyte", 2: "ushort", 4: "uint", 8: "ulong"}
 _BUILT_IN = re.compile(rf"{'|'.join(SCALARS)}|string|u?int\d+|float\d+|true|false")
 _LARGEST_ARRAY = 0xFFFF
 _HEAD = """\
@@ -87,7 +86,7 @@ class _Writer:
             of = self._union(table, field) if slot in unions else self._type(table, field)
             notes = [f"{field.address:#x}"]
             if of is None:
-                name, of, attributes = slot_name(slot), _UNSIGNED.get(field.size, "ubyte"), ""
+                name, of, attributes = slot_name(slot), UNSIGNED.get(field.size, "ubyte"), ""
                 notes.append(printable(field.shape))
             else:
                 name, part = f"field_{slot}", field.element or field
@@ -112,8 +111,8 @@ class _Writer:
             return self._reference("table", name)
         if kind != "scalar":
             return "string" if kind == "string" else None
-        if not struct and (name in SCALARS or (name is None and size in _UNSIGNED)):
-            return name or _UNSIGNED[size]
+        if not struct and (name in SCALARS or (name is None and size in UNSIGNED)):
+            return name or UNSIGNED[size]
         if not 0 < size <= _LARGEST_ARRAY:
             return None
         scope, joint, _ = table.name.rpartition("::")

@@ -27,7 +27,7 @@ from e5tools.commands.simulate.result import Layer, Output, Request, Simulation
 from e5tools.commands.simulate.source import Source, compiled_pipeline_source, file_source
 from e5tools.core.array_files import check_array_file, read_arrays, save_arrays
 from e5tools.core.errors import E5Error
-from e5tools.core.files import Progress, StrPath, is_folder
+from e5tools.core.files import Progress, StrPath, is_folder, no_progress
 from e5tools.core.text import shape_text
 from e5tools.core.verdict import judge
 from e5tools.kinds.hwx import HwxFile
@@ -88,9 +88,7 @@ def simulate(
     with Store(schema) as store:
         program = _program(store, path)
         precision = precision or ("ane" if isinstance(program, HwxFile) else "declared")
-        request = Request(
-            given, precision, function, shapes or {}, patterns, seed, progress or (lambda done, total: None)
-        )
+        request = Request(given, precision, function, shapes or {}, patterns, seed, progress or no_progress)
         if against is None:
             result = _run(program, request)
         else:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from e5tools.core.display import Result
-from e5tools.core.files import Progress
+from e5tools.core.files import Progress, no_progress
 from e5tools.core.frozen import EMPTY, NOT_IN_JSON
 from e5tools.core.verdict import PASSED
 from e5tools.mil.arrays import Array
@@ -29,7 +29,7 @@ class Request:
     shapes: Mapping[str, Sequence[int]] = EMPTY
     keep: tuple[str, ...] = ()
     seed: int = 0
-    progress: Progress = lambda done, total: None
+    progress: Progress = no_progress
 
 
 @dataclass(frozen=True)

@@ -21,7 +21,7 @@ from e5tools.apple.backend import HWX_NAME, compiled_file
 from e5tools.apple.source import MIL_NAME, Params, Source
 from e5tools.core.document import plain
 from e5tools.core.errors import E5Error
-from e5tools.core.files import CACHE_FOLDER, confined, is_file, is_folder, is_litter, pieces, read_or_map
+from e5tools.core.files import CACHE_FOLDER, confined, file_sha256, is_file, is_folder, is_litter, pieces, read_or_map
 from e5tools.e5.records import has_magic, resembles_e5
 from e5tools.models.corpus import FILE_NAME, Case, Corpus, corpus_or_empty, refusal, remove_partials, write_corpus
 from e5tools.models.redaction import REDACTED_KEY, must_redact
@@ -50,15 +50,10 @@ def bundle_record(folder: Path) -> dict[str, Any]:
         return {}
     files = compiled_files(folder)
     return {
-        _DIGEST_KEYS[program == folder / HWX_NAME]: _sha256(program),
+        _DIGEST_KEYS[program == folder / HWX_NAME]: file_sha256(program).hex(),
         FILES_KEY: {name: file.stat().st_size for name, file in files.items()},
-        HASHES_KEY: {name: _sha256(file) for name, file in files.items()},
+        HASHES_KEY: {name: file_sha256(file).hex() for name, file in files.items()},
     }
-
-
-def _sha256(file: Path) -> str:
-    with file.open("rb") as stream:
-        return hashlib.file_digest(stream, "sha256").hexdigest()
 
 
 def _recorded(case: Case | None, key: str) -> Mapping[str, Any]:
@@ -79,7 +74,7 @@ def _compare(folder: Path, case: Case | None) -> dict[Path, str]:
         elif status.st_size != size:
             states[file] = "shorter" if status.st_size < size else "changed"
         elif digest := hashes.get(name, of_program):
-            states[file] = "same" if _sha256(file) == digest else "changed"
+            states[file] = "same" if file_sha256(file).hex() == digest else "changed"
         else:
             # The corpus has no hash of this companion. A synthetic one can be made again and compared. Apple's
             # compiler may not repeat itself, so there a file counts as ours if it is as old as the others.

@@ -12,11 +12,10 @@ from e5tools.core.standing import TESTED, UNKNOWN
 from e5tools.kinds.companions import MODEL_PATH, locate
 from e5tools.kinds.faults import ERROR, INFO, WARNING, Checking, Fault
 from e5tools.kinds.file import File
-from e5tools.kinds.mil.faults import element_count
 from e5tools.kinds.stored import DamagedFile, Unavailable
 from e5tools.kinds.weights import version_faults
 from e5tools.mil.dtypes import BITS, packed_size
-from e5tools.mil.program import Blob, MilProgram, Operation, Type
+from e5tools.mil.program import Blob, MilProgram, Operation, Type, element_count
 from e5tools.mil.weight_file import WeightRecord, read_record, read_version, version_message
 
 

@@ -12,7 +12,7 @@ from e5tools.kinds.file import File
 from e5tools.kinds.graph import Graphs, Labelled
 from e5tools.kinds.mil.views import port_layout
 from e5tools.mil.listing import literal_text
-from e5tools.mil.program import Blob, Function, MilProgram, Operation, Value, Variable
+from e5tools.mil.program import Blob, Function, MilProgram, Operation, Value, Variable, is_constant
 
 _SHOWN_ELEMENTS, _MAX_NAMES = 12, 200
 
@@ -26,12 +26,8 @@ def figures(file: File[MilProgram]) -> Labelled:
     )
     yield caption, size_text(len(file.data) + (sum(size or 0 for size in sizes.values()) if is_whole else 0))
     operations = (operation for function in file.program.functions for operation in function.all_operations())
-    caption, number = figure(sum(not _is_constant(operation) for operation in operations), "operation")
+    caption, number = figure(sum(not is_constant(operation.kind) for operation in operations), "operation")
     yield f"{caption}, without constants", number
-
-
-def _is_constant(operation: Operation) -> bool:
-    return operation.kind == "const" or operation.kind.startswith("constexpr_")
 
 
 def draw(function: Function, graphs: Graphs) -> None:
@@ -54,7 +50,7 @@ def draw(function: Function, graphs: Graphs) -> None:
     operations = []
     for operation in function.all_operations():
         # Most operations are constants, and would bury the rest. Each is listed with the operations that take it.
-        if _is_constant(operation) and results.isdisjoint(item.name for item in operation.outputs):
+        if is_constant(operation.kind) and results.isdisjoint(item.name for item in operation.outputs):
             constants |= {item.name: operation for item in operation.outputs}
             continue
         reads = [places[name] for name in operation.operands() if isinstance(name, str) and name in places]

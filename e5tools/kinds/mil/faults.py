@@ -2,16 +2,13 @@
 
 from __future__ import annotations
 
-import math
 from collections import ChainMap, Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 from e5tools.kinds.faults import ERROR, WARNING, Fault
-from e5tools.mil.program import Blob, MilProgram, Operation, Type, Value, Variable
+from e5tools.mil.program import Blob, MilProgram, Operation, Value, Variable, element_count
 from e5tools.mil.scanner import Numbers
-
-_MAX_RANK = 64
 
 
 def mil_faults(program: MilProgram) -> Iterator[Fault]:
@@ -52,13 +49,6 @@ def _scope_faults(
     for name in outputs:
         if name not in scope:
             yield Fault(ERROR, f"line {line}: a block returns {name}, which is not defined")
-
-
-def element_count(of: Type) -> int | None:
-    shape = of.shape
-    if shape is None or None in shape or len(shape) > _MAX_RANK:
-        return None
-    return math.prod(extent or 0 for extent in shape)
 
 
 def _count(literal: Any) -> int:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections import defaultdict
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field, replace
@@ -14,14 +13,13 @@ from e5tools.core.standing import weakest
 from e5tools.kinds.facts import value_path
 from e5tools.kinds.file import File
 from e5tools.kinds.mil.blobs import layout_warnings, record_for, weight_file
-from e5tools.kinds.mil.faults import element_count
 from e5tools.kinds.stored import StoredTensor, StoredTensors, Unavailable
 from e5tools.kinds.weights import type_standing
 from e5tools.mil.constants import PREFIX, Constant, Step, validate, walk
 from e5tools.mil.dtypes import FLOATS, packed_size
 from e5tools.mil.encoding import encoding_of, granularity
 from e5tools.mil.graph import Graph, Operand
-from e5tools.mil.program import Argument, Blob, Function, MilProgram, Value
+from e5tools.mil.program import Argument, Blob, Function, MilProgram, Value, element_count, without_suffixes
 from e5tools.mil.weight_file import ALIGNMENT, WeightRecord
 
 if TYPE_CHECKING:
@@ -32,7 +30,6 @@ _LEAST_LISTED = 10
 _MOST_COMPARED = 200
 """How many constants of one name are compared, to find those that several functions share."""
 _NOT_DATA = ("shape", "axis", "vector_axis")
-_SUFFIXES = re.compile(r"(?:_(?:quantized|palettized|sparsified|(?:to|cast)_fp(?:16|32)))+$")
 
 
 @dataclass
@@ -191,7 +188,7 @@ class _Reader:
             problem=problem,
             shared_parts=tuple((place, size) for place, size in sizes.items() if isinstance(place, Blob)),
             paths=tuple(dict.fromkeys(value_path(function, item.name, set()) for function in item.functions)),
-            match_keys=(item.users[0] if item.users else name, _SUFFIXES.sub("", item.name)),
+            match_keys=(item.users[0] if item.users else name, without_suffixes(item.name)),
             content=content,
         )  # fmt: skip
 

@@ -14,10 +14,10 @@ from e5tools.core.errors import FormatError, LimitError
 from e5tools.core.files import Buffer
 from e5tools.core.text import size_text
 from e5tools.mil.arrays import Array, dequantise, gather, look_up, memory_size, scatter, stored_array, unpack
-from e5tools.mil.constants import FORMS, PREFIX, Constant, Extents, Step, axis, elements, extents, grids
+from e5tools.mil.constants import FORMS, PREFIX, Constant, Step, axis, elements, extents, grids
 from e5tools.mil.dtypes import BITS, array_type
 from e5tools.mil.operations.definition import by_name
-from e5tools.mil.program import Blob, Value
+from e5tools.mil.program import Blob, Extents, Value
 
 Locator = Callable[[Value], tuple[Buffer, int]]
 """Gives the weight file of a value that is stored in one, and the offset at which its data starts."""
