@@ -67,7 +67,7 @@ class Case:
             elif field := re.fullmatch(r"  f(\d+): (\S+);", line):
                 key = (table, int(field[1]))
                 of = f"[{field[2]}]" if key in self.vectors else field[2]
-                line = f"  f{field[1]}: {of}{' (required)' * (key in self.required)};"
+                line = f"  f{field[1]}: {of}{' (required)' if key in self.required else ''};"
             lines.append(line)
         return "\n".join(line for line in lines if line != "namespace ;")
 
@@ -125,7 +125,7 @@ def score(case: Case, recovered: RecoveredSchema) -> Counter[str]:
         seen: RecoveredTable | None = found[table.name]
         fields, expected = {field.slot: field for field in seen.fields} if seen else {}, case.slots(table)
         tally["slots"] += len(expected)
-        tally["nameless"] += len(expected) * (case.name(table) not in by_name)
+        tally["nameless"] += 0 if case.name(table) in by_name else len(expected)
         tally["invented"] += len(fields.keys() - expected.keys())
         for slot, (kind, size, of) in expected.items():
             if (field := fields.get(slot)) and (field.kind, field.size) == (kind, size):

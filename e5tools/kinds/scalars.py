@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from e5tools.core.errors import E5Error
 from e5tools.core.frozen import EMPTY
+from e5tools.core.text import count
 
 UNSIGNED, SIGNED, FLOAT, FLOAT_BITS, NAMED = "unsigned", "signed", "float", "float bits", "named"
 _FLOATS = {16: "<e", 32: "<f", 64: "<d"}
@@ -61,15 +62,15 @@ class Scalar(NamedTuple):
         elif integer and self.form != NAMED:
             value = int(text, 10 if integer[1] else 0)
         else:
-            choices = ["an integer"] * (self.form != NAMED) + [f"one of {', '.join(self.names)}"] * bool(self.names)
+            choices = [] if self.form == NAMED else ["an integer"]
+            if self.names:
+                choices.append(f"one of {', '.join(self.names)}")
             raise E5Error(f"expected {' or '.join(choices)}, found {text[:40]!r}")
         low = -(1 << width - 1) if self.form == SIGNED else 0
         if self.bits & self.bits + 1 and (value < 0 or value & ~self.bits):
             raise E5Error(f"{text} does not fit: the field has the bits {self.bits:#x}")
         if not low <= value <= low + self.bits:
-            raise E5Error(
-                f"{text} does not fit: the field has {width} bit{'s' * (width > 1)}, for {low} to {low + self.bits}"
-            )
+            raise E5Error(f"{text} does not fit: the field has {count(width, 'bit')}, for {low} to {low + self.bits}")
         return value & self.bits
 
 

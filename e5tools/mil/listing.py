@@ -48,13 +48,12 @@ def _operation_lines(operations: tuple[Operation, ...], indent: str) -> Iterator
         outputs = f"{_declared(operation.outputs)} = " if operation.outputs else ""
         kind = _name(operation.kind) + (f"<{operation.opset}>" if operation.opset else "")
         call = f"{kind}({_assigned(operation.arguments)}){_attributes(operation.attributes)}"
-        yield f"{indent}{outputs}{call}" + ";" * (not operation.blocks)
+        yield f"{indent}{outputs}{call}" + ("" if operation.blocks else ";")
         for number, block in enumerate(operation.blocks, 1):
             yield f"{indent}{_INDENT}({_declared(block.inputs)}){_attributes(block.attributes)} {{"
             yield from _operation_lines(block.operations, indent + _INDENT * 2)
-            yield f"{indent}{_INDENT}}} -> ({', '.join(map(_name, block.outputs))})" + ";" * (
-                number == len(operation.blocks)
-            )
+            end = ";" if number == len(operation.blocks) else ""
+            yield f"{indent}{_INDENT}}} -> ({', '.join(map(_name, block.outputs))}){end}"
 
 
 def _name(name: str) -> str:

@@ -127,7 +127,7 @@ def _text(signature: Signature, key: tuple[str, str], other: Signature | None = 
         shapes += f" or {count(len(boxes) - _SHOWN_SHAPES, 'other')}"
     is_flexible = len(boxes) > 1 or not all(map(_is_shape, boxes))
     default = f"default {shape_text(port.default)}" if port.default and is_flexible else ""
-    notes = port.layout, port.passed_as, "optional" * port.optional, default
+    notes = port.layout, port.passed_as, "optional" if port.optional else "", default
     return " ".join(filter(None, (key[0], port.dtype, None if port.shape is None else shapes, *notes)))
 
 

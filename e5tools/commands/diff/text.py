@@ -105,7 +105,8 @@ def interface_lines(result: Diff, *, everything: bool, private: bool) -> Iterato
     yield ""
     same = "no other change of interface" if result.ignored else "the same interface"
     same = "no change in the interfaces that were compared" if result.not_judged else same
-    yield (summary if result.interface else same) + f"; {result.ignored:,} ignored" * bool(result.ignored)
+    ignored = f"; {result.ignored:,} ignored" if result.ignored else ""
+    yield (summary if result.interface else same) + ignored
     yield from _warnings(result.warnings, everything)
 
 

@@ -68,12 +68,12 @@ def argument_bits(formula: Formula) -> float:
     if not formula.parts:
         return divisor_bits(formula.constant)
     parts = sum(FURTHER_TERM + term_bits(term) + scale_bits(own) for own, term in formula.parts)
-    return parts - FURTHER_TERM + shift_bits(formula.constant) + _NESTED * any(formula.calls())
+    return parts - FURTHER_TERM + shift_bits(formula.constant) + (_NESTED if any(formula.calls()) else 0)
 
 
 def _call_bits(call: Call) -> float:
     # A parameter is seldom a divisor.
-    unusual = 3 * (bool(call.right.parts) and call.op not in (MIN, MAX))
+    unusual = 3 if call.right.parts and call.op not in (MIN, MAX) else 0
     return OPERATIONS[call.op] + argument_bits(call.left) + argument_bits(call.right) + unusual
 
 

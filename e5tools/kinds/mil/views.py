@@ -110,7 +110,8 @@ def _kinds(function: Function) -> Counter[str]:
 def _kind_lines(kinds: Counter[str]) -> Iterator[Line]:
     """Count every kind of operation, since the one that leaves the Neural Engine is often the rarest."""
     parts = [f"{uses:,} {kind}" for kind, uses in kinds.most_common(_SHOWN_KINDS)]
-    parts += [f"and {len(kinds) - len(parts):,} more kinds: see --json"] * (len(kinds) > len(parts))
+    if len(kinds) > len(parts):
+        parts.append(f"and {len(kinds) - len(parts):,} more kinds: see --json")
     line = f"  {count(kinds.total(), 'operation')}"
     for index, part in enumerate(parts):
         line += "," if index else ":"
