@@ -1,4 +1,4 @@
-"""MIL's protobuf form, on Apple's pairs and on models of our own. test_package_oracle.py has coremltools'."""
+"""MIL's protobuf form, on Apple's pairs and on models of our own. test_oracle.py has those of coremltools."""
 
 import contextlib
 import math
