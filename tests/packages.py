@@ -3,7 +3,7 @@
 import json
 import struct
 
-from e5tools.mil.package.messages import message_class
+from e5tools.mil.package.messages import model_class
 from e5tools.mil.package.values import DTYPES
 from e5tools.mil.parser import parse_mil
 from e5tools.mil.program import Blob, Value
@@ -140,7 +140,7 @@ def _fill(message, fields):
 
 
 def built(message):
-    return _fill(message_class()(), message)
+    return _fill(model_class()(), message)
 
 
 def serialized(message):

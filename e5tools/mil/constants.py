@@ -51,9 +51,10 @@ def elements(literal: Any) -> Iterator[Any]:
         yield from literal
 
 
-def _length(literal: Any) -> int:
+def literal_length(literal: Any) -> int:
+    """The number of elements in a literal, however it is nested."""
     if isinstance(literal, tuple):
-        return sum(map(_length, literal))
+        return sum(map(literal_length, literal))
     return len(literal) if isinstance(literal, Sequence) and not isinstance(literal, str) else 1
 
 
@@ -92,7 +93,7 @@ def validate(constant: Constant) -> None:
     """Raise unless its stored values, as they are declared, make exactly its declared shape."""
     count = math.prod(shape := extents(constant))
     if isinstance(constant, Value):
-        if not isinstance(constant.literal, Blob) and (found := _length(constant.literal)) != count:
+        if not isinstance(constant.literal, Blob) and (found := literal_length(constant.literal)) != count:
             raise FormatError(f"expected {count:,} values for {constant.type}, found {found:,}")
         return
     if constant.kind not in FORMS:

@@ -4,11 +4,10 @@ from __future__ import annotations
 
 from collections import ChainMap, Counter
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 from e5tools.kinds.faults import ERROR, WARNING, Fault
+from e5tools.mil.constants import literal_length
 from e5tools.mil.program import Blob, MilProgram, Operation, Value, Variable, element_count
-from e5tools.mil.scanner import Numbers
 
 
 def mil_faults(program: MilProgram) -> Iterator[Fault]:
@@ -51,15 +50,9 @@ def _scope_faults(
             yield Fault(ERROR, f"line {line}: a block returns {name}, which is not defined")
 
 
-def _count(literal: Any) -> int:
-    if isinstance(literal, Numbers):
-        return len(literal)
-    return sum(map(_count, literal)) if isinstance(literal, tuple) else 1
-
-
 def _literal_faults(operation: Operation, value: Value) -> Iterator[Fault]:
     if value.type.name == "tensor" and not isinstance(value.literal, Blob):
-        wanted, found = element_count(value.type), _count(value.literal)
+        wanted, found = element_count(value.type), literal_length(value.literal)
         if wanted is not None and wanted != found:
             yield Fault(
                 WARNING, f"line {operation.line}: {value.type} has {wanted} elements, but its literal has {found}"

@@ -22,7 +22,7 @@ DESCRIPTORS = Path(__file__).with_name("coreml_generated.desc")
 
 
 @functools.cache
-def _model_class() -> Any:
+def model_class() -> Any:
     """The class of `Model`. It is kept in a pool of its own, so that coremltools can be imported beside it."""
     return message_factory.GetMessageClass(_pool().FindMessageTypeByName("e5tools.coreml.Model"))
 
@@ -45,7 +45,7 @@ def decode(data: bytes) -> Any:
     if len(data) > 2 * scanner.MAX_ITEMS:
         _audit(data)
     try:
-        return _model_class().FromString(data)
+        return model_class().FromString(data)
     except (DecodeError, UnicodeDecodeError, RecursionError):
         _audit(data)
         raise FormatError("expected a Core ML model, found damaged protobuf") from None
@@ -53,7 +53,7 @@ def decode(data: bytes) -> Any:
 
 def _audit(data: bytes) -> None:
     """Raise for the first damage or excess, with its place. The library's own error has none."""
-    table, at, end, parts = _fields(_model_class().DESCRIPTOR), 0, len(data), 0
+    table, at, end, parts = _fields(model_class().DESCRIPTOR), 0, len(data), 0
     outer: list[tuple[dict[int, Any], int, str]] = []
     try:
         while at < end or outer:

@@ -48,7 +48,7 @@ def read(path):
 
 
 def test_our_messages_are_those_of_coremltools(ct):
-    pending, seen = [(messages.message_class().DESCRIPTOR, ct.proto.Model_pb2.Model.DESCRIPTOR)], set()
+    pending, seen = [(messages.model_class().DESCRIPTOR, ct.proto.Model_pb2.Model.DESCRIPTOR)], set()
     left_out = set()
     while pending:
         ours, theirs = pending.pop()
