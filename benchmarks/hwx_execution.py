@@ -1,4 +1,4 @@
-"""Holds `simulate` and `correlate` on an HWX to their targets, on Apple's task words under `../shared/hwx-*`.
+"""Measures `simulate` and `correlate` against their targets, on Apple's task words under `../shared/hwx-*`.
 
     python -m benchmarks.hwx_execution
 

@@ -3,7 +3,7 @@
     python benchmarks/report_speed.py
 
 Each target is a ratio: to the analysis that a report shows, or to the same thing on a tenth of the input.
-The browser's part needs playwright and Chromium. Exits 1 if a target is missed.
+The browser's part needs playwright and Chromium. It exits with 1 if a target is missed.
 """
 
 import importlib.util

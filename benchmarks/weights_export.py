@@ -24,7 +24,7 @@ SPEED_TARGET, MEMORY_TARGET = 2, 2.5
 ENCODINGS = ("dense", "affine", "blockwise", "palette", "sparse")
 _LAYERS, _SIDE = 6, 4096
 _LARGE_LAYERS, _LARGE_SIDE = 20, 10240
-# Quicker than `decompress_weights`, which converts and saves the model again.
+# This is quicker than `decompress_weights`, which converts and saves the model again.
 _RIVAL = """
 import sys, coremltools, numpy
 from coremltools.converters.mil.frontend.milproto.load import load
@@ -79,7 +79,7 @@ def make_package(encoding: str, path: str) -> None:
 
 
 def make_large(folder: Path) -> int:
-    """Quantised to int8. Returns the size of one decompressed tensor."""
+    """Write a large package that is quantised to int8. Return the size of one decompressed tensor."""
     records: list[Weight] = []
 
     def blob(dtype: str, rows: int, columns: int) -> str:
@@ -109,7 +109,7 @@ def _run(*arguments: str) -> tuple[float, int]:
 
 
 def _packages(folder: str) -> Iterator[str]:
-    """Each is made by a process of its own: a child's peak memory starts at its parent's."""
+    """Make each package in a process of its own, since a child's peak memory starts at its parent's."""
     for encoding in ENCODINGS:
         path = f"{folder}/{encoding}.mlpackage"
         _run("-c", f"from benchmarks.weights_export import make_package; make_package({encoding!r}, {path!r})")

@@ -1,4 +1,4 @@
-"""`diff` on two exports of one model, beside reading both."""
+"""Compares the time of `diff` on two exports of one model with the time to read both."""
 
 from __future__ import annotations
 

@@ -242,7 +242,7 @@ class Hwx(AppleBackend):
 
 
 def _likely_cause(target: str) -> str:
-    """What to add to a failure for which the compiler gave no reason."""
+    """A hint to append to the message of a failure for which the compiler gave no reason."""
     if target < _FIRST_TARGET_WITH_MIL:
         return f"; MIL is reported to need {_FIRST_TARGET_WITH_MIL} or later"
     return "; the whole graph must suit the Neural Engine, and `e5dump placement` may say what does not"

@@ -44,7 +44,7 @@ class NamedArray(NamedTuple):
 
 
 def read_array(path: StrPath) -> NDArray[Any]:
-    """Map a `.npy` file. So its header cannot ask for more memory than the file has, and nothing is unpickled."""
+    """Map a `.npy` file, so that its header cannot ask for more memory than the file has. Nothing is unpickled."""
     with open_regular(path):
         try:
             return np.asarray(np.lib.format.open_memmap(path, "r"))

@@ -59,7 +59,7 @@ def text_of(raw: bytes) -> str:
 
 
 class Container:
-    """With `tolerant`, what cannot be read goes into `damage` and the rest is still read."""
+    """Reads the container. With `tolerant`, what cannot be read goes into `damage` and the rest is still read."""
 
     def __init__(self, data: Buffer, *, tolerant: bool = False) -> None:
         self.data = data

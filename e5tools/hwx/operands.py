@@ -101,7 +101,7 @@ def _roles(values: Values) -> tuple[str, ...]:
 
 
 def _uses_dma(task: Descriptor, values: Values, role: str) -> bool:
-    """A task may name a slot and leave its DMA off. The operand then lies in L2."""
+    """Whether the operand's DMA is on. A task may name a slot and leave its DMA off; the operand then lies in L2."""
     enable = values.get(f"{role}_enable")
     return role in task.slots if enable is None else bool(enable)
 

@@ -354,7 +354,7 @@ class _Decoder:
 
 
 def _output_extent(given: int | None, steps: int | None, outputs: int, kernel: int, stride: int, padding: int) -> int:
-    """The register counts steps of several outputs. The last step may compute a surplus one, which is not counted."""
+    """The result's extent. Its register counts steps of several outputs, and the last step may compute one too many."""
     given, steps = given or 0, steps or 0
     possible = range((steps - 1) * outputs + 1, steps * outputs + 1)
     usual = ((given + 2 * padding - kernel) // stride + 1, -(-given // stride))

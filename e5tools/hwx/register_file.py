@@ -137,7 +137,7 @@ class RegisterFile:
         self._blocks = _typed(root.get("registers"), dict, "registers")
 
     def map_of(self, chip: str | None) -> RegisterMap:
-        """The map is empty for a chip that the file does not list."""
+        """The registers of one chip. The map is empty for a chip that the file does not list."""
         if chip not in self._maps:
             registers = self._registers(chip) if chip is not None and chip in self.chips else []
             harmless = self.chips[chip].harmless if chip in self.chips else {}

@@ -133,7 +133,7 @@ class Values:
         self.words = {**registers.assumed, **written}
 
     def get(self, name: str) -> int | None:
-        """The value is None if the chip has no such field, or if it is left out and has no known default."""
+        """A field's value, or None if the chip has no such field, or if it is left out and has no known default."""
         field = self.registers.fields.get(name)
         if field is None or (word := self.words.get(field.address)) is None:
             return None

@@ -93,7 +93,7 @@ class Round(NamedTuple):
 
 
 def packing_of(task: Descriptor, values: Values, operation: Operation, places: Sequence[range]) -> Packing:
-    """`places` has the bytes of each enabled core's share."""
+    """How a task's weights are packed. `places` has the bytes of each enabled core's share."""
     generation = task.procedure.generation
     if not is_certain(generation.tasks):
         raise NotEstablished(f"the layout of weights on {generation.name or 'this chip'} is not known")
@@ -155,7 +155,7 @@ def _deal(packing: Packing, core: int) -> Iterator[tuple[int, int]]:
 
 
 def rounds_of(packing: Packing, data: Buffer) -> list[Round]:
-    """The rounds must fill each share exactly, up to its padding. That checks that the layout is the known one."""
+    """Locate each round. They must fill each share exactly, up to its padding, or the layout is not the known one."""
     if any(data[one.start : one.stop] != data[other.start : other.stop] for one, other in packing.duplicates):
         raise NotEstablished("the cores of one set have different shares")
     rounds: list[Round] = []
@@ -190,7 +190,7 @@ def _packed_rounds(packing: Packing, core: int, data: Buffer) -> list[Round] | N
 
 
 def _spaced_rounds(packing: Packing, core: int, data: Buffer) -> list[Round] | None:
-    """Weights that a task computed lie at fixed strides, and the bytes between them may hold anything."""
+    """The rounds of weights that a task computed. They lie at fixed strides, with arbitrary bytes between them."""
     share, rounds, dealt = packing.shares[core], [], list(_deal(packing, core))
     group_stride, round_stride = packing.strides or (0, 0)
     round_stride = round_stride or _round(packing, 0, packing.lanes, 0, data).weights.stop

@@ -67,7 +67,7 @@ def extents(constant: Constant) -> Extents:
 
 
 def encoding(constant: Constant) -> tuple[str, int | None]:
-    """Its steps in a word each, and the bits of one stored index or quantised value."""
+    """A word for each step of a constant, and the bits of one stored index or quantised value."""
     words, widths = [], []
     for step in walk(constant):
         if not isinstance(step, Step) or step.kind == "cast":
@@ -84,7 +84,7 @@ def encoding(constant: Constant) -> tuple[str, int | None]:
 
 
 def _packed_bits(step: Step) -> int | None:
-    """Under ios16 the width of an index follows from the length of the table."""
+    """The width of a packed index. Under ios16 it follows from the length of the table."""
     shape = step.operands["lut"].type.shape if "lut" in step.operands else None
     return {(1 << bits,): bits for bits in range(1, 9)}.get(shape)  # type: ignore[arg-type]
 

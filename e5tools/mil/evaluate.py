@@ -37,7 +37,7 @@ from e5tools.mil.program import Value
 MAX_ITERATIONS = 100_000
 """How often the bodies of all loops together may run."""
 _COPIES = 3
-"""How often an operation needs room for its results: for a temporary, before rounding, and after it."""
+"""How many copies of its results an operation may hold: a temporary, one before rounding, and one after it."""
 
 Override = Callable[..., Any]
 """Computes an operation instead of its definition. It is called as `override(standard, **arguments)`, where
@@ -76,7 +76,7 @@ class Evaluation:
     """One call of a function. Creating it checks the inputs and the graph, and iterating over it does the work.
 
     `inputs` has an array for each input, in which leading extents of 1 may be left out. A state that it lacks starts at
-    zero. Any extent is taken for a `?`: the model's ranges and enumerated shapes are for the caller to hold.
+    zero. Any extent is taken for a `?`: the model's ranges and enumerated shapes are for the caller to check.
 
     With the precision `fp32` nothing is rounded to fp16. `multiply` replaces the matrix product, and `overrides` whole
     operations, by kind. Anything that stops the run is an `E5Error` with the operation's name and line.

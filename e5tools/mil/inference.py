@@ -236,7 +236,7 @@ class Inference:
             self._fold(node, definition, arguments, results[0])
 
     def _settle(self, node: Node, output: Operand, found: Tensor) -> bool:
-        """Hold a result against its declaration, and keep what is known from either. False if they differ."""
+        """Compare a result with its declaration, and keep what is known from either. Return False if they differ."""
         stated = declared(output.type)
         same_dtype = found.dtype == stated.dtype or found.dtype not in BITS or stated.dtype not in BITS
         same_shape = not known(found.shape, stated.shape) or agree(found.shape, stated.shape)

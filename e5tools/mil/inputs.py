@@ -158,7 +158,7 @@ def _given(port: Operand, value: Any, feature: Feature | None, fp16_range: bool)
 
 
 def _all_shapes(graph: Graph, fixed: Mapping[str, Extents]) -> dict[str, Extents]:
-    """Hold the fixed shapes against what the model allows, and choose the other inputs' shapes to go with them."""
+    """Check the fixed shapes against what the model allows, and choose the other inputs' shapes to go with them."""
     flexibility = graph.function.flexibility
     for name, shape in fixed.items():
         ranges = flexibility.ranges.get(name, ())
@@ -300,7 +300,7 @@ def _written_integer(operand: Operand | None) -> int:
 
 
 def _exact_below(dtype: str) -> int:
-    """A type holds all whole numbers from 0 to below this one."""
+    """The bound below which the type holds every whole number from 0 exactly."""
     if dtype in FLOATS:
         return 1 << int(np.finfo(array_type(dtype)).nmant) + 1
     return 2 if dtype == "bool" else 1 << min(BITS[dtype] - (0 if dtype.startswith("u") else 1), 62)

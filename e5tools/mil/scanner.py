@@ -110,7 +110,7 @@ def _unescape(match: re.Match[str]) -> str:
 def _string(body: str) -> str:
     if "\\" not in body:
         return body
-    # Through UTF-16, so that two `\u` escapes of a surrogate pair become one character.
+    # The text passes through UTF-16, so that two `\u` escapes of a surrogate pair become one character.
     return _ESCAPE.sub(_unescape, body).encode("utf-16", "surrogatepass").decode("utf-16", "surrogatepass")
 
 

@@ -28,7 +28,7 @@ from e5tools.core.files import MIB, is_litter, os_error
 from e5tools.core.text import size_text
 
 MAX_SIZE, MAX_MEMBERS = 64 << 30, 200_000
-# Weights shrink by a tenth, and a pruned model's to a tenth. Only a bomb is both this large and this well packed.
+# Weights compress to about 90%, and pruned ones to 10%. Only a zip bomb is both this large and this well packed.
 _ANY_RATIO_UP_TO, _MAX_RATIO = 4 << 30, 100
 _MAX_LINK, _MAX_DEPTH, _MAX_FOLDERS, _MAX_PADDING = 4096, 3, 100, 16 * MIB
 _MODEL_PART = re.compile(r"\.(?:mlmodelc?|mlpackage|e5|hwx|mil)(?:[/\\.]|$)", re.IGNORECASE)
@@ -68,7 +68,7 @@ class Unpacked:
     """An archive in a temporary folder that only this user can enter. The folder is removed with this object."""
 
     def __init__(self, path: str, earlier: Sequence[Unpacked]) -> None:
-        """The archives that were unpacked `earlier` count towards the limits, so that nesting gains nothing."""
+        """The archives that were unpacked `earlier` count towards the limits, so nested archives cannot evade them."""
         self.path = path
         self.depth: int = 1 + max(
             (other.depth for other in earlier if Path(path).is_relative_to(other.folder)), default=0

@@ -135,7 +135,7 @@ def _number(value: Any, field: str) -> int | float:
     return value  # type: ignore[no-any-return]
 
 
-# What `replacing` leaves when its process is killed.
+# This matches the file that `replacing` leaves when its process is killed.
 _PARTIAL = re.compile(rf"\.{re.escape(FILE_NAME)}\.[0-9]+\.partial")
 
 

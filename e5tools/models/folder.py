@@ -31,7 +31,7 @@ def _is_package(folder: Path, entries: list[os.DirEntry[str]], is_top: bool) -> 
     has_manifest = any(entry.name == "Manifest.json" for entry in entries)
     if has_manifest and is_folder(folder / "Data/com.apple.CoreML"):
         return True
-    # A zip file unpacks to a folder of its own name, with the package inside. macOS adds one of litter alone.
+    # A zip file unpacks to a folder of its own name, with the package inside. `__MACOSX` has only litter.
     inner = [entry.name for entry in entries if is_folder(entry.path)]
     is_wrapper = (bool(inner) and "Data" not in inner and not has_manifest) or "__MACOSX" in folder.parts
     return name.lower().endswith(_PACKAGE) and not is_wrapper

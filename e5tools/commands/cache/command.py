@@ -133,7 +133,7 @@ def pull_command(output: Output, roots: tuple[str, ...], all_companions: bool, *
 
 
 def _announce_containers(output: Output, roots: Sequence[str], containers: bool) -> None:
-    """This is said before the search, because a privacy prompt would stall it with no explanation."""
+    """Say that apps' containers will be searched, since a privacy prompt would otherwise stall with no explanation."""
     if not reaches_containers(roots):
         return
     if containers:

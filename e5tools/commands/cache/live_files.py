@@ -60,7 +60,7 @@ def open_listed(entry: str, path: str, size: int) -> BufferedReader:
 
 
 def _keep_access_time(descriptor: int) -> None:
-    """If this fails, a scan looks like a use, and the next scans list less waste for a week. That is the safe error."""
+    """Ask that reading leave the access time alone. If that fails, scans list less waste for a week, which is safe."""
     if sys.platform == "darwin":
         _keep_access_times_on_macos()
     elif sys.platform == "linux":
@@ -70,7 +70,7 @@ def _keep_access_time(descriptor: int) -> None:
 
 @functools.cache
 def _keep_access_times_on_macos() -> None:
-    """macOS has one setting for the whole process. This call has not been tried on a Mac."""
+    """Turn off updates of access times for the whole process. This call has not been tried on a Mac."""
     import ctypes
 
     ctypes.CDLL(None).setiopolicy_np(_IOPOL_TYPE_VFS_ATIME_UPDATES, _IOPOL_SCOPE_PROCESS, _IOPOL_ATIME_UPDATES_OFF)

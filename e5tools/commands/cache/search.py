@@ -143,7 +143,7 @@ def entry_at(root: Path) -> Path | None:
 
 
 def _is_entry(path: str, name: str, in_build: bool) -> bool:
-    """Other tools also name folders by a hash, so two of a folder's name, place and content must be an entry's."""
+    """Whether two of a folder's name, place and content fit an entry. Other tools also name folders by a hash."""
     is_hash = bool(HASH.fullmatch(name))
     if in_build and (is_hash or TEMPORARY.fullmatch(name)):
         return True

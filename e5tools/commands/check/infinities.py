@@ -70,7 +70,7 @@ class _Flow(NamedTuple):
 
 
 class Tracer:
-    """`read` gives the array of a constant, or None if that cannot be read."""
+    """Follows a constant's infinities through a graph. `read` gives a constant's array, or None if it cannot."""
 
     def __init__(self, read: Callable[[Operand], Array | None]) -> None:
         self._read, self._work = read, 0

@@ -1,4 +1,12 @@
-"""`correlate` compares a compiled program with its source: its ports, and for an HWX what it computes."""
+"""`correlate` compares a compiled program with its source: its ports, and for an HWX what it computes.
+
+stated.py      the ports that a source states
+ports.py       compares them with those of the compiled program
+execution.py   runs an HWX and its source on the same inputs, and judges the results
+source.py      the source as a graph that can be run; stand_ins.py replaces its weights that are not at hand
+ties.py        finds the tasks that compute each operation
+weights.py     compares the weights of those tasks with the source's
+"""
 
 from __future__ import annotations
 
@@ -98,7 +106,7 @@ def correlate_with(file: File[Any], found: Found, *, tasks: bool = False) -> Cor
 
 
 def _with_tasks(result: Correlation, file: HwxFile, source: File[Any], partners: dict[str, str | None]) -> Correlation:
-    """`partners` has the source's function for each procedure."""
+    """Add the comparison of an HWX's tasks to the result. `partners` has the source's function for each procedure."""
     from e5tools.commands.correlate.execution import compare_tasks
     from e5tools.kinds.hwx.tensors import hwx_tensors
 

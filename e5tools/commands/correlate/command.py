@@ -1,4 +1,4 @@
-"""`correlate` as text."""
+"""The `correlate` command, and its text for a terminal."""
 
 from __future__ import annotations
 

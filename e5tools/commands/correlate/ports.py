@@ -20,7 +20,7 @@ _MAX_RANK = 32
 
 
 def _allows(limits: Range, extent: int | None) -> bool:
-    """How an E5 stores a flexible extent is unknown, so a zero or an unknown one contradicts nothing."""
+    """Whether the extent fits. How an E5 stores a flexible one is unknown, so a zero or unknown extent always fits."""
     return not extent or (limits[0] <= extent and (limits[1] is None or extent <= limits[1]))
 
 
@@ -160,7 +160,7 @@ def match_ports(function: str, compiled: Sequence[CompiledPort], stated: Sequenc
 
 
 def _require_one_set(results: dict[int, PortMatch], sources: dict[int, StatedPort]) -> None:
-    """Enumerated shapes go together: that each input is in some set is not enough."""
+    """Require that the shapes of all inputs come from the same set of enumerated shapes."""
     shared: set[int] | None = None
     for index, result in sorted(results.items()):
         own = {number for number, form in sources[index].groups if map_axes(form, result.shape or ()) is not None}

@@ -87,7 +87,7 @@ def _from_plist(data: bytes) -> Stated:
 
 
 def with_strides(stated: Stated, analytics: Stated) -> Stated:
-    """A model's source states no strides, so each port takes those of its namesake of the same type and shape."""
+    """A model's source states no strides, so each port takes those of a port with the same name, type and shape."""
     known = {(function, *port[:4]): port.strides for function, ports in analytics.functions.items() for port in ports}
     functions = {
         function: [port._replace(strides=port.strides or known.get((function, *port[:4]))) for port in ports]

@@ -28,7 +28,7 @@ class WeightComparison:
         self._tensors = tensors
         self._matches: dict[str, WeightMatch] = {}
         self.confirmed: set[int] = set()
-        """The tasks whose weights are shown by the source's to have been read in the right order."""
+        """The tasks whose weights were read in the right order, as a comparison with the source's weights shows."""
 
     def compare(self, source: Source, node: Node, tasks: Sequence[int]) -> None:
         """Compare an operation's constants with the tensors of its `tasks`, which take its channels in this order."""
@@ -43,7 +43,7 @@ class WeightComparison:
                 self._compare(own, name, array.T if is_flipped else array)
 
     def _compare(self, tensors: Mapping[int, StoredTensor], name: str, array: Array) -> None:
-        """The tasks take the source's output channels in turn, or each takes them all."""
+        """Compare one constant with the tasks' tensors. The tasks divide its output channels, or each takes them all."""
         with np.errstate(over="ignore"):
             stated, at = array.ravel().astype("<f2").view("<u2"), 0
         for task, tensor in tensors.items():

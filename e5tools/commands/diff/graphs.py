@@ -23,11 +23,11 @@ _RANKS = range(9)
 _EQUAL, _ONE_OF_EQUALS, _SAME_SHAPE, _PAST_AN_INSERTION, _SAME_STEM = _RANKS[:5]
 _SAME_KIND, _SAME_KIND_PAST_AN_INSERTION, _SAME_NAME, _SAME_PLACE = _RANKS[5:]
 _LOOK_BACK = 8
-"""How many operations may have been inserted in a row before the pairing loses its way."""
+"""The longest run of inserted operations that the pairing can look past."""
 # The names that a converter makes up: a word with a number, and for a constant also the parameter that takes it.
 _NUMBERED = re.compile(r"[A-Za-z_]*[0-9]+(?:_[a-z]+_0)?")
 _Keys = Sequence[Hashable] | Mapping[int, Hashable]
-"""Something to tell operations apart by, at the index of each."""
+"""A key for each operation, by its index. Operations with equal keys are alike."""
 
 
 class Pairing(NamedTuple):

@@ -35,7 +35,7 @@ def require_one_kind(old: File[Any], new: File[Any]) -> None:
 
 
 def is_program(file: File[Any]) -> bool:
-    """Unlike other commands, `diff` takes the `analytics.mil` of a bundle for a program."""
+    """Whether `diff` reads the file as a program. Unlike other commands, it does so for a bundle's `analytics.mil`."""
     return file.is_program or ((file.kind, file.told_by) == ("mil", "content") and not file.older_model)
 
 
@@ -67,7 +67,7 @@ class InterfaceComparison:
         )
 
     def _models(self, name: str, old: Model, new: Model) -> None:
-        """A change that shows in the compiled program is not listed again for its source."""
+        """Compare two models' interfaces. A change in the compiled program is not listed again for its source."""
         pairs = [*_compiled_pairs(old.compiled, new.compiled)]
         forms = zip(self._sources(old), self._sources(new), strict=False)
         pairs += [
@@ -140,7 +140,7 @@ def _names(store: Store, source: Source, models: Sequence[Model]) -> dict[int, s
 
 
 def _compiled_pairs(old: Sequence[File[Any]], new: Sequence[File[Any]]) -> Iterator[_Pair]:
-    """A model that is compiled for several chips has a program for each, and those pair by their names."""
+    """Pair the compiled programs. A model that is compiled for several chips has several, which pair by name."""
     if len(old) == len(new) == 1:
         yield "", old[0], new[0]
     elif old and new:

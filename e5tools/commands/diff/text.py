@@ -1,4 +1,4 @@
-"""`diff` as text: what matters first, and each section cut so that the whole fits a screen or two."""
+"""Shows a diff as text. What matters most comes first, and each section is cut to fit all on a screen or two."""
 
 from __future__ import annotations
 

@@ -50,7 +50,7 @@ def command(output: Output, paths: tuple[str, ...], raw: bool, parser: str | Non
     with Store(schema) as store:
 
         def attempt(work: Callable[[], _Shown | None], path: str | None) -> None:
-            """One bad file does not hide the others."""
+            """Show one file, or record its error, so that a bad file does not hide the others."""
             try:
                 if shown := work():
                     results.append(store.shown(shown))

@@ -44,7 +44,7 @@ def about_lines(description: Description | None, program: MilProgram | None) -> 
 
 
 def described_document(model: DescribedModel) -> dict[str, Any]:
-    """Its `functions` have the keys that those of MIL have, as far as they apply."""
+    """The model's object in JSON. Its `functions` have the same keys as those of MIL, as far as they apply."""
     functions = [
         {
             "name": name,

@@ -1,6 +1,6 @@
 """`placement`: where each operation of a model runs, why, and whether that matters.
 
-run.py          chooses what speaks for each model
+run.py          chooses where each model's answer comes from
 bundles.py      the compiler's answer in an E5 or an `analytics.mil`; sources.py tells whether it is still current
 plans.py        compute plans; plan_files.py finds them, and answers.py joins an answer with its program
 predict.py      a prediction by rules.py and measures.py, at each of the shapes that shapes.py chooses

@@ -96,7 +96,7 @@ class Acceptance:
                 yield index
 
     def _counterpart(self, function: FunctionPlacement, is_alone: bool) -> FunctionPlacement | None:
-        """The baseline's function of the same model and name, and if it can be had of the same shapes.
+        """The baseline's function of the same model and name, preferably at the same shapes.
 
         Several models on a side, and the members of a pipeline, are paired by the ends of their paths.
         """

@@ -143,14 +143,14 @@ def _by_index(plan: Plan, workload: Workload) -> dict[Node, PlacedOperation]:
 
 
 def _is_of_kind(entry: PlacedOperation, node: Node) -> bool:
-    """The kind of an entry still has its parameters' names if it is a kind that we do not know."""
+    """Whether an entry is of this kind. If we do not know its kind, the entry has the parameters' names appended."""
     return entry.kind == node.kind or (
         entry.kind.startswith(f"{node.kind}_") and (entry.name or "").endswith(entry.kind)
     )
 
 
 def _by_name(plan: Plan, workload: Workload) -> dict[Node, PlacedOperation]:
-    """Pair coreml-cli's entries with operations. It names one that has no output by its type."""
+    """Pair coreml-cli's entries with operations. coreml-cli calls an operation without outputs by its type."""
     waiting: dict[tuple[str, str], deque[Node]] = {}
     for node in workload.nodes:
         waiting.setdefault((name_of(node) or "", node.kind), deque()).append(node)

@@ -73,7 +73,7 @@ def bundle_answers(file: E5File, reported: Sequence[Located] = ()) -> Iterator[L
 
 
 def backend_of(operation: Operation) -> str:
-    """An operation counts as the Neural Engine's only if neither its name nor its opcode says otherwise."""
+    """Where an operation runs. That is the Neural Engine only if neither its name nor its opcode says otherwise."""
     by_opcode = BACKENDS.get(layout_of(None).opcodes.get(operation.opcode, ""))
     return by_opcode if by_opcode in ("cpu", "gpu") else operation.backend
 

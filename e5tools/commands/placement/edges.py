@@ -125,7 +125,7 @@ def _upstream(ends: set[int], work: Sequence[Work]) -> set[int]:
 
 
 def _splits(middle: Sequence[int], operations: Sequence[PlacedOperation], work: Sequence[Work]) -> list[Split]:
-    """Gather the operations in the middle that are connected to each other. Each gathering is one split."""
+    """Group the operations in the middle that are connected to each other. Each group is one split."""
     users: dict[int, list[tuple[int, Link]]] = {}
     for index, item in enumerate(work if middle else ()):
         for link in item.links:

@@ -71,7 +71,7 @@ class PlacedOperation(Result):
     advice: str | None = None
     """For an operation that is not known to be on the Neural Engine: its known rewrite, or a note that none is."""
     advice_standing: str | None = None
-    """What speaks for the rewrite: `apple`, `several` reports, `one` report, or `untested`."""
+    """The evidence for the rewrite: `apple`, `several` reports, `one` report, or `untested`."""
 
     @property
     def is_off(self) -> bool:

@@ -1,4 +1,4 @@
-"""Chooses what speaks for each model: the compiler's report, its bundle, a compute plan, or else a prediction."""
+"""Takes each model's answer from the compiler's report, its bundle, a compute plan, or else a prediction."""
 
 from __future__ import annotations
 
@@ -45,7 +45,7 @@ class Run:
         self.located: list[Located] = []
         self.warnings: list[str] = []
         self.problems: list[E5Error] = []
-        """Why each model that has no answer has none."""
+        """An error for each model that got no answer."""
         self.synthetic: set[str | None] = set()
         """The paths of the files that e5tools wrote."""
 

@@ -1,4 +1,4 @@
-"""Decides whether the compiled forms of a model still speak for the source that lies beside them."""
+"""Decides whether the compiled forms of a model are up to date with the source that lies beside them."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ _NO_COMPUTE = (*CONVERSIONS, "cast", "identity")
 
 
 def why_uncompiled(source: MilFile, model: Model) -> str | None:
-    """Why the compiled forms of a model do not speak for this source. None means that they do."""
+    """Why the compiled forms of a model do not count as compiled from this source, or None if they do."""
     compiled = [*model.compiled, *model.reports]
     if not compiled:
         return "it is not compiled"
@@ -61,7 +61,7 @@ def _difference(source: MilFile, compiled: File[Any]) -> str | None:
 
 
 def _is_same_program(source: MilFile, compiled: File[Any]) -> bool | None:
-    """Whether a program was compiled from this source. An E5 holds no MIL, so often that cannot be told."""
+    """Whether a program was compiled from this source. An E5 holds no MIL, so often we cannot tell."""
     from e5tools.commands.placement.predict import predict
     from e5tools.commands.placement.rules import chip_named
 

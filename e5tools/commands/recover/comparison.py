@@ -92,7 +92,7 @@ def compare_with_schema(recovered: RecoveredSchema, schema: Schema, *, any_names
 
 
 def _not_judged(pair: TablePair, table: RecoveredTable) -> Iterator[str]:
-    """A slot that the code does not have cannot contradict the schema. One that we could not understand may."""
+    """A message for each part whose code we could not understand, since that part may contradict the schema."""
     if not table.complete:
         yield f"not every check of {pair.declared} could be followed"
     for row in pair.slots:

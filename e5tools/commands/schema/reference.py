@@ -241,7 +241,7 @@ def _corpus_files(store: Store, corpus: Path, usage: Usage) -> Iterator[E5File]:
 
 
 def _add_laws(store: Store, usage: Usage, corpus: StrPath, file: E5File, nodes: list[tuple[FieldId, Node]]) -> None:
-    """`explain` names a field by its path. The offset of that path in one file shows which schema field it is."""
+    """Give each schema field its laws. `explain` names a field by a path, whose offset in a file identifies it."""
     by_offset = {node.offset + (4 if node.kind == "vector" else 0): key for key, node in nodes if not node.children}
     entities = file.facts().entities
     offsets = {path + key: fact.offset for path, entity in entities.items() for key, fact in entity.facts.items()}

@@ -49,7 +49,7 @@ def prepare(source: Source, graph: Graph, request: Request) -> Call:
 
 
 def _without_outputs(graph: Graph, given: Mapping[str, Any]) -> Mapping[str, Any]:
-    """The saved result of one call may give the next call its states, so the outputs beside them are passed over."""
+    """The given arrays without the outputs, so that the saved result of one call can give the next its states."""
     if not any(port.type.name == "state" and port.name in given for port in graph.inputs):
         return given
     outputs = {port.name for port in graph.outputs} - {port.name for port in graph.inputs}

@@ -112,7 +112,7 @@ def _range_text(operand: _Argument, low: float, high: float) -> str:
 
 
 def _wrapped(node: Node, exact: Array, value: Array) -> Iterator[Hazard]:
-    """A cast to a narrow integer, such as the int16 that coremltools puts before a gather, can lose large values."""
+    """Report the values that a cast to a narrow integer loses. coremltools puts a cast to int16 before a gather."""
     if value.dtype.kind in "iu" and exact.dtype.kind in "iuf":
         (low, high), limits = value_range(exact), np.iinfo(value.dtype)
         if low <= limits.min - 1 or high >= limits.max + 1:

@@ -1,4 +1,11 @@
-"""`sweep`: compile one program at many shapes, into a corpus."""
+"""`sweep` compiles one program at many shapes, into a corpus.
+
+operations.py   the built-in programs; template.py reads one of the user's
+grid.py         turns the values of the parameters into a list of cases
+job.py          compiles the cases that are not done yet
+folder.py       the corpus on disk, to which a case is added whole or not at all
+refine.py       chooses further cases for `--refine`
+"""
 
 from __future__ import annotations
 

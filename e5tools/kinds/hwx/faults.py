@@ -14,7 +14,7 @@ from e5tools.kinds.faults import ERROR, Fault, tensor_faults
 
 
 def with_whole_batch(port: Port) -> Port:
-    """The size that a port states covers one item of its batch."""
+    """The port with the size of its whole batch. The size that a port states covers only one item."""
     is_one_item = len(port.shape) == 4 and port.shape[0] > 1 and port.size == port.strides[0]
     return replace(port, size=port.size * port.shape[0]) if is_one_item else port
 

@@ -1,4 +1,10 @@
-"""A MIL program, as text or in the protobuf of a Core ML model."""
+"""A MIL program as a kind of file, whether it is text or the protobuf of a Core ML model.
+
+blobs.py        opens its weight files; tensors.py lists the weights, and evaluation.py gives them to the evaluator
+facts.py        its facts for `diff`, and signatures.py its interface
+faults.py       the rules of `check`, with operation_faults.py, and compiled.py for the files beside it
+views.py        its text and JSON for `inspect`, and drawing.py its graph for the report
+"""
 
 from __future__ import annotations
 

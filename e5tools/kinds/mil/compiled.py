@@ -37,7 +37,7 @@ def compiled_model_faults(file: File[Any]) -> Iterator[Fault]:
 
 
 def _header_faults(name: str, header: File[Any]) -> Iterator[Fault]:
-    """A good file starts with the number of the model's type. The one under `analytics` starts with a short length."""
+    """Check how a `coremldata.bin` starts: with the model's type, or under `analytics` with a short length."""
     try:
         data = header.data
     except E5Error as error:

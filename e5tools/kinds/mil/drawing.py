@@ -18,7 +18,7 @@ _SHOWN_ELEMENTS, _MAX_NAMES = 12, 200
 
 
 def figures(file: File[MilProgram]) -> Labelled:
-    """The model's size counts the weight files that the program names, each of them once."""
+    """The headline figures. The model's size counts each weight file that the program names once."""
     sizes = {item.path.removeprefix(MODEL_PATH): item.size for item in file.companions if item.status == "present"}
     is_whole = all(item.status == "present" for item in file.companions)
     caption = (

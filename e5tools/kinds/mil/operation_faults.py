@@ -62,7 +62,7 @@ def _fault(problem: Problem, was_compiled: bool) -> Fault:
 
 
 def _allowed_shape_faults(graph: Graph) -> Iterator[Fault]:
-    """Tracing often fixes an extent that was meant to be flexible. That shows at a shape other than the default."""
+    """The faults at other shapes than the default. Tracing often fixes an extent that was meant to be flexible."""
     defaults, ranges, enumerated = graph.function.flexibility
     listed = sorted(enumerated, key=lambda group: sum(map(math.prod, group.values())))
     greatest = {name: tuple(high if high >= 0 else low + 1 for low, high in axes) for name, axes in ranges.items()}

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from e5tools.mil.arrays import Array
 
 _LEAST_LISTED = 10
-"""A float constant written in the program is listed from this many elements on, as coremltools stores it apart then."""
+"""The fewest elements of a float literal that is listed. From this size on, coremltools uses the weight file."""
 _MOST_COMPARED = 200
 """How many constants of one name are compared, to find those that several functions share."""
 _NOT_DATA = ("shape", "axis", "vector_axis")
@@ -105,7 +105,7 @@ def _around_tensors(function: Function) -> Function:
 
 
 def _constants(function: Function) -> Iterator[_Named]:
-    """The constants that are tensors in their own right, which a part of a compressed tensor is not."""
+    """The constants that are whole tensors. The parts of a compressed tensor are left out."""
     graph = Graph(_around_tensors(function))
     users: dict[Operand, list[tuple[str, str, str]]] = defaultdict(list)
     for node in graph.all_nodes():

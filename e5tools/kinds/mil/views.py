@@ -16,7 +16,7 @@ from e5tools.mil.program import Flexibility, Function, MilProgram, Shape, Variab
 
 _HEAD = ("port", "name", "type", "shape")
 _STRIDES_HEAD = ("strides in bytes", "in elements", "padding")
-# More than MIL has kinds of operation.
+# This is more than MIL has kinds of operation, so only a made-up program is cut short.
 _SHOWN_KINDS = 200
 _WIDTH = 110
 

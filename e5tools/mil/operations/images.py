@@ -60,7 +60,7 @@ def _linear(x: Array, extents: Ints, mode: str, axes: int = 2) -> Array:
 
 
 def _nearest(x: Array, extents: Ints, place: Callable[[Array, int, int], Array]) -> Array:
-    """`place` gives the pixel for each index, from the new and the old extent."""
+    """Resize by copying pixels. `place` gives the pixel for each index, from the new and the old extent."""
 
     def sample(x: Array, axis: int, count: int) -> Array:
         if count == x.shape[axis]:
@@ -81,7 +81,7 @@ def _with_size(x: Tensor, height: int, width: int) -> Tensor:
 
 
 def _scaled(extent: int, factor: float) -> int:
-    """Unknown where the product is so close to a whole number that converters differ in how they round it."""
+    """A scaled extent. It is unknown if it is so close to a whole number that converters round it differently."""
     if not known(extent, factor):
         return UNKNOWN
     require(0 < factor < 1 << 31, "a positive scale factor", factor)
@@ -95,7 +95,7 @@ def _upsample(a: Any) -> Tensor:
 
 
 def _upsampled_shape(context: Context, x: Array, extents: Ints, *factors: float) -> Ints:
-    """Where `_scaled` cannot tell an extent, the declared one holds, or else the product in fp32."""
+    """The result's shape. An extent that `_scaled` cannot tell is the declared one, or else the product in fp32."""
     stated = (None, None, *(context.node.outputs[0].type.shape or ()))[-2:]
     parts = zip(extents[-2:], stated, x.shape[-2:], factors, strict=True)
     size = [new if known(new) else told or math.floor(np.float32(old * factor)) for new, told, old, factor in parts]

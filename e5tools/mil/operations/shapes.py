@@ -1,4 +1,4 @@
-"""What the type rules of operations are written with."""
+"""The types and the checks with which the type rules of operations are written."""
 
 from __future__ import annotations
 
