@@ -43,7 +43,7 @@ class WeightComparison:
                 self._compare(own, name, array.T if is_flipped else array)
 
     def _compare(self, tensors: Mapping[int, StoredTensor], name: str, array: Array) -> None:
-        """Compare one constant with the tasks' tensors. The tasks divide its output channels, or each takes them all."""
+        """Compare one constant with the tensors of tasks. They divide its output channels, or each takes them all."""
         with np.errstate(over="ignore"):
             stated, at = array.ravel().astype("<f2").view("<u2"), 0
         for task, tensor in tensors.items():

@@ -24,7 +24,7 @@ def value_text(value: object) -> str:
     if isinstance(value, str):
         return f'"{value}"'
     if isinstance(value, bytes):
-        # The bytes themselves are never shown, since a path that is written in hex would slip past --redact.
+        # Only a few bytes are ever shown, since a path that is written in hex would slip past --redact.
         return f"{len(value):,} bytes" if len(value) > _SHOWN_BYTES else f"[{value.hex(' ')}]"
     if isinstance(value, tuple | list):
         more = f", ... ({len(value):,} in all)" if len(value) > _SHOWN_ITEMS else ""
