@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from e5tools.commands.correlate.result import DIFFERS, Correlation, OperationMatch
+from e5tools.commands.correlate.result import DIFFERS, UNDECIDED, Correlation, OperationMatch
 from e5tools.commands.disasm import ListedTask, TaskListing, Word
 from e5tools.commands.disasm.command import doubts, header_text, operand_text, word_cells
 from e5tools.commands.report.cells import Places, from_terminal, linked, styled, table
@@ -24,7 +24,10 @@ def tasks_data(listing: TaskListing, correlation: Correlation | None, graphs: Gr
         for index in match.tasks:
             sources.setdefault(index, []).append(match)
     wrong = {index for index, matches in sources.items() if any(match.status == DIFFERS for match in matches)}
-    wrong.update(execution.tasks if execution and execution.status == DIFFERS else ())
+    if execution and execution.status == DIFFERS:
+        # A task that only follows a wrong one is undecided, and is not marked.
+        undecided = {index for index, matches in sources.items() if any(item.status == UNDECIDED for item in matches)}
+        wrong.update({*execution.tasks} - undecided if wrong else execution.tasks)
 
     rows = []
     for task in listing.tasks:

@@ -184,3 +184,14 @@ def test_a_task_that_disagrees_with_its_source_is_marked(report, tmp_path, monke
     assert not marked(page := report(wrong)) and "not compared with the source" in page.text
     assert marked(page := report(wrong, "--simulate")) == ["task 0"]
     assert [layer["node"] for layer in page.data[0]["simulation"]["layers"]] == [[0, 0], [0, 0]]
+
+
+def test_tasks_that_only_follow_a_wrong_one_are_not_marked(report, tmp_path):
+    chain = shared("hwx-chains/h14_chain_attn_s64_dh64")
+    write(tmp_path / "case/model.hwx", (chain / "model.hwx").read_bytes())
+    write(tmp_path / "case/model.mil", (chain / "model.mil").read_text().replace("= mul(", "= add("))
+    statuses = {task: item.status for item in e5tools.correlate(tmp_path / "case").operations for task in item.tasks}
+    operations = report(tmp_path / "case").data[0]["functions"][0]["operations"]
+    marked = {task for task, item in enumerate(operations) if item.get("fault")}
+    assert marked and marked == {task for task, status in statuses.items() if status == "differs"}
+    assert "undecided" in statuses.values()
