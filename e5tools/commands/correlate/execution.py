@@ -9,6 +9,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -103,8 +104,7 @@ class _Comparing:
     def compare(self, ports: Sequence[PortMatch]) -> Comparison:
         self._pair_ports(ports)
         graph, (trial, largest) = self._source.graph, self._run_trials()
-        tolerance = max(CLOSE, min(trial.allowed, _FAR_WITH_A_TABLE))
-        produced = ties.producers(self._evaluate(trial.inputs), self._execute(trial.inputs), self._flows, tolerance)
+        produced = self._producers(trial)
         if trial.error > min(trial.allowed, FAR):
             return self._disagreement(trial, ties.tasks_by_operation(graph, produced, self._flows))
         # An output's value may appear before its last task, as in a softmax over an axis of extent 1.
@@ -125,6 +125,26 @@ class _Comparing:
             reason = f"{self._stand_ins.text}; with the program's own in their place, {agreed}"
             return Comparison(ExecutionMatch(UNDECIDED, largest, reason), operations, self._weights.matches())
         return Comparison(ExecutionMatch(EQUIVALENT, largest, agreed), operations, self._weights.matches())
+
+    def _producers(self, trial: _Trial) -> dict[Node, tuple[int, ...]]:
+        """Each value is allowed only the error that can have arisen before it, so that a small change is found early."""
+        execution, noise = self._execute(trial.inputs), {}
+        if trial.allowed > self._least_allowed(trial.execution):
+            noise = ties.rounding_errors(self._evaluate(trial.inputs), self._evaluate(trial.inputs, rounded=True))
+
+        def tolerance(node: Node) -> float:
+            allowed = self._least_allowed(execution) + _NOISE_FACTOR * noise.get(node, 0)
+            return min(allowed, trial.allowed, _FAR_WITH_A_TABLE)
+
+        return ties.producers(self._evaluate(trial.inputs), execution, self._flows, tolerance)
+
+    def _least_allowed(self, execution: Execution) -> float:
+        """The error that the compiler's constants, and the tables that have run so far, can explain."""
+        return max(_FAR_WITH_A_TABLE if execution.has_unfamiliar_table else CLOSE, _PER_TASK * self._depth)
+
+    @cached_property
+    def _depth(self) -> int:
+        return ties.depth_of(self._flows)
 
     def _writers(self, output: str) -> list[int]:
         """The tasks that write the port of one of the source's outputs."""
@@ -192,8 +212,7 @@ class _Comparing:
         if not (compared := {name: error for name, error in errors.items() if error is not None}):
             return None
         output = max(compared, key=compared.__getitem__)
-        allowed = _FAR_WITH_A_TABLE if execution.has_unfamiliar_table else CLOSE
-        allowed = max(allowed, _PER_TASK * ties.depth_of(self._flows))
+        allowed = self._least_allowed(execution)
         if compared[output] > allowed:
             rounded = self._evaluate(inputs, rounded=True).finish()[output]
             noise = ties.error_of(rounded.astype(np.float32), wanted[output]) or 0

@@ -91,6 +91,7 @@ def test_one_changed_weight_differs(tmp_path, name):
         ("chains/h13_chain_pair_ln_gelu_d256_s64", "EXACT", "SIGMOID_APPROXIMATION", "g2"),
         ("chains/h14_chain_attn_s64_dh64", "x = q, y = k", "x = k, y = v", "m1"),
         ("chains/h14_chain_attn_s64_dh64", "x = p2", "x = m1", "s3"),
+        ("chains/h14_chain_attn_s64_dh64", "= mul(", "= add(", "p2"),
         ("chains/h14_chain_attn_s64_dh64", "y = v", "y = k", "m4"),
         ("later/h16_binary_real_div_1x64x8x8", "x = x, y = z", "x = z, y = x", "y"),
         ("later/h16_binary_add_c64_constant_scalar", "0x1p-1", "0x1.1p-1", "y"),
