@@ -18,6 +18,8 @@ class Bits(NamedTuple):
     """Each field's name, its value, and what that value stands for. It is empty if the word has only one field."""
     unnamed: int
     """How many of the word's bits belong to no field."""
+    untested: tuple[tuple[str, str], ...] = ()
+    """The name and the standing of each field that is neither tested nor observed."""
 
 
 class Region(NamedTuple):

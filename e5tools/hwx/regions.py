@@ -239,7 +239,16 @@ def framing_members(task: Task) -> Iterator[Member]:
         step = f".packets[{packet.addresses[0]:#x}]{_repeat(uses, packet.addresses[0])}"
         key = "packet" if task.procedure.slot_of_packet(packet) is None else "slot_packet"
         head = struct.unpack_from("<I", data, packet.offset)[0]
-        yield Member(owner, step, key, Region(packet.offset, 4, "length", owner.path + step, head, None, guess))
+        bits = _packet_bits(len(packet.values))
+        yield Member(
+            owner, step, key, Region(packet.offset, 4, "length", owner.path + step, head, None, guess, None, bits)
+        )
+
+
+@functools.cache
+def _packet_bits(words: int) -> Bits:
+    """The word that leads a packet encodes its addresses too, so the number of words that follow is given apart."""
+    return Bits((("words", words, None),), 0)
 
 
 def writes_of(task: Task) -> Iterator[tuple[int, int, int, str]]:
@@ -286,5 +295,7 @@ def _parts(register: Register, word: int) -> list[tuple[str, int, int, int, Bits
         values = tuple((field.name, field.read(word), field.label(field.read(word))) for field in own)
         unnamed = 8 * size - sum(field.width for field in own)
         values = () if values == ((name, value, None),) else values
-        parts.append((name, start, size, value, Bits(values, unnamed) if values or unnamed else None))
+        untested = tuple((field.name, field.standing) for field in own if not is_certain(field.standing))
+        bits = Bits(values, unnamed, untested)
+        parts.append((name, start, size, value, bits if any(bits) else None))
     return parts

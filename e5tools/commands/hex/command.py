@@ -13,7 +13,7 @@ from e5tools.commands.hex import ByteMap, byte_map
 from e5tools.commands.inspect.raw import value_text
 from e5tools.core.errors import FormatError
 from e5tools.core.files import Buffer
-from e5tools.core.regions import Region, is_zero
+from e5tools.core.regions import Bits, Region, is_zero
 from e5tools.core.terminal import Cell, Line, Span, synthetic_lines
 from e5tools.core.text import redact_bytes
 from e5tools.core.verdict import judge
@@ -44,6 +44,8 @@ def _region_document(region: Region) -> dict[str, Any]:
         del document["value"]
     if bits := document.pop("bits", None):
         document |= {"fields": {name: value for name, value, _ in bits.fields}, "unnamed_bits": bits.unnamed}
+        if bits.untested:
+            document["untested"] = dict(bits.untested)
     return document
 
 
@@ -80,7 +82,7 @@ def meaning(region: Region) -> str:
         return f"-> {region.target} at {region.value:#x}" if isinstance(region.value, int) else "offset"
     if region.kind in ("table", "vtable"):
         return f"{region.kind} {region.value}" if region.value else region.kind
-    if region.kind == "length":
+    if region.kind == "length" and not region.bits:
         return f"length {region.value}"
     if region.value is None or isinstance(region.value, bytes):
         kind = "" if region.kind in ("padding", region.field) else f", {region.kind}"
@@ -88,9 +90,15 @@ def meaning(region: Region) -> str:
     unknown = " (unknown)" if region.kind == "unknown" else ""
     big = isinstance(region.value, int) and 0x1000 <= region.value < 1 << 32
     text = f"= {value_text(region.value)}{f' ({region.value:#x})' if big else ''}{unknown}"
-    if region.bits and region.bits.fields:
-        return f"{text}: " + ", ".join(f"{name}={label or value}" for name, value, label in region.bits.fields)
-    return text
+    return text + _fields_text(region.bits) if region.bits else text
+
+
+def _fields_text(bits: Bits) -> str:
+    """The fields of a word. One that is not tested is followed by its standing."""
+    marks = {name: f" [{standing}]" for name, standing in bits.untested}
+    if not bits.fields:
+        return "".join(marks.values())
+    return ": " + ", ".join(f"{name}={label or value}{marks.get(name, '')}" for name, value, label in bits.fields)
 
 
 def _region_lines(region: Region, data: Buffer, full: bool) -> Iterator[Line]:

@@ -51,3 +51,19 @@ def test_an_index_that_leads_nowhere_is_marked_as_damage(tmp_path):
     at = offset_of(builders.matmul(), "sections[2].data_index")
     regions = run_json("hex", write(tmp_path / "a.e5", patched(builders.matmul(), at, b"\xff")), code=2)["regions"]
     assert "found 255" in next(region for region in regions if region["offset"] == at)["damage"]
+
+
+def test_a_field_that_is_not_tested_shows_its_standing():
+    path = shared("hwx-later/h16_binary_add_1x64x8x8")
+    listed = {word.offset: word for word in e5tools.disassemble_tasks(path).tasks[0].words}
+    regions = {region["field"]: region for region in run_json("hex", path)["regions"]}
+    config = regions["tasks[0].task_config"]
+    assert config["untested"] == {f.name: f.standing for f in listed[config["offset"]].fields if f.standing == "read"}
+    assert "untested" not in regions["tasks[0].input_width"]
+    text = run("hex", path).stdout
+    assert "small_source=0 [read], task_type=two sources," in text and "tile_height = 8 [read]" in text
+
+
+def test_the_word_that_leads_a_packet_is_not_shown_as_a_length():
+    text = run("hex", "--at", "0x403c", shared("hwx-later/h16_binary_add_1x64x8x8")).stdout
+    assert "tasks[0].packets[0x4] = 65537 (0x10001): words=3" in text
