@@ -95,11 +95,11 @@ def run_model(
     if output is not None and results:
         save_arrays(output, results, read)
     dtypes = {item.name: item.dtype or "" for item in (*function.inputs, *function.outputs)}
+    checked = bool(attempt.details.get(CHECKED_KEY))
     return Run(
-        os.fspath(model), backend, attempt.ok, attempt.message, FrozenMap(attempt.measurements),
-        bool(attempt.details.get(CHECKED_KEY)),
+        os.fspath(model), backend, attempt.ok, attempt.message, FrozenMap(attempt.measurements), checked,
         tuple(RunOutput(name, dtypes[name], array.shape, array) for name, array in results.items()),
-        attempt.details["stderr"], runner.stand_in, judge(failed=not attempt.ok),
+        attempt.details["stderr"], runner.stand_in, judge(failed=not attempt.ok, undecided=not checked),
     )  # fmt: skip
 
 
@@ -153,7 +153,8 @@ def command(output: Output, model: str, inputs: tuple[str, ...], target: str | N
     """Compile, load and evaluate MIL text, an .mlmodelc or a package, and time the evaluation alone.
 
     An input that is not given gets seeded values. The exit code is 1, and no time is shown, if the run failed,
-    left an output unwritten, or differs from what `simulate` computes.
+    left an output unwritten, or differs from what `simulate` computes. It is 2, with the times, if the outputs
+    could not be compared.
 
     It needs macOS, and has not run on a Mac yet.
     """

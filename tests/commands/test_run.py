@@ -121,7 +121,8 @@ def test_any_operation_is_checked_but_only_known_work_is_counted(mocks, opened):
 
 
 def test_what_numpy_does_not_compute_is_timed_and_called_unchecked(mocks, opened):
-    said = run("run", model(mocks, text=TWO_INPUTS.replace("sub(x = product, y = b)", "abs(x = b, q = b)"))).stdout
+    unknown = model(mocks, text=TWO_INPUTS.replace("sub(x = product, y = b)", "abs(x = b, q = b)"))
+    said = run("run", unknown, code=2).stdout
     assert "not checked: numpy has no result" in said and "`q`" in said and "median" in said
 
 
