@@ -132,6 +132,7 @@ def test_a_failed_download_of_coremldata_fails(tmp_path, content, named):
     folder = write(tmp_path / "A.mlmodelc/model.mil", RELU).parent
     assert "warning: it has no coremldata.bin" in run("check", folder).stdout
     write(folder / "coremldata.bin", content)
+    assert named in run("report", folder, "-o", tmp_path / "report.html", code=2).stderr
     assert named in run("check", folder, code=1).stdout
 
 

@@ -24,9 +24,11 @@ from e5tools.core.errors import E5Error, FormatError
 from e5tools.core.files import is_folder
 from e5tools.core.terminal import SYNTHETIC
 from e5tools.kinds.companions import Companion
+from e5tools.kinds.faults import ERROR
 from e5tools.kinds.file import File
 from e5tools.kinds.hwx import HwxFile
 from e5tools.kinds.mil import MilFile
+from e5tools.kinds.mil.compiled import compiled_model_faults
 from e5tools.mil.program import MilProgram
 from e5tools.models.sources import find_source
 from e5tools.models.store import Store
@@ -166,8 +168,8 @@ def program_page(file: File[Any], given: str, label: str, may_take_long: bool) -
     checked = check_file(file)
     page = ProgramPage(file, label, True, None, checked.findings, file.companions, weights=_weights(file))
     if isinstance(file, MilFile):
-        return replace(page, mil=file.program, damage=_damage(checked, page.weights))
-    page = replace(page, bytes=byte_map_of(file), damage=_damage(checked, page.weights))
+        return replace(page, mil=file.program, damage=_damage(file, checked, page.weights))
+    page = replace(page, bytes=byte_map_of(file), damage=_damage(file, checked, page.weights))
     if isinstance(file, HwxFile):
         page = replace(page, tasks=listing_of(file, range(min(len(file.program.tasks), MAX_TASKS))))
     if (found := find_source(file, given)) is None:
@@ -182,7 +184,7 @@ def program_page(file: File[Any], given: str, label: str, may_take_long: bool) -
         return replace(page, no_source=f"The source cannot be read: {error}")
     if not isinstance(source := file.store.file(found.path), MilFile):
         return page
-    damage = (*page.damage, *_damage(check_file(source), own := _weights(source)))
+    damage = (*page.damage, *_damage(source, check_file(source), own := _weights(source)))
     return replace(page, mil=source.program, weights=page.weights or own, damage=damage)
 
 
@@ -214,9 +216,11 @@ def with_placement(page: ProgramPage, store: Store, given: str, chip: str | None
     return page if result.functions else replace(page, placement=result)
 
 
-def _damage(checked: CheckResult, weights: Weights | None) -> tuple[str, ...]:
+def _damage(file: File[Any], checked: CheckResult, weights: Weights | None) -> tuple[str, ...]:
     unreadable = [f"{item.path}: {item.message}" for item in checked.findings if item.path in checked.unreadable]
-    return (*unreadable, *(weights.errors[:1] if weights else ()))
+    beside = compiled_model_faults(file) if isinstance(file, MilFile) else ()
+    spoilt = [f"{file.path}: {fault.message}" for fault in beside if fault.severity == ERROR and not fault.unreadable]
+    return (*unreadable, *spoilt, *(weights.errors[:1] if weights else ()))
 
 
 def _weights(file: File[Any]) -> Weights | None:
