@@ -127,7 +127,7 @@ class _Comparing:
         return Comparison(ExecutionMatch(EQUIVALENT, largest, agreed), operations, self._weights.matches())
 
     def _producers(self, trial: _Trial) -> dict[Node, tuple[int, ...]]:
-        """Each value is allowed only the error that can have arisen before it, so that a small change is found early."""
+        """The tasks that produce each operation's value, within the error that can have arisen before it."""
         execution, noise = self._execute(trial.inputs), {}
         if trial.allowed > self._least_allowed(trial.execution):
             noise = ties.rounding_errors(self._evaluate(trial.inputs), self._evaluate(trial.inputs, rounded=True))

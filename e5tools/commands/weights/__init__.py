@@ -83,6 +83,9 @@ class Weights(Result):
         """The names of the tensors."""
         return iter(self._by_name)
 
+    def __len__(self) -> int:
+        return len(self.tensors)
+
     @cached_property
     def _by_name(self) -> dict[str, Tensor]:
         return {tensor.name: tensor for tensor in self.tensors}

@@ -270,5 +270,6 @@ def test_scales_are_named_by_their_granularity(tmp_path, grid, encoding, granula
 def test_the_result_gives_a_tensor_by_its_name(tmp_path):
     result = weights(constants(tmp_path, a=[1, 2], b=[3]))
     assert (result["b"].array().tolist(), list(result), "a" in result, "c" in result) == ([3], ["a", "b"], True, False)
+    assert len(result) == 2
     with pytest.raises(KeyError, match="c"):
         result["c"]
