@@ -124,6 +124,7 @@ def load(folder: Path) -> Iterator[Row]:
             lambda data=data: generated(data),  # type: ignore[misc]
             lambda data=data: ConstructE5.parse(data),  # type: ignore[misc]
             lambda data=data: _read_all_of(KaitaiE5.from_bytes(data).program),  # type: ignore[misc]
+            rounds=25,
             calls=calls,
         )
         others = f"Construct {construct / ours:.0f}x, Kaitai {kaitai / ours:.0f}x"

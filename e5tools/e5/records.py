@@ -132,7 +132,7 @@ def decode(data: Buffer, layout: Layout, *, tolerant: bool = False) -> Decoded:
     decoded = Decoded(data, layout, root, sections, symbols, {}, {}, [], reader.doubts)
     _find_extents(decoded, tolerant)
     _RecordFinder(decoded, reader).read_all()
-    decoded.plans.extend(reader.plans.values())
+    decoded.plans.extend(reader.plans)
     return decoded
 
 

@@ -36,7 +36,10 @@ class Values(dict[str, Any]):
 
     def position(self, key: str) -> int:
         """The offset of a field in the file. For an absent field it is the offset of the table."""
-        return self.at + next((slot.offset for slot in self.plan.slots if slot.key == key), 0)
+        for slot in self.plan.slots:
+            if slot.key == key:
+                return self.at + slot.offset
+        return self.at
 
 
 class Damage(NamedTuple):
@@ -70,8 +73,8 @@ class Reader:
         self.tolerant = tolerant
         self.left = work_limit(len(data))
         self.start, self.end, self.depth = 0, len(data), 0
-        self.plans: dict[int, Plan] = {}
-        """The plans used so far."""
+        self.plans: dict[Plan, None] = {}
+        """The plans used so far, in order."""
         self.doubts: list[str] = []
         """A warning for each doubtful field that was left unread."""
 
@@ -123,7 +126,7 @@ class Reader:
         self.left -= plan.cost
         if self.left < 0:
             self.spend(0, at)
-        self.plans[id(plan)] = plan
+        self.plans[plan] = None
         values = Values(zip(plan.keys, plan.unpack(data, at)))  # noqa: B905 - `strict` would double the time
         values.at = at
         values.plan = plan
@@ -138,7 +141,7 @@ class Reader:
                 if kind == "string":
                     values[key] = self._string(source, source + values[key])
                 elif kind == "scalars":
-                    values[key] = self._scalars(source, source + values[key], *argument)
+                    values[key] = self._scalars(source, source + values[key], argument[0], argument[1])
                 elif kind == "table":
                     values[key] = self._table(source, source + values[key], argument)
                 elif kind == "tables":

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import struct
 from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from e5tools.core.errors import FormatError
@@ -37,18 +38,16 @@ class Slot(NamedTuple):
     """The number of bytes that are read, which is 0 for an unnamed slot."""
 
 
-class Pointer(NamedTuple):
-    """A field whose value needs more reading after the table's inline bytes have been unpacked."""
+Pointer = tuple[str, int, str, Any, Field]
+"""A field whose value needs more reading after the table's inline bytes: its key, offset, kind, argument and field.
 
-    key: str
-    offset: int
-    kind: str
-    """One of `string`, `table`, `tables`, `bytes`, `scalars` and `union`, or `other` for the rarer types."""
-    argument: Any
-    field: Field
+The kind is one of `string`, `table`, `tables`, `bytes`, `scalars` and `union`, or `other` for the rarer types. It is a
+plain tuple because Python unpacks those fastest.
+"""
 
 
-class Plan(NamedTuple):
+@dataclass(frozen=True, slots=True, eq=False)
+class Plan:
     table: Table
     size: int
     cost: int
@@ -166,4 +165,4 @@ class Planner:
         elif element and element.kind == "scalar":
             code = SCALARS[element.name]
             kind, argument = "bytes" if code == "B" else "scalars", (code, WIDTHS[code])
-        return Pointer(slot.key, slot.offset, kind, argument, field)
+        return slot.key, slot.offset, kind, argument, field

@@ -110,7 +110,7 @@ def _without_provenance(decoded: Decoded) -> bytes:
     image[start - 4 : start] = bytes(4)
 
     # A builder writes from the end of the file, and the stored sections last, so only these offsets span the section.
-    pointers = {pointer.key: root.at + pointer.offset for pointer in root.plan.pointers}
+    pointers = {key: root.at + offset for key, offset, *_ in root.plan.pointers}
     first = pointers["section_data"] + u32_at(data, pointers["section_data"])[0] + 4
     for at in (*pointers.values(), *range(first, first + 4 * len(root["section_data"]), 4)):
         if at < start and at + (offset := u32_at(data, at)[0]) >= end:
