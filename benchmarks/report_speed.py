@@ -9,14 +9,13 @@ The browser's part needs playwright and Chromium. It exits with 1 if a target is
 import importlib.util
 import sys
 import tempfile
-import time
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 
+from benchmarks.speed.measure import seconds
 from e5tools.commands.report import write_report
 from e5tools.commands.report.gather import gather
 from e5tools.models.store import Store
@@ -71,24 +70,14 @@ WORK = (
 )
 
 
-def best(action: Callable[[], object], runs: int = 2) -> float:
-    """The least processor time of several runs. A busy machine disturbs that less than the time on the clock."""
-    times = []
-    for _ in range(runs):
-        start = time.process_time()
-        action()
-        times.append(time.process_time() - start)
-    return min(times)
-
-
 def ratio(label: str, found: float, most: float) -> bool:
     print(f"    {label:<44}{found:6.1f}   at most {most:g}{'' if found <= most else '   MISSED'}")
     return found <= most
 
 
 def writing(label: str, sources: list[Path], outputs: list[Path]) -> list[bool]:
-    small, large = (best(partial(write_report, s, o)) for s, o in zip(sources, outputs, strict=True))
-    analysis = best(lambda: gather(Store(), [str(sources[1])]))
+    writers = (partial(write_report, source, output) for source, output in zip(sources, outputs, strict=True))
+    small, large, analysis = seconds(*writers, lambda: gather(Store(), [str(sources[1])]), rounds=5)
     size = outputs[1].stat().st_size / 1e6
     print(f"{label}: written in {large:.2f} s, {size:.1f} MB")
     return [

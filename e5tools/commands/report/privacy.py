@@ -86,8 +86,9 @@ class Gate:
         if self._patterns is None:
             names = sorted((name for name in self._secrets if len(name) >= _AS_WORD), key=lambda n: (-len(n), n))
             words = [re.escape(n) if len(n) >= _ANYWHERE else f"(?<![a-z]){re.escape(n)}(?![a-z])" for n in names]
-            text = "|".join((_UUID, *words))
-            self._patterns = re.compile(text, re.I), re.compile(text.encode("utf-8", "surrogateescape"), re.I)
+            # In text, `redact` has already taken out the UUIDs. `(?!)` matches nothing.
+            in_text, in_bytes = "|".join(words) or "(?!)", "|".join((_UUID, *words)).encode("utf-8", "surrogateescape")
+            self._patterns = re.compile(in_text, re.I), re.compile(in_bytes, re.I)
         return self._patterns
 
     def private_spans(self, data: bytes) -> list[tuple[int, int]]:
@@ -107,7 +108,8 @@ class Gate:
             text = self._compiled()[0].sub(lambda m: m[0] if m[0] == "USER" else "***", redact(text))
         if limit is not None and len(text) > limit:
             text = text[: limit - 1] + "…"
-        return printable(text)
+        safe = printable(text)
+        return self._passed.setdefault(safe, safe)  # It is not made safe again when its page passes.
 
     def passed(self, value: Any) -> Any:
         """Make all the text in a value safe, and turn the numbers that JavaScript would round into text.
