@@ -128,15 +128,18 @@ class _Comparing:
 
     def _producers(self, trial: _Trial) -> dict[Node, tuple[int, ...]]:
         """The tasks that produce each operation's value, within the error that can have arisen before it."""
-        execution, noise = self._execute(trial.inputs), {}
-        if trial.allowed > self._least_allowed(trial.execution):
-            noise = ties.rounding_errors(self._evaluate(trial.inputs), self._evaluate(trial.inputs, rounded=True))
+        values, execution = dict(ties.values_of(self._evaluate(trial.inputs))), self._execute(trial.inputs)
+        noise: dict[Node, float] = {}
+        if trial.allowed > self._least_allowed(trial.execution):  # The trial allowed for rounding to fp16.
+            for node, rounded in ties.values_of(self._evaluate(trial.inputs, rounded=True)):
+                if node in values:
+                    noise[node] = ties.error_of(rounded.astype(np.float32), values[node]) or 0
 
         def tolerance(node: Node) -> float:
             allowed = self._least_allowed(execution) + _NOISE_FACTOR * noise.get(node, 0)
             return min(allowed, trial.allowed, _FAR_WITH_A_TABLE)
 
-        return ties.producers(self._evaluate(trial.inputs), execution, self._flows, tolerance)
+        return ties.producers(values, execution, self._flows, tolerance)
 
     def _least_allowed(self, execution: Execution) -> float:
         """The error that the compiler's constants, and the tables that have run so far, can explain."""

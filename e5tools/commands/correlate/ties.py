@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import itertools
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 
 import numpy as np
 
 from e5tools.hwx.dataflow import Flow
 from e5tools.hwx.execute import Execution
 from e5tools.mil.arrays import Array
-from e5tools.mil.evaluate import Evaluation, Step
+from e5tools.mil.evaluate import Evaluation
 from e5tools.mil.graph import Graph, Node, Operand
 
 LARGEST_ERROR = 1e6
@@ -60,42 +60,34 @@ def _holds(array: Array, wanted: Array, magnitude: float, tolerance: float) -> b
     return False
 
 
-def _numbers(step: Step) -> Array | None:
-    """The first result of a step, if that is an array with numbers in it."""
-    value = next(iter(step.results), None)
-    return value if isinstance(value, np.ndarray) and value.size and value.dtype.kind in "biuf" else None
-
-
-def rounding_errors(exact: Evaluation, rounded: Evaluation) -> dict[Node, float]:
-    """How far rounding to fp16 moves the value of each operation."""
-    errors = {}
-    for ours, theirs in zip(exact, rounded, strict=False):
-        wanted, found = _numbers(ours), _numbers(theirs)
-        if ours.node is theirs.node and wanted is not None and found is not None:
-            errors[ours.node] = error_of(found.astype(np.float32), wanted) or 0
-    return errors
+def values_of(evaluation: Evaluation) -> Iterator[tuple[Node, Array]]:
+    """Run a source, and give each operation whose first result is an array of numbers, with that array."""
+    for step in evaluation:
+        value = next(iter(step.results), None)
+        if isinstance(value, np.ndarray) and value.size and value.dtype.kind in "biuf":
+            yield step.node, value
 
 
 def producers(
-    evaluation: Evaluation, execution: Execution, flows: Mapping[int, Flow], tolerance: Callable[[Node], float]
+    values: Mapping[Node, Array], execution: Execution, flows: Mapping[int, Flow], tolerance: Callable[[Node], float]
 ) -> dict[Node, tuple[int, ...]]:
-    """Run both sides, and give the first tasks that produce each operation's value, where there are any.
+    """Run the tasks, and give the first ones that produce each operation's value, where there are any.
 
     A value may appear between two steps of a task. One that several tasks share shows where a later task reads it.
+    `tolerance` gives the error that is allowed for an operation, at the task that has just run.
     """
     waiting: dict[int, dict[Node, tuple[Array, float, bool]]] = defaultdict(dict)
-    for step in evaluation:
-        if (value := _numbers(step)) is not None:
-            floats = value.astype(np.float32, copy=False)
-            waiting[value.size][step.node] = value, _magnitude(floats), bool(np.isfinite(floats).all())
+    for node, value in values.items():
+        floats = value.astype(np.float32, copy=False)
+        waiting[value.size][node] = value, _magnitude(floats), bool(np.isfinite(floats).all())
     found: dict[Node, tuple[int, ...]] = {}
 
     def offer(array: Array, tasks: tuple[int, ...]) -> None:
         if candidates := waiting.get(array.size):
             own = _magnitude(array)
             for node, (value, magnitude, is_finite) in list(candidates.items()):
-                # Comparing the means first is quick. They may also differ where the source's value is not a number.
                 allowed = tolerance(node)
+                # Comparing the means first is quick. They may also differ where the source's value is not a number.
                 is_near = abs(own - magnitude) <= 2 * allowed * magnitude or not is_finite
                 if is_near and _holds(array, value, magnitude, allowed):
                     found[node] = tasks
