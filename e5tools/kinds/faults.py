@@ -22,6 +22,8 @@ class Fault(NamedTuple):
     """The path of a file that could not be checked at all."""
     undecided: bool = False
     """Whether it names a part that could not be judged, so that the check cannot pass."""
+    is_damage: bool = False
+    """Whether it says that a file is not what it should be at all, as after a failed download."""
 
 
 class Checking(NamedTuple):

@@ -69,11 +69,14 @@ def check(*paths: Paths, require_ane: bool = False, values: bool = False, schema
         return store.shown(run.result())
 
 
-def check_file(file: File[Any]) -> CheckResult:
-    """Check one file without requiring the files that it names. The HTML report uses this."""
+def check_file(file: File[Any]) -> tuple[tuple[Finding, ...], tuple[str, ...]]:
+    """Check one file without requiring the files that it names. The HTML report uses this.
+
+    It gives the findings, and a message for each file that is damaged or cannot be read.
+    """
     run = _Run()
     run.check(file, whole=False)
-    return run.result()
+    return run.result().findings, run.damage()
 
 
 def _unreadable(error: E5Error, path: str) -> Fault:
@@ -131,6 +134,10 @@ class _Run:
         found = {fault.message for fault in faults}
         self.add(path, [*(Fault(WARNING, warning, UNKNOWN) for warning in warnings if warning not in found), *faults])
         return True
+
+    def damage(self) -> tuple[str, ...]:
+        faults = ((path, fault) for path, own in self._faults.items() for fault in own)
+        return tuple(f"{path}: {fault.message}" for path, fault in faults if fault.unreadable or fault.is_damage)
 
     def result(self) -> CheckResult:
         findings = tuple(finding for path, faults in self._faults.items() for finding in _findings(path, faults))

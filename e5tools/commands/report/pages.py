@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 from e5tools.commands.cache.result import Scan
-from e5tools.commands.check import CheckResult, Finding, check_file
+from e5tools.commands.check import Finding, check_file
 from e5tools.commands.correlate import Correlation, correlate_with
 from e5tools.commands.diff import Diff
 from e5tools.commands.disasm import TaskListing, listing_of
@@ -24,11 +24,9 @@ from e5tools.core.errors import E5Error, FormatError
 from e5tools.core.files import is_folder
 from e5tools.core.terminal import SYNTHETIC
 from e5tools.kinds.companions import Companion
-from e5tools.kinds.faults import ERROR
 from e5tools.kinds.file import File
 from e5tools.kinds.hwx import HwxFile
 from e5tools.kinds.mil import MilFile
-from e5tools.kinds.mil.compiled import compiled_model_faults
 from e5tools.mil.program import MilProgram
 from e5tools.models.sources import find_source
 from e5tools.models.store import Store
@@ -165,11 +163,11 @@ def program_page(file: File[Any], given: str, label: str, may_take_long: bool) -
         return _damaged(file, label, error)
     if not isinstance(file, MilFile) and not file.source_names:
         raise file.not_one_of("an E5, an HWX or MIL", "; `e5dump inspect` reads it")
-    checked = check_file(file)
-    page = ProgramPage(file, label, True, None, checked.findings, file.companions, weights=_weights(file))
+    findings, weights, damage = _checked(file)
+    page = ProgramPage(file, label, True, None, findings, file.companions, weights=weights, damage=damage)
     if isinstance(file, MilFile):
-        return replace(page, mil=file.program, damage=_damage(file, checked, page.weights))
-    page = replace(page, bytes=byte_map_of(file), damage=_damage(file, checked, page.weights))
+        return replace(page, mil=file.program)
+    page = replace(page, bytes=byte_map_of(file))
     if isinstance(file, HwxFile):
         page = replace(page, tasks=listing_of(file, range(min(len(file.program.tasks), MAX_TASKS))))
     if (found := find_source(file, given)) is None:
@@ -184,8 +182,8 @@ def program_page(file: File[Any], given: str, label: str, may_take_long: bool) -
         return replace(page, no_source=f"The source cannot be read: {error}")
     if not isinstance(source := file.store.file(found.path), MilFile):
         return page
-    damage = (*page.damage, *_damage(source, check_file(source), own := _weights(source)))
-    return replace(page, mil=source.program, weights=page.weights or own, damage=damage)
+    _, weights, damage = _checked(source)
+    return replace(page, mil=source.program, weights=page.weights or weights, damage=(*page.damage, *damage))
 
 
 def _work(file: HwxFile) -> int:
@@ -216,11 +214,10 @@ def with_placement(page: ProgramPage, store: Store, given: str, chip: str | None
     return page if result.functions else replace(page, placement=result)
 
 
-def _damage(file: File[Any], checked: CheckResult, weights: Weights | None) -> tuple[str, ...]:
-    unreadable = [f"{item.path}: {item.message}" for item in checked.findings if item.path in checked.unreadable]
-    beside = compiled_model_faults(file) if isinstance(file, MilFile) else ()
-    spoilt = [f"{file.path}: {fault.message}" for fault in beside if fault.severity == ERROR and not fault.unreadable]
-    return (*unreadable, *spoilt, *(weights.errors[:1] if weights else ()))
+def _checked(file: File[Any]) -> tuple[tuple[Finding, ...], Weights | None, tuple[str, ...]]:
+    """A file's findings, its weights, and the messages about damage to it or to the files that it names."""
+    (findings, damage), weights = check_file(file), _weights(file)
+    return findings, weights, (*damage, *(weights.errors[:1] if weights else ()))
 
 
 def _weights(file: File[Any]) -> Weights | None:

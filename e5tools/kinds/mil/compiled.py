@@ -48,4 +48,4 @@ def _header_faults(name: str, header: File[Any]) -> Iterator[Fault]:
     if len(data) < 4 or not is_sound:
         found = "a Git LFS pointer; fetch it with `git lfs pull`" if header.is_lfs_pointer else found_text(data)
         expected = f"expected Core ML's own data, which starts with a number such as {PROGRAM}"
-        yield Fault(ERROR, f"{name}: {expected}, found {found if data else 'an empty file'}", OBSERVED)
+        yield Fault(ERROR, f"{name}: {expected}, found {found if data else 'an empty file'}", OBSERVED, is_damage=True)
