@@ -32,7 +32,7 @@ def _escape(code: int) -> str:
 
 def redact(text: str) -> str:
     """Take the user names and container ids out of the paths in a text."""
-    if "/" in text or "\\" in text or text.count("-") >= 4:
+    if "/" in text or "\\" in text or text.count("-") >= 4:  # A UUID has four hyphens.
         for pattern, stand_in in _PRIVATE:
             text = pattern.sub(rf"\g<1>{stand_in}", text)
     return text

@@ -247,7 +247,7 @@ def framing_members(task: Task) -> Iterator[Member]:
 
 @functools.cache
 def _packet_bits(words: int) -> Bits:
-    """The word that leads a packet encodes its addresses too, so the number of words that follow is given apart."""
+    """The field that is shown for a packet's first word: how many words follow it."""
     return Bits((("words", words, None),), 0)
 
 

@@ -109,7 +109,7 @@ class Gate:
         if limit is not None and len(text) > limit:
             text = text[: limit - 1] + "…"
         safe = printable(text)
-        return self._passed.setdefault(safe, safe)  # It is not made safe again when its page passes.
+        return self._passed.setdefault(safe, safe)  # `passed` then skips this text, which is already safe.
 
     def passed(self, value: Any) -> Any:
         """Make all the text in a value safe, and turn the numbers that JavaScript would round into text.
