@@ -13,6 +13,8 @@ from e5tools.core.files import CACHE_FOLDER, is_file, is_folder
 from e5tools.core.frozen import EMPTY
 from e5tools.models.store import Store
 
+CHECKED_KEY = "checked"
+"""The key in an attempt's details that says whether its outputs were compared with numpy's."""
 HWX_NAME = "model.hwx"
 
 

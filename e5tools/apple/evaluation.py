@@ -11,7 +11,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from e5tools.apple.backend import Attempt, Backend
+from e5tools.apple.backend import CHECKED_KEY, Attempt, Backend
 from e5tools.apple.source import MIL_NAME, Source
 from e5tools.apple.worker import UNWRITTEN, Port
 from e5tools.core.errors import E5Error
@@ -26,9 +26,6 @@ from e5tools.mil.inputs import choose_inputs
 from e5tools.mil.operations import definition_of
 from e5tools.mil.program import Function, MilProgram, Variable
 from e5tools.models.store import Store
-
-CHECKED_KEY = "checked"
-"""The key in an attempt's details that says whether its outputs were compared with numpy's."""
 
 # The error allowed for one layer, and for any number of them, as a share of the largest expected value. Rounding to
 # fp16 and activations from tables stay far below this, while a wrong layout gives an error near 1.

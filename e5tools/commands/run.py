@@ -12,8 +12,9 @@ from typing import Any
 import click
 import numpy as np
 
+from e5tools.apple.backend import CHECKED_KEY
 from e5tools.apple.backends import choose_backend
-from e5tools.apple.evaluation import CHECKED_KEY, evaluate, make_inputs, runnable
+from e5tools.apple.evaluation import evaluate, make_inputs, runnable
 from e5tools.apple.options import RUN_BACKENDS, RUNS, TIMEOUT, check_count, check_seconds
 from e5tools.apple.user_model import open_model
 from e5tools.commands.console import PATH, Output, examples, pairs, with_output

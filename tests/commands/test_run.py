@@ -151,6 +151,9 @@ def test_a_result_too_flat_to_show_a_wrong_run_is_called_unchecked(mocks, opened
     mocks.set(fault="wrong")
     (case,) = run_sweep("sigmoid", {"depth": 4}, tmp_path / "c", backend="inmemory", run=True, runs=1).cases
     assert not case.extra["checked"] and "varies too little" in case.message
+    sweep = ("sweep", "--op", "sigmoid", "--dim", "depth=4", "--backend", "inmemory", "-o", tmp_path / "c")
+    assert "not checked" in run(*sweep, "--run", code=2).stdout
+    run(*sweep)  # Without --run, only the compile is asked about.
 
 
 @pytest.mark.parametrize(

@@ -10,6 +10,7 @@ from typing import Any
 import click
 from click.core import ParameterSource
 
+from e5tools.apple.backend import CHECKED_KEY
 from e5tools.apple.options import BACKENDS, BUDGET, OPERATION_NAMES, PAUSE, RUNS, TIMEOUT, Step
 from e5tools.commands.console import PATH, Output, examples, pairs, with_output
 from e5tools.commands.sweep import run_sweep
@@ -110,7 +111,8 @@ def command(
     have `depth`, which repeats the operation. VALUES is a list such as 64,128; a range: 1..64, 32..256:32
     in steps, 16..4096:x2 by doubling; or a tie to other parameters, such as 2*M.
 
-    The same command resumes a sweep, and other values add cases to it. The exit code is 1 if a case failed.
+    The same command resumes a sweep, and other values add cases to it. The exit code is 1 if a case failed,
+    and 2 if the outputs of --run could not be checked.
     With --redact, user names and container ids are also taken out of every file that is written.
 
     Every backend but `synthetic` needs macOS, and none of them has run on a Mac yet.
@@ -134,4 +136,5 @@ def command(
         for warning in result.warnings:
             output.warn(warning)
     output.result(lambda: result, lambda: sweep_lines(result))
-    return judge(failed=result.failed)
+    unchecked = options["run"] and any(case.extra.get(CHECKED_KEY) is False for case in result.cases)
+    return judge(failed=result.failed, undecided=unchecked)
